@@ -1,0 +1,191 @@
+"""One scorer for every kind of forecast."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import norm
+
+from foreknow.errors import Undefined
+from foreknow.metrics.bootstrap import mean_interval, percentile_interval, resample
+from foreknow.metrics.calibration import calibration
+from foreknow.metrics.discrimination import (
+    as_outcomes,
+    auroc,
+    average_precision,
+    delong_variance,
+    risk_by_coverage,
+    weighted_auroc,
+)
+from foreknow.records import Forecast
+
+
+def score_forecasts(
+    y: ArrayLike,
+    forecasts: Sequence[Forecast],
+    *,
+    groups: ArrayLike | None = None,
+    topics: ArrayLike | None = None,
+    reference: str | None = None,
+    min_class: int = 1,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Score each forecast, and test `reference` against each other one (with None, every pair).
+
+    Intervals are DeLong's, or a cluster bootstrap's when a group has several rows. AUROC is None, with
+    a `reason`, unless successes and failures each occur in `min_class` groups.
+    """
+    outcomes = as_outcomes(y)
+    if not len(outcomes):
+        raise Undefined("There are no outcomes to score.")
+    scores = {forecast.source: np.asarray(forecast.scores, dtype=float) for forecast in forecasts}
+    if len(scores) < len(forecasts) or any(s.shape != outcomes.shape for s in scores.values()):
+        raise Undefined(f"Each forecast needs a name of its own and {len(outcomes)} scores, one per outcome.")
+    rows = _Rows(
+        outcomes,
+        np.arange(len(outcomes)) if groups is None else _codes(groups),
+        None if topics is None else _codes(topics),
+        min_class,
+        seed,
+    )
+    pairs = [(a, b) for a, b in combinations(scores, 2) if reference in (None, a, b)]
+    pairs = [(b, a) if b == reference else (a, b) for a, b in pairs]
+    comparisons = [{"a": a, "b": b} | _compare(rows, scores[a], scores[b]) for a, b in pairs]
+    _add_holm(comparisons)
+    return {
+        "n_items": len(outcomes),
+        "n_successes": int(outcomes.sum()),
+        "accuracy": float(outcomes.mean()),
+        "forecasts": {f.source: _score(rows, f, scores[f.source]) for f in forecasts},
+        "comparisons": comparisons,
+    }
+
+
+def too_few(y: np.ndarray, groups: np.ndarray, min_class: int) -> str | None:
+    """Why these outcomes cannot support an AUROC, or None if they can."""
+    for name, rows in (("successes", y), ("failures", ~y)):
+        count = len(np.unique(groups[rows]))
+        if count < min_class:
+            spread = f" in {count} distinct groups" if count != rows.sum() else ""
+            return f"too few {name}: {int(rows.sum())} of {len(y)}{spread}, where {min_class} are needed"
+    return None
+
+
+def _codes(labels: ArrayLike) -> np.ndarray:
+    return np.unique(np.asarray(labels).astype(str), return_inverse=True)[1]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    y: np.ndarray
+    groups: np.ndarray
+    topics: np.ndarray | None
+    min_class: int
+    seed: int
+
+    def where(self, keep: np.ndarray) -> "_Rows":
+        topics = None if self.topics is None else self.topics[keep]
+        return _Rows(self.y[keep], self.groups[keep], topics, self.min_class, self.seed)
+
+    @property
+    def clustered(self) -> bool:
+        return len(np.unique(self.groups)) < len(self.groups)
+
+    def require(self, count: int) -> None:
+        if reason := too_few(self.y, self.groups, count):
+            raise Undefined(reason)
+
+    def draws(self, scores: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
+        return resample(lambda w: weighted_auroc(w, self.y, scores, strata), self.groups, self.seed)
+
+    def within_topic(self, scores: np.ndarray) -> float:
+        if self.topics is None:
+            raise Undefined("the items have no topics")
+        value = weighted_auroc(np.ones((1, len(scores))), self.y, scores, self.topics)[0]
+        if np.isnan(value):
+            raise Undefined("no topic holds both a success and a failure")
+        return float(value)
+
+
+def _score(rows: _Rows, forecast: Forecast, scores: np.ndarray) -> dict[str, Any]:
+    present = ~np.isnan(scores)
+    rows, scores = rows.where(present), scores[present]
+    out: dict[str, Any] = dict.fromkeys(("auroc", "auroc_ci", "auroc_within_topic", "aupr", "aurc"))
+    out |= {"timing": forecast.timing, "n": len(scores), "n_missing": int((~present).sum())}
+    out |= {"n_distinct": len(np.unique(scores)), "is_probability": forecast.is_probability}
+    if forecast.tokens is not None:
+        out["tokens"] = forecast.tokens
+    if out["n_missing"]:
+        out["missing_reason"] = forecast.missing_reason or "no score was given"
+    if not len(scores):
+        return out | {"reason": out["missing_reason"]}
+    if forecast.is_probability:
+        if scores.min() < 0 or scores.max() > 1:
+            raise Undefined(f"{forecast.source} is marked as a probability but leaves the range 0 to 1.")
+        out |= calibration(rows.y, scores)
+        out["overconfidence_ci"] = mean_interval(scores - rows.y, rows.groups, rows.seed)
+    try:
+        rows.require(rows.min_class)
+        out["auroc"] = auroc(rows.y, scores)
+        out["aupr"] = average_precision(rows.y, scores)
+        out["aurc"] = float(risk_by_coverage(rows.y, scores).mean())
+        rows.require(2)
+        out |= _interval(rows, scores, out["auroc"])
+        out["auroc_within_topic"] = rows.within_topic(scores)
+        out["auroc_within_topic_ci"] = percentile_interval(rows.draws(scores, rows.topics))
+    except Undefined as error:
+        out["reason"] = str(error)
+    return out
+
+
+def _interval(rows: _Rows, scores: np.ndarray, value: float) -> dict[str, Any]:
+    if rows.clustered:
+        draws = rows.draws(scores)
+        return {
+            "auroc_ci": percentile_interval(draws),
+            "auroc_variance": float(np.nanvar(draws, ddof=1)),
+            "ci_method": "cluster bootstrap",
+            "n_draws_discarded": int(np.isnan(draws).sum()),
+        }
+    variance = delong_variance(rows.y, scores)
+    interval = np.clip(_around(value, variance), 0, 1).tolist()
+    return {"auroc_ci": interval, "auroc_variance": variance, "ci_method": "DeLong"}
+
+
+def _around(value: float, variance: float) -> list[float]:
+    half = float(norm.ppf(0.975) * np.sqrt(variance))
+    return [value - half, value + half]
+
+
+def _compare(rows: _Rows, a: np.ndarray, b: np.ndarray) -> dict[str, Any]:
+    both = ~np.isnan(a) & ~np.isnan(b)
+    rows, a, b = rows.where(both), a[both], b[both]
+    out: dict[str, Any] = {"n": len(a)} | dict.fromkeys(("difference", "difference_ci", "z", "p", "p_holm"))
+    try:
+        rows.require(rows.min_class)
+        difference = out["difference"] = auroc(rows.y, a) - auroc(rows.y, b)
+        rows.require(2)
+        if rows.clustered:
+            draws = rows.draws(a) - rows.draws(b)
+            variance, interval = float(np.nanvar(draws, ddof=1)), percentile_interval(draws)
+        else:
+            variance = delong_variance(rows.y, a, minus=b)
+            interval = _around(difference, variance)
+        if variance < 1e-20:
+            raise Undefined("the difference does not vary between items, so it cannot be tested")
+        z = difference / variance**0.5
+        out |= {"difference_ci": interval, "z": z, "p": float(2 * norm.sf(abs(z)))}
+    except Undefined as error:
+        out["reason"] = str(error)
+    return out
+
+
+def _add_holm(comparisons: list[dict[str, Any]]) -> None:
+    tested = sorted((c for c in comparisons if c["p"] is not None), key=lambda c: c["p"])
+    highest = 0.0
+    for rank, comparison in enumerate(tested):
+        highest = max(highest, min(1.0, comparison["p"] * (len(tested) - rank)))
+        comparison["p_holm"] = highest
