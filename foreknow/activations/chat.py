@@ -1,0 +1,129 @@
+"""Conversations as tokens, for chat and base models."""
+
+import datetime
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from jinja2 import TemplateError
+
+from foreknow.activations.requests import Query, Tokens
+from foreknow.errors import ForeknowError, first_line
+
+Turns = Sequence[tuple[str, str]]
+BASE_STOP = r"(?s)(.*?)\n\s*Question:"
+"""A base model does not end its reply; it goes on to invent the next question."""
+_ESCAPE = "\U0010fffd"
+_DATE = datetime.date(2025, 1, 1)
+
+
+class Chat:
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self.has_template = bool(getattr(tokenizer, "chat_template", None))
+        added = getattr(tokenizer, "added_tokens_decoder", {}).values()
+        special = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
+        self._special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)")
+
+    def render(self, turns: Turns, thinking: bool = False) -> str:
+        if turns[0][0] == "raw":
+            return turns[0][1]
+        if not self.has_template:
+            forms = {"user": "Question: {}\nAnswer:", "assistant": " {}\n\n"}
+            return "".join(forms.get(role, "{}\n\n").format(text) for role, text in turns)
+        try:
+            text = self._apply_template(turns, thinking)
+        except TemplateError:
+            text = ""
+        if turns[0][0] == "system" and turns[0][1].strip() not in text:
+            # Some templates refuse a system turn, and some drop it.
+            (_, instruction), (role, first), *rest = turns
+            return self.render([(role, f"{instruction}\n\n{first}"), *rest], thinking)
+        if not text:
+            raise ForeknowError("The model's chat template rejects this conversation. Simplify the prompt.")
+        if not thinking and text.rstrip().endswith("<think>"):
+            text += "\n</think>\n\n"
+        return text
+
+    def _apply_template(self, turns: Turns, thinking: bool) -> str:
+        # Some templates print today's date, which would change every prompt at midnight.
+        template = re.sub(
+            r"""strftime_now\((["'])(.*?)\1\)""",
+            lambda match: repr(_DATE.strftime(match[2])),
+            self.tokenizer.get_chat_template(),
+        )
+        return self.tokenizer.apply_chat_template(
+            [{"role": role, "content": text} for role, text in turns],
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=thinking,
+            chat_template=template,
+        )
+
+    def query(self, turns: Turns, question: str | None = None, thinking: bool = False) -> Query:
+        """Tokenise a conversation that ends with the user's turn, and find `question` in it."""
+        raw = turns[0][0] == "raw"
+        if not raw:
+            turns = [(role, self._escape(text)) for role, text in turns]
+        text = self.render(turns, thinking)
+        # A rendered template already holds its BOS token.
+        bos = self.tokenizer.bos_token
+        bare = (raw or not self.has_template) and not (bos and text.startswith(bos))
+        tokens = self._encode(text, bare)
+        if not tokens:
+            raise ForeknowError("A prompt gave no tokens. Check that it has text and the model a tokenizer.")
+        needle = self._escape(question or "").strip()
+        turn = text.rfind(turns[-1][1].strip())
+        start = text.rfind(needle, 0, turn + len(turns[-1][1].strip())) if needle and turn >= 0 else -1
+        if start < 0:
+            return Query(tokens)
+        first = min(common_length(tokens, self._encode(text[:start], bare)), len(tokens) - 1)
+        end = min(len(self._encode(text[: start + len(needle)], bare)), len(tokens))
+        return Query(tokens, (first, max(end, first + 1)))
+
+    def continuation(self, reply: str) -> Tokens:
+        """The tokens of a reply as they would follow a prompt."""
+        prompt = self.render([("user", "?")])
+        reply = self._escape(reply if self.has_template else f" {reply}")
+        before, whole = self._encode(prompt), self._encode(prompt + reply)
+        return whole[len(before) :] if whole[: len(before)] == before else self._encode(reply)
+
+    def first_tokens(self, *words: str) -> list[list[int]]:
+        """For each word, the tokens that can begin it in any usual case and cannot begin another."""
+        starts = [
+            {self.continuation(form)[0] for form in (word, word.lower(), word.upper())}
+            | {self._encode(form)[0] for form in (word, f" {word}")}
+            for word in words
+        ]
+        own = [
+            sorted(token for token in tokens if sum(token in s for s in starts) == 1 and self.decode([token]).strip())
+            for tokens in starts
+        ]
+        if not all(own):
+            raise ForeknowError(f"This tokenizer cannot tell {' from '.join(words)} by one token. Use another model.")
+        return own
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+
+    def _escape(self, text: str) -> str:
+        """Mark text that looks like a control token, so that a question cannot end its own turn."""
+        return self._special.sub(lambda match: f"{_ESCAPE}{match[0]}{_ESCAPE}", text)
+
+    def _encode(self, text: str, add_bos: bool = False) -> Tokens:
+        tokens: list[int] = []
+        if add_bos and self.tokenizer.encode("a")[:1] == [self.tokenizer.bos_token_id]:
+            tokens.append(self.tokenizer.bos_token_id)
+        try:
+            for index, piece in enumerate(text.split(_ESCAPE)):
+                options = {"split_special_tokens": True} if index % 2 else {}
+                tokens += self.tokenizer.encode(piece, add_special_tokens=False, verbose=False, **options)
+        except TypeError as error:
+            raise ForeknowError(
+                f"Cannot tokenise {text[-120:]!a} ({first_line(error)}). Remove its broken characters."
+            ) from error
+        return tuple(tokens)
+
+
+def common_length(a: Tokens, b: Tokens) -> int:
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))

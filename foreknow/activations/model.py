@@ -1,0 +1,72 @@
+"""A causal language model with its tokenizer."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from foreknow.activations import loading
+from foreknow.activations.chat import Chat
+from foreknow.activations.fingerprint import hash_model
+from foreknow.errors import ForeknowError
+
+
+class Model:
+    """Made from a Hugging Face name, a folder, or a transformers, nnsight or TransformerLens object.
+
+    An object is used where it is and as it is: `device`, `dtype`, `device_map` and `revision` apply to
+    names and folders. The public attributes are `name`, `module`, `tokenizer`, `n_layers`, `device`,
+    `dtype` and `fingerprint`.
+    """
+
+    def __init__(
+        self,
+        source: str | Path | Any,
+        tokenizer: Any = None,
+        *,
+        device: str = "auto",
+        dtype: str = "auto",
+        device_map: str | dict[str, Any] | None = None,
+        revision: str | None = None,
+        backend: str | None = None,
+    ) -> None:
+        if isinstance(source, str | Path):
+            source, published = loading.load(str(source), device, dtype, device_map, revision)
+            tokenizer = tokenizer or published
+        self._backend, self.tokenizer = loading.wrap(source, tokenizer, backend)
+        self.module = self._backend.module
+        config = self.module.config.get_text_config()
+        if config.model_type.endswith(("bert", "roberta", "electra")) and not config.is_decoder:
+            raise ForeknowError(f"{self.module.name_or_path} is an encoder. Give a causal language model.")
+        self.name: str = self.module.name_or_path or type(self.module).__name__
+        self.n_layers: int = config.num_hidden_layers
+        self._config = config
+        self._chat = Chat(self.tokenizer)
+        self._context: int | None = getattr(config, "max_position_embeddings", None)
+        inner = self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
+        self._accepts = set(inspect.signature(inner.forward).parameters)
+        ends = [getattr(self.module.generation_config, "eos_token_id", None), self.tokenizer.eos_token_id]
+        self._end_tokens = {t for end in ends for t in (end if isinstance(end, list) else [end])} - {None}
+        self._verified: dict[Any, bool] = {}
+        self._prefix: tuple[Any, Any] | None = None
+        self._budget: int | None = None
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r})"
+
+    @property
+    def device(self) -> torch.device:
+        """Where the inputs go."""
+        embedding = self.module.get_input_embeddings()
+        offloaded = getattr(getattr(embedding, "_hf_hook", None), "execution_device", None)
+        return torch.device(offloaded) if offloaded is not None else embedding.weight.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.module.get_input_embeddings().weight.dtype
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the weights as they are now."""
+        return hash_model(self.module).fingerprint

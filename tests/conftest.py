@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# The models here are tiny, and test processes run side by side.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Public data sets, which are not part of the repository."""
+    folder = Path(os.environ.get("FOREKNOW_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("set FOREKNOW_TEST_DATA to the folder of public data sets")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    import tiny
+
+    return tiny.save(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process, and gives its exit code, stdout and stderr."""
+    from foreknow.cli import main
+
+    def call(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return code, *capsys.readouterr()
+
+    return call

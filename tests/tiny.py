@@ -1,0 +1,67 @@
+"""Tiny random-weight models with a byte-level tokenizer, which need no download."""
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}"
+    "{% if add_generation_prompt %}assistant:\n{% endif %}"
+)
+_LLAMA = {
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "max_position_embeddings": 2048,
+}
+_GPT = {"n_embd": 32, "n_layer": 3, "n_head": 4, "n_positions": 2048}
+ARCHITECTURES = {
+    "llama": ("llama", _LLAMA),
+    "qwen2": ("qwen2", _LLAMA),
+    "qwen3": ("qwen3", _LLAMA),
+    "gemma": ("gemma", _LLAMA),
+    "gemma2": ("gemma2", _LLAMA | {"sliding_window": 16}),
+    "gemma3": ("gemma3_text", _LLAMA | {"sliding_window": 16}),
+    "gpt2": ("gpt2", _GPT),
+    "neox": ("gpt_neox", {k: v for k, v in _LLAMA.items() if k not in ("head_dim", "num_key_value_heads")}),
+    "gptj": ("gptj", _GPT | {"rotary_dim": 4}),
+    "bloom": ("bloom", {"hidden_size": 32, "n_layer": 3, "n_head": 4}),
+    "mamba": ("mamba", {"hidden_size": 32, "num_hidden_layers": 3, "state_size": 4}),
+}
+
+
+def tokenizer(chat=True):
+    symbols = ["<s>", "</s>", *sorted(pre_tokenizers.ByteLevel.alphabet()), "ĠY", "ĠN", "ĠT", "ĠF"]
+    merges = [("Ġ", letter) for letter in "YNTF"]
+    core = Tokenizer(models.BPE({symbol: i for i, symbol in enumerate(symbols)}, merges))
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    template = TEMPLATE if chat else None
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<s>", eos_token="</s>", pad_token="</s>", chat_template=template
+    )
+
+
+def module(architecture="llama", seed=0, **changes):
+    kind, sizes = ARCHITECTURES[architecture]
+    tokens = {"vocab_size": 262, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    torch.manual_seed(seed)
+    # Large weights make attention sharp, so that a wrong mask or position shows.
+    config = hf.AutoConfig.for_model(kind, initializer_range=0.2, **(sizes | tokens | changes))
+    return hf.AutoModelForCausalLM.from_config(config).eval()
+
+
+def model(architecture="llama", seed=0, chat=True, backend=None, **changes):
+    from foreknow import Model
+
+    return Model(module(architecture, seed, **changes), tokenizer(chat), backend=backend)
+
+
+def save(folder, architecture="llama", seed=0, chat=True, **changes):
+    module(architecture, seed, **changes).save_pretrained(folder)
+    tokenizer(chat).save_pretrained(folder)
+    return str(folder)
