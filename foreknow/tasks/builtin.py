@@ -1,0 +1,116 @@
+"""The `mixed` task: 400 seeded questions, easy and hard within each of eight topics."""
+
+import random
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import periodictable
+import pycountry
+
+from foreknow.records import Item
+
+PER_TOPIC = 50
+Fact = tuple[str, tuple[str, ...], str]
+"""A question, its accepted answers and its group."""
+
+_EVERYDAY_NAMES = {
+    "BN": ("Brunei",),
+    "CD": ("Democratic Republic of the Congo", "DRC"),
+    "CI": ("Ivory Coast",),
+    "CV": ("Cape Verde",),
+    "GB": ("UK", "England", "Scotland", "Wales", "Northern Ireland", "Britain"),
+    "MK": ("Macedonia",),
+    "MM": ("Burma",),
+    "RU": ("Russia",),
+    "SZ": ("Swaziland",),
+    "TL": ("East Timor",),
+    "TR": ("Turkey",),
+    "US": ("USA", "US"),
+}
+
+
+def _names(country: Any) -> tuple[str, ...]:
+    listed = (getattr(country, field, None) for field in ("common_name", "name", "official_name"))
+    short = [country.name.split(",")[0]] if country.alpha_2 in ("FM", "PS") else []
+    return tuple(dict.fromkeys([*_EVERYDAY_NAMES.get(country.alpha_2, ()), *short, *filter(None, listed)]))
+
+
+def _country_codes(_: random.Random) -> list[Fact]:
+    return [
+        (f"What is the three-letter ISO code of {name}?", (c.alpha_3,), f"country {c.alpha_2}")
+        for c in pycountry.countries
+        if "," not in (name := getattr(c, "common_name", c.name))
+    ]
+
+
+def _regions(_: random.Random) -> list[Fact]:
+    regions: list[Any] = list(pycountry.subdivisions)
+    uses = Counter(region.name for region in regions)
+    return [
+        (f"In which country is the {r.type.lower()} of {r.name}?", _names(r.country), f"region {r.code}")
+        for r in regions
+        if uses[r.name] == 1 and r.parent_code is None and r.name.replace(" ", "").isalpha()
+    ]
+
+
+def _currencies(_: random.Random) -> list[Fact]:
+    uses = Counter(currency.name for currency in pycountry.currencies)
+    return [
+        (f"What is the ISO currency code of the {c.name}?", (c.alpha_3,), f"currency {c.alpha_3}")
+        for c in pycountry.currencies
+        if uses[c.name] == 1 and not c.alpha_3.startswith("X") and "(" not in c.name
+    ]
+
+
+def _languages(_: random.Random) -> list[Fact]:
+    return [
+        (
+            f"What is the two-letter ISO code of the {lang.name} language?",
+            (lang.alpha_2,),
+            f"language {lang.name}",
+        )
+        for lang in pycountry.languages
+        if hasattr(lang, "alpha_2") and "(" not in lang.name
+    ]
+
+
+def _elements(template: str, field: str) -> Callable[[random.Random], list[Fact]]:
+    return lambda _: [
+        (template.format(element.name), (str(getattr(element, field)),), f"element {element.symbol}")
+        for element in periodictable.elements
+        if element.number > 0
+    ]
+
+
+def _arithmetic(sign: str, digits: list[tuple[int, int]]) -> Callable[[random.Random], list[Fact]]:
+    def facts(rng: random.Random) -> list[Fact]:
+        found: dict[str, Fact] = {}
+        while len(found) < PER_TOPIC:
+            a, b = (rng.randrange(max(2, 10 ** (n - 1)), 10**n) for n in digits[len(found) % len(digits)])
+            group = f"{min(a, b)} {sign} {max(a, b)}"
+            found[group] = f"What is {a} {sign} {b}?", (str(a + b if sign == "+" else a * b),), group
+        return list(found.values())
+
+    return facts
+
+
+_TOPICS = {
+    "country code": _country_codes,
+    "region": _regions,
+    "currency code": _currencies,
+    "language code": _languages,
+    "element symbol": _elements("What is the chemical symbol of {}?", "symbol"),
+    "atomic number": _elements("What is the atomic number of {}?", "number"),
+    "addition": _arithmetic("+", [(1, 2), (2, 2), (3, 3), (4, 4), (6, 6)]),
+    "multiplication": _arithmetic("*", [(1, 1), (2, 1), (3, 1), (2, 2), (3, 2)]),
+}
+
+
+def mixed(seed: int) -> list[Item]:
+    rng = random.Random(seed)
+    return [
+        Item(f"{topic.replace(' ', '-')}-{number}", question, answers, group=group, topic=topic)
+        for topic, facts in _TOPICS.items()
+        for number, (question, answers, group) in enumerate(rng.sample(sorted(facts(rng)), PER_TOPIC), 1)
+    ]

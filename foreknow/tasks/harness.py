@@ -1,0 +1,79 @@
+"""Runs inside the sandbox: sets the limits, runs an answer and its tests, and reports once.
+
+It is passed to the interpreter as text, so it imports nothing from foreknow.
+"""
+
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import resource
+import sys
+import traceback
+import types
+import unittest
+from typing import Any
+
+
+def confine(job: dict[str, Any]) -> None:
+    if job["uid"]:
+        # The kernel does not count root's processes.
+        os.setgroups([])
+        os.setgid(job["uid"])
+        os.setuid(job["uid"])
+    for name, limit in job["limits"].items():
+        with contextlib.nullcontext() if job["sandboxed"] else contextlib.suppress(ValueError, OSError):
+            hard = resource.getrlimit(getattr(resource, name))[1]
+            limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+            resource.setrlimit(getattr(resource, name), (limit, limit))
+
+
+def run_tests(job: dict[str, Any]) -> str:
+    """What went wrong, or an empty string."""
+    module = sys.modules["__test__"] = types.ModuleType("__test__")
+    names = vars(module)
+    for source in job["sources"]:
+        exec(compile(source, "answer.py", "exec"), names)
+    before = dict(names)
+    unittest.main = lambda *_args, **_options: None  # type: ignore[assignment, misc]
+    if "TestCase" not in job["tests"]:
+        names["__name__"] = "__main__"  # Asserts under a main guard must run too.
+    exec(compile(job["tests"], "tests.py", "exec"), names)
+    suite = unittest.TestSuite()
+    for name, value in list(names.items()):
+        if before.get(name) is value:
+            continue
+        if isinstance(value, type) and issubclass(value, unittest.TestCase):
+            suite.addTests(unittest.defaultTestLoader.loadTestsFromTestCase(value))
+        elif name.startswith("test") and isinstance(value, types.FunctionType) and not value.__code__.co_argcount:
+            suite.addTest(unittest.FunctionTestCase(value))
+    result = unittest.TestResult()
+    suite.run(result)
+    # Only the tests may skip a test; an answer that raises SkipTest has not passed.
+    skipped = [reason or "skipped" for _, reason in result.skipped if "skip" not in job["tests"]]
+    return "\n".join([text for _, text in result.errors + result.failures] + skipped)
+
+
+def verdict(problem: str) -> str:
+    for name in re.findall(r"ModuleNotFoundError: No module named '(\w+)'", problem):
+        if importlib.util.find_spec(name) is None:
+            return f"missing {name}"
+    return "failed" if problem else "passed"
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    channel, token, write, leave = job["channel"], job.pop("token"), os.write, os._exit
+    confine(job)
+    write(channel, f"{token} started\n".encode())
+    try:
+        problem = run_tests(job)
+    except BaseException:  # SystemExit too: leaving early is not passing.
+        problem = traceback.format_exc()
+    write(channel, f"\n{token} {verdict(problem)}\n".encode())
+    leave(0)
+
+
+if __name__ == "__main__":
+    main()
