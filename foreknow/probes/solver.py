@@ -1,0 +1,191 @@
+"""Many logistic regressions on one matrix at once.
+
+All folds and strengths of a layer share the same features, so one step for all of them is two matrix
+products. A fold's own scaling becomes a penalty per feature, and its centring moves only the intercept.
+The preconditioner sees held-out features but no labels, and changes the path, not the optimum.
+
+The code runs on NumPy arrays or on torch tensors, so the CPU path needs no torch.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace, device, to_device
+from jaxtyping import Bool, Float
+
+from foreknow.errors import ForeknowError, Undefined, first_line
+from foreknow.progress import notice
+
+TOLERANCE = 1e-6
+"""Stop when the estimated loss still to be gained is below this share of the penalty term."""
+MAX_STEPS = 500
+RANK = 32
+Array = Any
+
+
+@dataclass(frozen=True)
+class Fits:
+    """In the units of the raw features."""
+
+    weights: Float[np.ndarray, "strengths fits width"]
+    intercepts: Float[np.ndarray, "strengths fits"]
+    logits: Float[np.ndarray, "strengths fits items"]
+
+
+def place(values: np.ndarray, where: str) -> Array:
+    """On `cpu` a NumPy array; anywhere else, `cpu:0` included, a torch tensor."""
+    if where == "cpu":
+        return np.asarray(values, dtype=np.float32)
+    import torch
+
+    try:
+        return torch.as_tensor(np.asarray(values, dtype=np.float32), device=where)
+    except (RuntimeError, AssertionError) as error:
+        raise ForeknowError(f"Cannot fit probes on {where!r} ({first_line(error)}). Use the device cpu.") from error
+
+
+def to_host(values: Array) -> np.ndarray:
+    return np.asarray(to_device(values, "cpu"))
+
+
+class Features:
+    """One layer's activations, centred, with the variance of each feature in each training set."""
+
+    def __init__(self, x: Float[np.ndarray, "items width"], training: Bool[np.ndarray, "fits items"], where: str):
+        self.centre = x.mean(axis=0, dtype=np.float64)
+        if not np.isfinite(self.centre).all():
+            raise Undefined("The activations hold NaN or infinite values. Drop those items, or capture in float32.")
+        self.where = where
+        self.x = place(x - self.centre.astype(np.result_type(x.dtype, np.float32)), where)
+        self.xp = xp = array_namespace(self.x)
+        self.masks = place(training, where)
+        counts = xp.sum(self.masks, axis=1, keepdims=True)
+        squares = (self.masks @ (self.x * self.x)) / counts
+        variance = squares - ((self.masks @ self.x) / counts) ** 2
+        # What is left of a constant feature is rounding error.
+        self.variance = xp.where(variance > 1e-5 * squares, variance, 0.0)
+
+    def scaled(self, scaling: str) -> tuple[Array, Array, Array]:
+        """Features of about unit size, their divisors, and each fit's squared scale in those units."""
+        xp, variance = self.xp, self.variance
+        if scaling == "global":
+            variance = xp.mean(variance, axis=1, keepdims=True) * xp.ones_like(variance)
+        elif scaling != "standard":
+            raise ForeknowError(f"Unknown scaling {scaling!r}. Use 'standard' or 'global'.")
+        typical = xp.mean(variance, axis=0)
+        typical = xp.where(typical > 0, typical, 1.0)
+        return self.x / xp.sqrt(typical), xp.sqrt(typical), xp.where(variance > 0, variance / typical, 1.0)
+
+    def raw(self, weights: Array, intercepts: Array, logits: Array, strengths: int) -> Fits:
+        w, b, z = (to_host(a).reshape(strengths, len(self.masks), *a.shape[1:]) for a in (weights, intercepts, logits))
+        return Fits(w, b[..., 0] - w @ self.centre, z)
+
+
+def fit_logistic(features: Features, y: np.ndarray, c_values: Sequence[float], scaling: str) -> Fits:
+    """Minimise C * (summed log loss) + |w|^2 / 2 on scaled features, as scikit-learn does, for every C and fit."""
+    xp = features.xp
+    x, divisor, scale = features.scaled(scaling)
+    masks = xp.concat([features.masks] * len(c_values))
+    penalty = xp.concat([scale / c for c in c_values])
+    weights, intercepts = _minimise(x, place(y, features.where), masks, penalty, _spectrum(x, features.where))
+    return features.raw(weights / divisor, intercepts, weights @ x.T + intercepts, len(c_values))
+
+
+def _spectrum(x: Array, where: str) -> tuple[Array, Array, Array]:
+    """The leading eigenvectors and eigenvalues of the covariance, and the mean of the other eigenvalues."""
+    xp = array_namespace(x)
+    rank = min(RANK, *x.shape)
+    sample = x[:: max(1, len(x) // 2000)]
+    basis = place(np.random.default_rng(0).normal(size=(len(sample), rank)), where)
+    basis = xp.linalg.qr(sample.T @ basis)[0]
+    basis = xp.linalg.qr(sample.T @ (sample @ basis))[0]
+    projected = sample @ basis
+    values, rotation = xp.linalg.eigh(projected.T @ projected / len(sample))
+    rest = (xp.sum(sample * sample) / len(sample) - xp.sum(values)) / max(1, min(x.shape) - rank)
+    rest = xp.clip(rest, 0, None)
+    return basis @ rotation, xp.maximum(values, rest), rest
+
+
+def _minimise(x: Array, y: Array, masks: Array, penalty: Array, spectrum: tuple[Array, ...]) -> tuple[Array, Array]:
+    """Preconditioned conjugate gradients with a Newton line search. Each row is one problem."""
+    xp = array_namespace(x)
+    vectors, values, rest = spectrum
+
+    def dot(a: Array, b: Array) -> Array:
+        return xp.linalg.vecdot(a, b)[:, None]
+
+    def sigmoid(z: Array) -> Array:
+        return 0.5 + 0.5 * xp.tanh(0.5 * z)
+
+    rate = (masks @ y)[:, None] / dot(masks, masks)
+    w, b = xp.zeros_like(penalty), xp.log(rate / (1 - rate))
+    z = b * xp.ones_like(masks)
+    level = xp.mean(penalty, axis=1, keepdims=True)
+    weights, intercepts = xp.zeros_like(w), xp.zeros_like(b)
+    active = xp.arange(len(w), device=device(x))
+    step_w, step_b, old_w, old_b, old_gain = w, 0 * b, w, 0 * b, xp.ones_like(b)
+    for _ in range(MAX_STEPS):
+        p = sigmoid(z)
+        error, curve = masks * (p - y), masks * p * (1 - p)
+        pull = penalty * w
+        grad_w, grad_b = error @ x + pull, xp.sum(error, axis=1, keepdims=True)
+        mass = xp.sum(curve, axis=1, keepdims=True) + 1e-6
+        floor = 1 / (mass * rest + level)
+        new_w = floor * grad_w + ((grad_w @ vectors) * (1 / (mass * values + level) - floor)) @ vectors.T
+        new_b = grad_b / mass
+        gain = dot(grad_w, new_w) + grad_b * new_b
+        weights[active], intercepts[active] = w, b
+        going = (gain > TOLERANCE * dot(w, pull) + 1e-8)[:, 0]
+        if not xp.any(going):
+            return weights, intercepts
+        beta = xp.clip((gain - dot(grad_w, old_w) - grad_b * old_b) / old_gain, 0, None)
+        step_w, step_b = beta * step_w - new_w, beta * step_b - new_b
+        old_w, old_b, old_gain = new_w, new_b, gain
+        if not xp.all(going):
+            state = (
+                active,
+                w,
+                b,
+                z,
+                masks,
+                penalty,
+                level,
+                error,
+                curve,
+                pull,
+                step_w,
+                step_b,
+                old_w,
+                old_b,
+                gain,
+            )
+            (
+                active,
+                w,
+                b,
+                z,
+                masks,
+                penalty,
+                level,
+                error,
+                curve,
+                pull,
+                step_w,
+                step_b,
+                old_w,
+                old_b,
+                old_gain,
+            ) = (array[going] for array in state)
+        step_z = step_w @ x.T + step_b
+        linear, quadratic, squared = dot(pull, step_w), dot(penalty * step_w, step_w), step_z * step_z
+        size = -(dot(error, step_z) + linear) / (dot(curve, squared) + quadratic + 1e-30)
+        # The curvature changes along the line, so correct the size once, within a safe factor.
+        p = sigmoid(z + size * step_z)
+        slope = dot(masks * (p - y), step_z) + linear + size * quadratic
+        correction = slope / (dot(masks * p * (1 - p), squared) + quadratic + 1e-30)
+        size = size - xp.clip(correction / xp.where(size == 0, 1.0, size), -2, 0.8) * size
+        w, b, z = w + size * step_w, b + size * step_b, z + size * step_z
+    notice(f"{len(active)} probe fits had not converged after {MAX_STEPS} steps. Smaller C values converge sooner.")
+    return weights, intercepts

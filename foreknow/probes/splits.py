@@ -1,0 +1,104 @@
+"""Nested, grouped, stratified folds, and choosing among candidates inside them.
+
+The inner folds of one outer fold are the other outer folds. A fit that leaves out folds i and j then
+serves as an inner fit for both, so five folds take 15 fits where unrelated inner folds would take 25.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+from foreknow.errors import Undefined
+from foreknow.metrics.comparison import too_few
+from foreknow.metrics.discrimination import as_outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    y: Bool[np.ndarray, " items"]
+    index: Int[np.ndarray, " items"]
+
+    @property
+    def count(self) -> int:
+        return int(self.index.max()) + 1
+
+    @property
+    def left_out(self) -> list[tuple[int, int]]:
+        return list(combinations_with_replacement(range(self.count), 2))
+
+    @property
+    def training(self) -> Bool[np.ndarray, "fits items"]:
+        return np.stack([(self.index != i) & (self.index != j) for i, j in self.left_out])
+
+    def cross_fit(self, logits: Float[np.ndarray, "fits items"], setting: Any) -> "CrossFit":
+        """From the predictions of one candidate's fits, keep only those for items that a fit never saw."""
+        fit = np.empty((self.count, self.count), int)
+        for number, (i, j) in enumerate(self.left_out):
+            fit[i, j] = fit[j, i] = number
+        return CrossFit(self, logits[fit[:, self.index], np.arange(len(self.y))], (setting,) * self.count)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    folds: Folds
+    logits: Float[np.ndarray, "folds items"]
+    """Row k was computed without fold k's labels, and each entry without its own item's fold."""
+    settings: tuple[Any, ...]
+    """The candidate that each outer fold uses."""
+
+    @property
+    def out_of_fold(self) -> Float[np.ndarray, " items"]:
+        return self.logits[self.folds.index, np.arange(self.logits.shape[1])].astype(float)
+
+    @property
+    def inner_loss(self) -> Float[np.ndarray, " folds"]:
+        inner = self.folds.index != np.arange(self.folds.count)[:, None]
+        return log_loss(self.folds.y, self.logits).mean(axis=1, where=inner)
+
+    @property
+    def outer_loss(self) -> float:
+        return float(log_loss(self.folds.y, self.out_of_fold).mean())
+
+
+def log_loss(y: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    return np.logaddexp(0, np.where(y, -logits, logits).astype(float))
+
+
+def select(candidates: Sequence[CrossFit]) -> CrossFit:
+    """For each outer fold, the candidate with the lowest log loss on the other folds."""
+    best = list(enumerate(np.argmin([candidate.inner_loss for candidate in candidates], axis=0)))
+    logits = np.stack([candidates[choice].logits[fold] for fold, choice in best])
+    return CrossFit(candidates[0].folds, logits, tuple(candidates[choice].settings[fold] for fold, choice in best))
+
+
+def make_folds(y: ArrayLike, groups: ArrayLike | None, count: int, seed: int) -> Folds:
+    """Up to `count` folds: fewer when the rarer outcome could not reach them all."""
+    outcomes = as_outcomes(y)
+    names = np.arange(len(outcomes)) if groups is None else np.asarray(groups).astype(str)
+    if names.shape != outcomes.shape:
+        raise Undefined(f"There are {len(outcomes)} outcomes but {len(names)} groups. Give one group per item.")
+    codes = np.unique(names, return_inverse=True)[1]
+    if count < 3:
+        raise Undefined("Nested folds need folds of 3 or more.")
+    if reason := too_few(outcomes, codes, 3):
+        raise Undefined(f"No probe can be trained, as there are {reason}. Add items, or change their difficulty.")
+    count = min(count, *(len(np.unique(codes[outcomes == value])) for value in (True, False)))
+    if codes.max() + 1 == len(codes):
+        splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(codes, outcomes)
+    else:
+        # Renaming the groups at random shuffles them; the splitter's own shuffle can undo its stratification.
+        renamed = np.random.default_rng(seed).permutation(codes.max() + 1)[codes]
+        splits = StratifiedGroupKFold(count).split(codes, outcomes, renamed)
+    index = np.empty(len(codes), int)
+    for number, (_, held_out) in enumerate(splits):
+        index[held_out] = number
+    folds = Folds(outcomes, np.unique(index, return_inverse=True)[1])
+    if folds.count < 3 or any(len(np.unique(outcomes[rows])) < 2 for rows in folds.training):
+        raise Undefined("The groups are too few or too uneven to put both outcomes in every split. Add groups.")
+    return folds
