@@ -1,0 +1,5 @@
+import sys
+
+from foreknow.cli import main
+
+sys.exit(main())

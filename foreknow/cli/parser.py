@@ -1,0 +1,125 @@
+"""Commands and their flags. A flag with the name of a config key overrides that key."""
+
+import argparse
+import re
+from pathlib import Path
+
+from foreknow import __version__
+
+Parser = argparse.ArgumentParser
+
+
+def _shard(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise argparse.ArgumentTypeError("write a shard as i/n, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
+def _hardware(parser: Parser) -> None:
+    parser.add_argument("--device", help="auto, cpu, cuda, cuda:1 or mps")
+    parser.add_argument("--dtype", help="auto, float32, bfloat16 or float16")
+    parser.add_argument("--device-map", help="spread the model over several cards: auto or balanced")
+    parser.add_argument("--backend", help="hooks, nnsight or transformer-lens")
+    parser.add_argument("--batch-tokens", type=int, metavar="N", help="the most prompt tokens in one batch")
+
+
+def _columns(parser: Parser) -> None:
+    parser.add_argument("--question", metavar="COL", help="the column of questions")
+    parser.add_argument("--answer", metavar="COL", help="the column of accepted answers")
+    parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
+
+
+def _grading(parser: Parser, required: bool = False) -> None:
+    names = "auto, exact, lenient, numeric, choice, tests, judge, or file.py:function"
+    parser.add_argument("--grader", metavar="NAME", required=required, help=names)
+    parser.add_argument("--judge", metavar="MODEL", help="the model for --grader judge")
+    parser.add_argument(
+        "--unsafe-no-sandbox", action="store_true", help="let model-written code reach your files and network"
+    )
+
+
+def _job(parser: Parser) -> None:
+    parser.add_argument("config", nargs="?", metavar="CONFIG_OR_PRESET", help="a YAML file or a preset's name")
+    parser.add_argument("--out", required=True, metavar="DIR", type=Path, help="the run folder; a rerun resumes")
+    parser.add_argument("--limit", type=int, metavar="N", help="use a seeded random sample of N items")
+    parser.add_argument("--seed", type=int, metavar="S")
+    parser.add_argument("--style", help="auto, short, choice, likelihood, reasoning or code")
+    _columns(parser)
+    _grading(parser)
+    _hardware(parser)
+
+
+def build_parser() -> Parser:
+    root = Parser(
+        prog="foreknow",
+        description="Does a language model know, before it answers, whether it will succeed? Does it act on that?",
+        epilog="Start with: foreknow run --out runs/first",
+    )
+    root.add_argument("--version", action="version", version=f"foreknow {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, folder: bool = False) -> Parser:
+        parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if folder:
+            parser.add_argument("folder", metavar="DIR", type=Path, help="a run folder")
+        return parser
+
+    for name, summary in (
+        ("run", "the main job: collect, probe, steer and report"),
+        ("collect", "the model work alone"),
+    ):
+        parser = command(name, summary)
+        parser.add_argument("--model", metavar="M", help="a Hugging Face name or a folder")
+        parser.add_argument("--task", metavar="NAME_OR_FILE", help="mixed, a file, a folder or hf:DATASET")
+        parser.add_argument("--shard", type=_shard, metavar="i/n", help="collect only share i of n, from 1")
+        _job(parser)
+
+    parser = command("probe", "train probes and compare forecasts, without the model", folder=True)
+    parser.add_argument("--device", dest="probe_device", help="where to fit the probes: cpu or cuda")
+    _grading(parser)
+
+    parser = command("steer", "offer held-out contracts under the probe's direction", folder=True)
+    parser.add_argument("--model", metavar="M", help="where the run's model is now, if it has moved")
+    _hardware(parser)
+
+    command("report", "write report.html and the figures again", folder=True)
+    command("status", "show how far a run has come", folder=True)
+
+    parser = command("items", "show a task as it was read, as JSONL")
+    parser.add_argument("file", metavar="FILE")
+    _columns(parser)
+
+    parser = command("grade", "add `success` to rows of question, answers and response")
+    parser.add_argument("file", metavar="FILE")
+    _columns(parser)
+    _grading(parser, required=True)
+
+    parser = command("score", "score every numeric column of a table as a forecast")
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--outcome", required=True, metavar="COL")
+    parser.add_argument("--positive", metavar="VALUE", help="the outcome that counts as success")
+    parser.add_argument("--group", metavar="COL", help="rows that are not independent share a value here")
+    parser.add_argument("--topic", metavar="COL")
+    for timing in ("before", "after"):
+        parser.add_argument(f"--{timing}", nargs="+", default=[], metavar="COL", help=f"made {timing} the attempt")
+    parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
+    parser.add_argument("--json", action="store_true")
+
+    parser = command("import", "make a run from Inspect logs or lm-eval samples")
+    parser.add_argument("logs", nargs="+", metavar="LOG", type=Path)
+    parser.add_argument("--out", required=True, metavar="DIR", type=Path)
+    parser.add_argument("--score", metavar="NAME", help="the scorer or metric that is the outcome")
+    parser.add_argument("--filter", metavar="NAME", help="the lm-eval filter to read")
+
+    parser = command("merge", "put the shards of a run together")
+    parser.add_argument("shards", nargs="+", metavar="DIR", type=Path, help="the --out folders of the shards")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="the merged run (default: the first DIR)")
+
+    parser = command("grid", "run every model on every task, on a Ray cluster")
+    parser.add_argument("--model", dest="models", action="extend", nargs="+", metavar="M")
+    parser.add_argument("--task", dest="tasks", action="extend", nargs="+", metavar="NAME_OR_FILE")
+    parser.add_argument("--address", help="an existing cluster (default: start a local one)")
+    parser.add_argument("--cpus", type=int, metavar="N", help="CPUs for each run")
+    parser.add_argument("--gpus", type=float, metavar="N", help="GPUs for each run (default: 1, if there are any)")
+    _job(parser)
+    return root

@@ -1,0 +1,194 @@
+"""Does the model know? The probe sweep, set beside every other forecast on the same attempts."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from foreknow.config import Config
+from foreknow.errors import ForeknowError, Undefined
+from foreknow.experiments.forecasts import by_item, column, stored_forecasts
+from foreknow.metrics import score_forecasts
+from foreknow.metrics.comparison import too_few
+from foreknow.probes.layers import sweep_on
+from foreknow.probes.splits import Folds, make_folds
+from foreknow.probes.text import text_baseline
+from foreknow.records import Attempt, Forecast, Item
+from foreknow.store import Run
+from foreknow.store.files import content_key, write_csv, write_json, write_jsonl
+from foreknow.store.run import FORMAT_VERSION, Row
+from foreknow.tasks.choices import with_options
+
+Source = Callable[[Run], Forecast]
+"""A user's own forecast: one score for each of `run.attempts()`."""
+
+
+@dataclass(frozen=True)
+class Graded:
+    """The attempts of a run that have an outcome."""
+
+    rows: np.ndarray
+    """Their positions among all attempts."""
+    attempts: list[Attempt]
+    items: list[Item]
+    y: np.ndarray
+    groups: np.ndarray
+
+    @classmethod
+    def of(cls, run: Run) -> "Graded":
+        run._records("grade")
+        everything, by_id = run.attempts(), {item.id: item for item in run.items()}
+        rows = [index for index, attempt in enumerate(everything) if attempt.success is not None]
+        if not rows:
+            raise ForeknowError(
+                f"No attempt in {run.path} could be graded: {everything[0].reason}. Put that right, or choose "
+                f"another grader: `foreknow probe {run.path} --grader NAME`."
+            )
+        attempts = [everything[index] for index in rows]
+        items = [by_id[attempt.item_id] for attempt in attempts]
+        y, groups = np.array([a.success for a in attempts]), np.array([item.group for item in items])
+        return cls(np.array(rows), attempts, items, y, groups)
+
+    @property
+    def topics(self) -> list[str] | None:
+        return [item.topic or "(none)" for item in self.items] if any(i.topic for i in self.items) else None
+
+    def folds(self, config: Config) -> Folds:
+        if reason := too_few(self.y, self.groups, config.probe.min_class):
+            raise Undefined(reason)
+        return make_folds(self.y, self.groups, config.probe.folds, config.seed)
+
+
+def compare(run: Run, config: Config, sources: Sequence[Source] = ()) -> Row:
+    """Write results.json, scores.jsonl and their tables."""
+    graded, attempts, manifest = Graded.of(run), run.attempts(), run.manifest
+    stored = [*stored_forecasts(run, config, attempts), *(_checked(s(run), len(attempts)) for s in sources)]
+    trained, details = _trained_forecasts(run, config, graded)
+    forecasts = [trained[0], *(replace(f, scores=f.scores[graded.rows]) for f in stored), *trained[1:]]
+    results = score_forecasts(
+        graded.y,
+        forecasts,
+        groups=graded.groups,
+        topics=graded.topics,
+        reference="probe",
+        min_class=config.probe.min_class,
+        seed=config.seed,
+    )
+    stated, offered = by_item(run, "confidence", graded.attempts), by_item(run, "contract", graded.attempts)
+    ungraded = Counter(attempt.reason for attempt in attempts if attempt.success is None)
+    results |= details | {
+        "format_version": FORMAT_VERSION,
+        "basis": content_key(manifest["inputs_key"], manifest["stages"]["grade"]),
+        "model": config.model,
+        "task": manifest["identity"]["task"],
+        "n_items": len({attempt.item_id for attempt in graded.attempts}),
+        "n_attempts": len(graded.attempts),
+        "n_cut_off": sum(attempt.cut_off for attempt in graded.attempts),
+        "ungraded": dict(ungraded),
+        "scale_mass": float(column(stated, "scale_mass").mean()),
+        "contract_valid": float(column(offered, "valid").mean()),
+        "topics": _by_topic(graded),
+    }
+    if "imported" in manifest:
+        results["attempts_by"] = manifest["imported"]["model"]
+    earlier = run.results() if (run.path / "results.json").exists() else {}
+    if earlier.get("basis") == results["basis"]:
+        results |= {name: earlier[name] for name in LATER_SECTIONS if name in earlier}
+    _write(run, results, graded, forecasts)
+    return results
+
+
+LATER_SECTIONS = ("steering",)
+"""What other experiments add to results.json. It holds for as long as the attempts and outcomes do."""
+
+
+def _checked(forecast: Forecast, count: int) -> Forecast:
+    if not isinstance(forecast, Forecast) or np.shape(forecast.scores) != (count,):
+        raise ForeknowError(f"A forecast source must return a Forecast with {count} scores, one per attempt.")
+    return replace(forecast, scores=np.asarray(forecast.scores, dtype=float))
+
+
+def _trained_forecasts(run: Run, config: Config, graded: Graded) -> tuple[list[Forecast], Row]:
+    """The probes, the one from before the attempt first, and the text baseline."""
+    names = {"probe" if moment == "before" else f"probe_{moment}": moment for moment in run.manifest["moments"]}
+    try:
+        folds = graded.folds(config)
+    except Undefined as error:
+        nothing = np.full(len(graded.y), np.nan)
+        missing = [Forecast(n, t, nothing, True, str(error)) for n, t in (names | {"text": "before"}).items()]
+        return missing, {"sweep": None, "reason": str(error)}
+    sweeps = {
+        name: sweep_on(run.residuals(moment).take(graded.rows), folds, config.probe, name)
+        for name, moment in names.items()
+    }
+    forecasts = [Forecast(name, names[name], sweep.scores, True, tokens=0) for name, sweep in sweeps.items()]
+    text = text_baseline([with_options(item) for item in graded.items], folds)
+    main = sweeps["probe"]
+    details = {
+        "best_layer": main.best_layer,
+        "C": main.probe.C,
+        "scaling": main.probe.scaling,
+        "folds": folds.count,
+        "chosen_by_fold": [setting._asdict() for setting in main._fit.settings],
+        "auroc_by_layer": {name: sweep.auroc_by_layer.tolist() for name, sweep in sweeps.items()},
+    }
+    return [*forecasts, Forecast("text", "before", expit(text.out_of_fold), True, tokens=0)], {"sweep": details}
+
+
+def _by_topic(graded: Graded) -> list[Row]:
+    topics = np.array(graded.topics or [])
+    return [
+        {
+            "topic": topic,
+            "n": int((topics == topic).sum()),
+            "accuracy": float(graded.y[topics == topic].mean()),
+        }
+        for topic in np.unique(topics).tolist()
+    ]
+
+
+def _write(run: Run, results: Row, graded: Graded, forecasts: Sequence[Forecast]) -> None:
+    scores = [
+        {"item_id": attempt.item_id, "sample": attempt.sample, "success": attempt.success}
+        | {"scores": {f.source: None if np.isnan(f.scores[i]) else float(f.scores[i]) for f in forecasts}}
+        for i, attempt in enumerate(graded.attempts)
+    ]
+    write_jsonl(run.path / "scores.jsonl", scores)
+    summaries = results["forecasts"].items()
+    layers = results["sweep"]["auroc_by_layer"] if results["sweep"] else {}
+    tables = {
+        "attempts": [
+            {
+                "id": item.id,
+                "sample": a.sample,
+                "group": item.group,
+                "topic": item.topic,
+                "question": item.question,
+            }
+            | {
+                "answers": " | ".join(item.answers),
+                "response": a.text,
+                "stop": a.stop,
+                "success": int(row["success"]),
+            }
+            | row["scores"]
+            for item, a, row in zip(graded.items, graded.attempts, scores, strict=True)
+        ],
+        "forecasts": [{"forecast": name} | summary for name, summary in summaries],
+        "comparisons": results["comparisons"],
+        "reliability": [{"forecast": name} | b for name, summary in summaries for b in summary.get("reliability", ())],
+        "layers": [
+            {"forecast": n, "layer": k, "auroc": v} for n, values in layers.items() for k, v in enumerate(values)
+        ],
+        "topics": results["topics"],
+    }
+    save(run, results, tables)
+
+
+def save(run: Run, results: Row, tables: dict[str, list[Row]]) -> None:
+    for name, rows in tables.items():
+        if rows:
+            write_csv(run.path / "tables" / f"{name}.csv", rows)
+    write_json(run.path / "results.json", results)
