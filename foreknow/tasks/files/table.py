@@ -97,8 +97,9 @@ def from_grid(source: str, grid: Grid, hints: Collection[str]) -> Table:
     width = usual_width(grid)
     count, start = find_header(grid, hints)
     full = next(i for i, (_, cells) in enumerate(grid) if sum(map(bool, cells)) >= min(width, 3))
-    # One known word below rows of data is a cell, not a header.
-    has_header = count > 1 or (count == 1 and start <= full + (width < 3))
+    # One known word is just a cell when it lies below rows of data, or beside a multiple-choice key.
+    keyed = width > 3 and all(re.fullmatch("[A-Z]", cells[-1]) for _, cells in grid[start : start + 5])
+    has_header = count > 1 or (count == 1 and start <= full + (width < 3) and not keyed)
     if has_header:
         header, body = grid[start][1], grid[start + 1 :]
         body = [(line, cells) for line, cells in body if cells != header]

@@ -1,0 +1,213 @@
+import csv
+import gzip
+import io
+import json
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from foreknow import ForeknowError, Item, read_items
+from foreknow.tasks.files import text
+
+ROWS = [
+    ["question", "answer"],
+    ["Namibia's code, please?", "NA"],
+    ['Who is "Bond"; really?', "007"],
+    ["Python's null,\nin a word?", "None"],
+    ["Café version?", "1.10"],
+]
+RECORDS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
+JSONL = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+def delimited(rows=ROWS, separator=",", end="\n"):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, lineterminator=end).writerows(rows)
+    return out.getvalue()
+
+
+def workbook(**sheets):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        page = book.create_sheet(title)
+        for row in rows:
+            page.append(row)
+    book.save(out)
+    return out.getvalue()
+
+
+def parquet():
+    out = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), out)
+    return out.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(content, name="task.csv", part="", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_items(f"{tmp_path / name}{part}", **options)
+
+    return call
+
+
+FORMS = {
+    "plain.csv": delimited(),
+    "semicolons.csv": delimited(separator=";", end="\r\n"),
+    "declared.csv": "sep=|\n" + delimited(separator="|"),
+    "tabs.tsv": delimited(separator="\t"),
+    "marked.csv": delimited().encode("utf-8-sig"),
+    "excel.txt": delimited(separator="\t").encode("utf-16"),
+    "unmarked.csv": delimited().encode("utf-16-le"),
+    "windows.csv": delimited().encode("cp1252"),
+    "shouting.csv": delimited([[" QUESTION ", "Answer"], *ROWS[1:]]),
+    "titled.csv": delimited([["Quiz, week 1"], ["Question", "bank"], [], ROWS[0], ["", ""], *ROWS[1:], []]),
+    "offset.csv": delimited([["", *row, ""] for row in ROWS]),
+    "joined.csv": delimited([*ROWS[:3], ROWS[0], *ROWS[3:]]),
+    "packed.csv.gz": gzip.compress(delimited().encode()),
+    "lines.jsonl": "My quiz\n\n" + JSONL.replace("\n", "\r\n\n").replace('"1.10"', "1.10"),
+    "cases.jsonl": JSONL.replace('"question"', '"Question"', 1),
+    "lines.jsonl.gz": gzip.compress(JSONL.encode()),
+    "list.json": json.dumps(RECORDS, indent=2),
+    "keyed.json": json.dumps({"authors": [{"name": "x"}], "data": {"rows": RECORDS}}),
+    "book.xlsx": workbook(notes=[["about"]], quiz=[["Quiz"], [], *ROWS]),
+    "table.parquet": parquet(),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_clean_files_items(read, name):
+    assert [(i.id, i.question, *i.answers) for i in read(FORMS[name], name)] == [
+        (str(number), *row) for number, row in enumerate(ROWS[1:], 1)
+    ]
+
+
+def test_hugging_face_datasets_as_objects_folders_and_names(tmp_path, read):
+    datasets = pytest.importorskip("datasets")
+    clean, dataset = read(JSONL, "a.jsonl"), datasets.Dataset.from_list(RECORDS)
+    datasets.DatasetDict(train=dataset.select([0]), test=dataset).save_to_disk(tmp_path / "saved")
+    (tmp_path / "repository").mkdir()
+    (tmp_path / "repository" / "test.parquet").write_bytes(parquet())
+    assert read_items(dataset) == read_items(f"{tmp_path}/saved#test") == read_items(f"hf:{tmp_path}/repository") == clean
+    with pytest.raises(ForeknowError, match="splits train, test"):
+        read_items(tmp_path / "saved")
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "a.csv", "is empty"),
+        ("question,answer\n", "a.csv", "no rows"),
+        ("question,topic\nWhy?,x\n", "a.csv", "no answer column among question, topic.*--answer"),
+        ("frage,antwort\nWie?,so\n", "a.csv", "--question"),
+        ("question,answer\nOne, two?,3\n", "a.csv", "line 2: 3 cells"),
+        ('question,answer\nA?,1\n"Open,2\nC?,3\n', "a.csv", "line 3.*Close the quotes"),
+        ("question,answer\nA?,1\nB?,\n", "a.csv", "line 3: 'answer' holds no answer"),
+        ("question,answer,Answer\nA?,1,2\n", "a.csv", "two columns"),
+        ("id,question,answer\n1,A?,1\n1,B?,2\n", "a.csv", "id '1' is used by more than one"),
+        ("question,answer\nСтолица?,Москва\n".encode("cp1251"), "a.csv", "ambiguous.*--encoding"),  # noqa: RUF001
+        (JSONL + '{"question": "cut', "a.jsonl", "line 5: not valid JSON"),
+        ('{"question": "A?", "answer": "1", "answer": "2"}', "a.jsonl", "appears twice"),
+        (json.dumps({"train": RECORDS, "test": RECORDS}), "a.json", "several lists: train, test"),
+        ("[" * 200 + "]" * 200, "a.json", "nested more than 100"),
+        ("[" * 200_000, "a.json", "nested more than 100"),
+        (workbook(one=ROWS, two=ROWS), "a.xlsx", "several sheets: one, two"),
+        (workbook(one=ROWS)[:300], "a.xlsx", "not a readable xlsx"),
+        (gzip.compress(JSONL.encode())[:40], "a.jsonl.gz", "whole file"),
+        ('{"question": "A?", "choices": ["x", "y", "z"], "answer": 1}', "a.jsonl", "counted from 0 or.*from 1"),
+        ('{"question": "A?", "choices": ["x", "y"], "answer": "q"}', "a.jsonl", "line 1: the answer 'q' is none"),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "bytes",
+)
+def test_bad_or_ambiguous_files_get_a_message(read, content, name, message):
+    with pytest.raises(ForeknowError, match=message):
+        read(content, name)
+
+
+def test_the_fixes_that_messages_offer_work(read):
+    assert read("frage,antwort\nWie?,so\n", question="frage", answer="ANTWORT")[0].answers == ("so",)
+    assert len(read("Wie?,so\nWo?,da\n", question="1", answer="2")) == 2
+    assert read("question,answer\nx?,Москва\n".encode("cp1251"), encoding="cp1251")[0].answers == ("Москва",)  # noqa: RUF001
+    assert len(read(workbook(one=ROWS, two=ROWS[:2]), "a.xlsx", "#two")) == 1
+    assert len(read(json.dumps({"train": RECORDS, "test": RECORDS[:1]}), "a.json", "#test")) == 1
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(text, "MAX_BYTES", 2**20)
+    with pytest.raises(ForeknowError, match="more than 1 MiB"):
+        read(gzip.compress(b"0" * 2**21), "a.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("row", "question", "answers"),
+    [
+        ({"Body": "Ann has 3.", "Question": "How many?", "Answer": 3.0}, "Ann has 3.\nHow many?", ("3.0",)),
+        ({"instruction": "Add.", "input": "1, 2", "output": "3"}, "Add.\n1, 2", ("3",)),
+        ({"problem": "Half?", "solution": r"So \boxed{\frac{1}{2}}."}, "Half?", (r"\frac{1}{2}",)),
+        ({"question": "Sum?", "answer": "2+2=4\n#### 4"}, "Sum?", ("4",)),
+        ({"question": "Who?", "answer": {"value": "Ann", "aliases": ["Annie"]}}, "Who?", ("Ann", "Annie")),
+        ({"question": "Who?", "answers": {"text": ["Ann"], "answer_start": [4]}}, "Who?", ("Ann",)),
+        ({"question": "Who?", "possible_answers": "['Ann' 'Bo']"}, "Who?", ("Ann", "Bo")),
+        ({"question": "Who?", "answers": "Ann|Bo"}, "Who?", ("Ann", "Bo")),
+        ({"question": "Range?", "answer": "[1, 2]"}, "Range?", ("[1, 2]",)),
+        ({"question": "Is it?", "answer": False}, "Is it?", ("False", "no")),
+        ({"question": "Pick", "choices": ["x", "y"], "answer": 0}, "Pick", ("A", "x")),
+        ({"question": "Pick", "options": ["A) x", "B) y"], "correct": "b"}, "Pick", ("B", "y")),
+        ({"question": "Pick", "option_a": "x", "option_b": "y", "answer": "y"}, "Pick", ("B", "y")),
+        ({"question": "Pick", "choices": {"text": ["x", "y"], "label": ["1", "2"]}, "answerKey": "1"}, "Pick", ("A", "x")),
+    ],
+)
+def test_benchmark_layouts(read, row, question, answers):
+    (item,) = read(json.dumps(row), "a.jsonl")
+    assert (item.question, item.answers) == (question, answers)
+
+
+def test_a_list_of_asserts_is_a_code_task(read):
+    row = {"task_id": 2, "text": "Double it.", "code": "f = 0", "test_list": ["assert f(1) == 2", "assert f(0) == 0"]}
+    (item,) = read(json.dumps(row), "a.jsonl")
+    assert item.tests == "assert f(1) == 2\nassert f(0) == 0"
+    assert item.question.endswith("assert f(1) == 2") and item.id == "2"
+
+
+def test_headerless_multiple_choice_keeps_its_first_row_even_under_a_title(read):
+    items = read("Geography\n\nPick?,input,2,3,None,D\nAgain?,1,2,3,4,A\n")
+    assert [item.answers for item in items] == [("D", "None"), ("A", "1")]
+
+
+def test_duplicate_questions_join_their_groups():
+    given = [("Why?", "a"), ("Other", "b"), ("why", "b"), ("Alone", None), ("Other", None)]
+    items = read_items([Item(str(i), question, ("x",), group=group) for i, (question, group) in enumerate(given)])
+    assert [item.group for item in items] == ["a", "a", "a", "item 3", "a"]
+
+
+def test_the_built_in_task_is_seeded_and_its_sums_are_right():
+    items = read_items("mixed")
+    assert items == read_items("mixed") != read_items("mixed", seed=1)
+    assert len({item.question for item in items}) == 400
+    sums = [item for item in items if item.topic in ("addition", "multiplication")]
+    assert len(sums) == 100 and all(item.answers == (str(eval(item.question[8:-1])),) for item in sums)
+    sample = read_items("mixed", limit=80)
+    assert len(sample) == 80 and len({item.topic for item in sample}) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "first"),
+    [
+        ("nq_open/NQ-open.dev.jsonl", 3610, "14 December 1972 UTC"),
+        ("gsm8k/test.jsonl", 1319, "18"),
+        ("mmlu/miscellaneous_test.csv", 791, "C"),
+        ("mmlu", 1371, "C"),
+        ("selfaware/SelfAware.json", 3369, None),
+        ("lre_relations/country_currency.json", 30, "Dollar"),
+        ("lre_relations", 3816, None),
+        ("humaneval/HumanEval.jsonl.gz", 164, None),
+        ("bigcodebench/BigCodeBench.jsonl.gz", 1140, None),
+    ],
+)
+def test_public_files_load_as_published(data, name, count, first):
+    items = read_items(data / name)
+    assert len(items) == count
+    assert sum(not item.answers for item in items) == (1032 if "selfaware" in name else 0)
+    assert first in (None, items[0].answers[0])
