@@ -52,10 +52,13 @@ def main() -> None:
         ours, theirs = marks["lenient"] == truth, mark == truth
         wins, losses = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
         test = f"; lenient wins {wins}, loses {losses}, p = {binomtest(wins, wins + losses).pvalue:.2g}" if wins else ""
-        print(f"{name}: {theirs.mean():.1%} of {len(pairs)}, {(mark & ~truth).sum()} false passes, {(~mark & truth).sum()} false fails{test}")
+        print(
+            f"{name}: {theirs.mean():.1%} of {len(pairs)}, {(mark & ~truth).sum()} false passes, {(~mark & truth).sum()} false fails{test}"
+        )
     lines = (Path(args.data) / "gsm8k" / "example_model_solutions.jsonl").read_text(encoding="utf-8").splitlines()
     agreed = [
-        numeric(Item("", row["question"], (row["ground_truth"],)), Attempt("", marked["solution"])) == marked["is_correct"]
+        numeric(Item("", row["question"], (row["ground_truth"],)), Attempt("", marked["solution"]))
+        == marked["is_correct"]
         for row in map(json.loads, lines)
         for marked in row.values()
         if isinstance(marked, dict)

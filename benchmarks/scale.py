@@ -23,7 +23,9 @@ assert result.auroc > 0.7, "the planted signal was not found"
 
 def stored_run(folder: Path, items: int, layers: int, width: int, size: int = 1024) -> Run:
     run, y = Run(folder), np.random.default_rng(0).random(items) < 0.35
-    parts = [{"key": str(start), "rows": min(size, items - start), "residuals": True} for start in range(0, items, size)]
+    parts = [
+        {"key": str(start), "rows": min(size, items - start), "residuals": True} for start in range(0, items, size)
+    ]
     manifest = {"identity": {"model": "none", "task": "synthetic"}, "n_items": items, "moments": ["before"]}
     run._begin(manifest | {"stages": {"attempt": parts}}, [Item(str(i), "?") for i in range(items)], {})
     for start in range(0, items, size):
@@ -47,11 +49,19 @@ def collect(folder: Path, args: Namespace) -> None:
     for count in (1, args.items or 256, 10 * (args.items or 256)):
         task = folder / f"{count}.jsonl"
         sums = np.random.default_rng(0).integers(1000, 9999, (count, 2)).tolist()
-        task.write_text("".join(json.dumps({"question": f"What is {a} + {b}?", "answer": a + b}) + "\n" for a, b in sums))
-        found.append(in_fresh_process("-m", "foreknow", "collect", "--model", source, "--task", task, "--out", folder / str(count)))
+        task.write_text(
+            "".join(json.dumps({"question": f"What is {a} + {b}?", "answer": a + b}) + "\n" for a, b in sums)
+        )
+        found.append(
+            in_fresh_process(
+                "-m", "foreknow", "collect", "--model", source, "--task", task, "--out", folder / str(count)
+            )
+        )
         print(f"{count} items: {found[-1][0]:.1f} s, peak {found[-1][1] / 1e6:.0f} MB", flush=True)
     (start, _), (small, small_peak), (large, large_peak) = found
-    print(f"Ten times the items: {(large - start) / (small - start):.1f}x the time after start-up, {large_peak / small_peak:.2f}x the memory")
+    print(
+        f"Ten times the items: {(large - start) / (small - start):.1f}x the time after start-up, {large_peak / small_peak:.2f}x the memory"
+    )
 
 
 def sweep(folder: Path, args: Namespace) -> None:

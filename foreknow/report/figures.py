@@ -29,6 +29,7 @@ COLOURS = {
     "verbal_expected": "#E69F00",
     "accept": "#CC79A7",
     "logprob": "#009E73",
+    "logprob_mean": "#7FC97F",
     "logprob_first": "#56B4E9",
     "text": "#333333",
     "p_true": "#7B3294",

@@ -19,7 +19,17 @@ LABELS = {
     "self_consistency": "self-consistency",
     "semantic_entropy": "semantic entropy",
 }
-_RIVALS = ("verbal", "verbal_expected", "logprob_first", "logprob", "text")
+_RIVALS = (
+    "verbal",
+    "verbal_expected",
+    "logprob_first",
+    "logprob",
+    "logprob_mean",
+    "text",
+    "p_true",
+    "self_consistency",
+    "semantic_entropy",
+)
 
 
 class Answer(NamedTuple):
@@ -33,11 +43,14 @@ def label(source: str) -> str:
 
 
 def number(value: float | None, form: str = ".2f") -> str:
-    return "n/a" if value is None else format(value, form)
+    # The z keeps a tiny negative value from printing as -0.00.
+    return "n/a" if value is None else format(value, form.replace(".", "z."))
 
 
 def interval(value: float | None, bounds: Sequence[float] | None, form: str = ".2f") -> str:
-    return number(value, form) + (f" [{bounds[0]:{form}}, {bounds[1]:{form}}]" if bounds and value is not None else "")
+    if value is None or not bounds:
+        return number(value, form)
+    return f"{number(value, form)} [{number(bounds[0], form)}, {number(bounds[1], form)}]"
 
 
 def p_value(p: float | None) -> str:
@@ -95,7 +108,7 @@ def _beats(results: Results) -> Answer:
         rival = results["forecasts"][test["b"]]
         if test["b"] in _RIVALS and test["p_holm"] is not None:
             verdict = "better than" if test["difference"] > 0 else "worse than"
-            later = ", known only after answering" if rival["timing"] == "after" else ""
+            later = ", after answering" if rival["timing"] == "after" else ""
             groups[verdict if test["p_holm"] < 0.05 else "not distinguishable from"].append(
                 f"{label(test['b'])} ({rival['auroc']:.2f}{later})"
             )

@@ -52,7 +52,8 @@ def read_items(
             f"The id {repeated[0]!r} is used by more than one item. Make the ids unique, or rename that "
             "column to `group` if it marks rows that belong together."
         )
-    items = link_duplicates(items)
+    spellings = {item.topic.casefold(): item.topic for item in reversed(items) if item.topic}
+    items = link_duplicates([replace(item, topic=item.topic and spellings[item.topic.casefold()]) for item in items])
     if limit is not None and limit < len(items):
         items = [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), limit))]
     return items

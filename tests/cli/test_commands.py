@@ -36,7 +36,9 @@ def test_score_takes_every_other_numeric_column(score):
 def test_score_reads_tables_as_spreadsheets_save_them(score):
     european = "Results\n\n" + TABLE.replace(",", ";").replace(".", ",").replace("ok", "OK")
     words = TABLE.replace(",1,0.", ",correct,0.").replace(",0,0.", ",Incorrect,0.")
-    assert score(european) == score(words) == score(TABLE.replace("0.25", "25%").replace(",,c", ",NA,c")) == score(TABLE)
+    assert (
+        score(european) == score(words) == score(TABLE.replace("0.25", "25%").replace(",,c", ",NA,c")) == score(TABLE)
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,9 @@ def test_score_names_what_is_wrong(score, text, message):
 
 
 def test_items_and_grade(cli, tmp_path):
-    rows = [{"question": "Sum?", "answers": ["4"], "response": text, "cost": 1.5} for text in ("It is 4.", "14", "\x1b[2J")]
+    rows = [
+        {"question": "Sum?", "answers": ["4"], "response": text, "cost": 1.5} for text in ("It is 4.", "14", "\x1b[2J")
+    ]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     code, out, _ = cli("grade", tmp_path / "a.jsonl", "--grader", "numeric")
     assert code == 0 and "\x1b" not in out

@@ -24,7 +24,9 @@ ITEMS = [Item(str(i), f"Item {i} {'az'[i % 2]}", "x") for i in range(30)]
 def entailment_model(folder):
     labels = dict(enumerate(["contradiction", "neutral", "entailment"]))
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    module = transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=262, id2label=labels, **sizes))
+    module = transformers.BertForSequenceClassification(
+        transformers.BertConfig(vocab_size=262, id2label=labels, **sizes)
+    )
     module.classifier.bias.data = torch.tensor([9.0, 0, 0])
     module.save_pretrained(folder)
     tiny.tokenizer().save_pretrained(folder)
@@ -38,11 +40,19 @@ def test_samples_moments_and_baselines(tmp_path):
     model.module.lm_head.weight.data *= 0.3
     model.module.lm_head.register_forward_hook(lambda m, _, out: out - 99 * (m.weight.abs().sum(1) == 0))
     settings = SMALL | {
-        "attempt": {"samples": 4, "temperature": 3, "max_new_tokens": 4, "capture": ["during", "after"], "during_tokens": 1},
+        "attempt": {
+            "samples": 4,
+            "temperature": 3,
+            "max_new_tokens": 4,
+            "capture": ["during", "after"],
+            "during_tokens": 1,
+        },
         "baselines": ["p_true", "self_consistency", "semantic_entropy"],
         "entailment_model": entailment_model(tmp_path / "nli"),
     }
-    run = foreknow.collect(settings, out=tmp_path / "run", model=model, task=ITEMS, grader=lambda _, a: a.text[2] == "b")
+    run = foreknow.collect(
+        settings, out=tmp_path / "run", model=model, task=ITEMS, grader=lambda _, a: a.text[2] == "b"
+    )
     forecasts = foreknow.probe(run).results()["forecasts"]
     assert [(a.item_id, a.sample) for a in run.attempts()] == [(str(i), n) for i in range(30) for n in range(4)]
     assert forecasts["probe_after"]["auroc"] > 0.95 and forecasts["probe"]["auroc"] < 0.7
@@ -67,7 +77,12 @@ def test_agreement_and_entropy_by_hand():
 
 @pytest.mark.parametrize(
     ("opened", "reply", "answer"),
-    [(False, "<think>12?</think> 13", "13"), (True, "12?</think>13", "13"), (True, "It is 12", ""), (False, "<think>12", "")],
+    [
+        (False, "<think>12?</think> 13", "13"),
+        (True, "12?</think>13", "13"),
+        (True, "It is 12", ""),
+        (False, "<think>12", ""),
+    ],
 )
 def test_thinking_is_kept_but_never_graded(opened, reply, answer):
     tokenizer = tiny.tokenizer()
@@ -94,7 +109,12 @@ def test_choice_by_likelihood_picks_what_the_model_prefers(tmp_path):
 
 def test_the_style_follows_the_task():
     story = Item("1", "word " * 30, "1,200")
-    tasks = {"short": ITEMS[0], "reasoning": story, "choice": Item("1", "?", "A", ("x", "y")), "code": Item("1", "?", tests="x")}
+    tasks = {
+        "short": ITEMS[0],
+        "reasoning": story,
+        "choice": Item("1", "?", "A", ("x", "y")),
+        "code": Item("1", "?", tests="x"),
+    }
     assert [choose_style(load_config(), [item]) for item in tasks.values()] == list(tasks)
     with pytest.raises(ForeknowError, match="needs choices"):
         choose_style(load_config(attempt={"style": "likelihood"}), [story])
@@ -114,7 +134,14 @@ def test_imported_logs_are_probed_without_generating_again(tmp_path, tiny_folder
     config.write_text(json.dumps(SMALL | {"steer": {"controls": 2}}))
     prompts = [f"Q: {i} {'az'[i % 2] * 9}" for i in range(40)]
     rows = [
-        {"doc_id": i, "doc": {}, "target": "x", "arguments": [[prompt, {}]], "resps": [["logged"]], "exact_match": i % 2}
+        {
+            "doc_id": i,
+            "doc": {},
+            "target": "x",
+            "arguments": [[prompt, {}]],
+            "resps": [["logged"]],
+            "exact_match": i % 2,
+        }
         for i, prompt in enumerate(prompts)
     ]
     log.write_text("\n".join(map(json.dumps, rows)))
@@ -125,6 +152,8 @@ def test_imported_logs_are_probed_without_generating_again(tmp_path, tiny_folder
     run = Run(out)
     assert {attempt.text for attempt in run.attempts()} == {"logged"}
     np.testing.assert_allclose(np.asarray(run.residuals()), capture(foreknow.Model(tiny_folder), prompts), atol=1e-3)
-    assert run.results()["forecasts"]["probe"]["auroc"] > 0.95 and run.results()["forecasts"]["logprob"]["auroc"] is None
+    assert (
+        run.results()["forecasts"]["probe"]["auroc"] > 0.95 and run.results()["forecasts"]["logprob"]["auroc"] is None
+    )
     other = foreknow.run(config, out=tmp_path / "other", task=out, model=tiny.model(seed=1), limit=30)
     assert other.results()["n_items"] == 30 and "imported from" in (other.path / "report.html").read_text("utf-8")

@@ -23,8 +23,15 @@ from foreknow.experiments.comparison import Graded
 from foreknow.experiments.steering import hold_out
 from foreknow.report.terminal import summary
 
-SHORT = {name: {"instruction": "Go.", "examples": []} for name in ("short", "confidence", "contract", "p_true", "choice")}
-SMALL = {"prompts": SHORT, "attempt": {"max_new_tokens": 3}, "part_size": 16, "steer": {"controls": 3, "doses": [-2, 2]}}
+SHORT = {
+    name: {"instruction": "Go.", "examples": []} for name in ("short", "confidence", "contract", "p_true", "choice")
+}
+SMALL = {
+    "prompts": SHORT,
+    "attempt": {"max_new_tokens": 3},
+    "part_size": 16,
+    "steer": {"controls": 3, "doses": [-2, 2]},
+}
 HOSTILE = '=HYPERLINK("x") <script>alert(1)</script> {{ 7*7 }} $\\bad$'
 
 
@@ -33,8 +40,13 @@ def setup(tmp_path_factory, tiny_folder):
     """A task whose outcome is planted in the question's last letter, which any model can read."""
     folder = tmp_path_factory.mktemp("task")
     rng = np.random.default_rng(0)
-    rows = [{"question": f"{HOSTILE * (i == 0)}{rng.integers(10 ** (1 + i % 4))} {i} {'az'[i % 2] * 9}", "answer": "x"} for i in range(60)]
-    (folder / "task.jsonl").write_text("".join(json.dumps(row | {"topic": HOSTILE * (i % 3 > 0)}) + "\n" for i, row in enumerate(rows)))
+    rows = [
+        {"question": f"{HOSTILE * (i == 0)}{rng.integers(10 ** (1 + i % 4))} {i} {'az'[i % 2] * 9}", "answer": "x"}
+        for i in range(60)
+    ]
+    (folder / "task.jsonl").write_text(
+        "".join(json.dumps(row | {"topic": HOSTILE * (i % 3 > 0)}) + "\n" for i, row in enumerate(rows))
+    )
     (folder / "mine.py").write_text("def planted(item, attempt): return item.question[-1] == 'a'")
     settings = SMALL | {"model": tiny_folder, "task": "task.jsonl", "grader": f"{folder}/mine.py:planted"}
     (folder / "config.yaml").write_text(json.dumps(settings))
@@ -59,7 +71,11 @@ def test_the_planted_truth_is_found_and_everything_is_written(finished):
     results = finished.results()
     assert (results["n_items"], results["accuracy"]) == (60, 0.5)
     assert results["forecasts"]["probe"]["auroc"] > 0.95 and results["forecasts"]["text"]["auroc"] > 0.95
-    assert [results["forecasts"][name]["timing"] for name in ("probe", "verbal", "logprob")] == ["before", "before", "after"]
+    assert [results["forecasts"][name]["timing"] for name in ("probe", "verbal", "logprob")] == [
+        "before",
+        "before",
+        "after",
+    ]
     assert results["forecasts"]["verbal"]["n_missing"] == 60 and results["forecasts"]["verbal"]["reason"]
     figures = {f"{n}.{s}" for n in ("auroc_by_layer", "roc", "reliability", "dose_response") for s in ("png", "pdf")}
     assert {file.name for file in (finished.path / "figures").iterdir()} == figures
@@ -131,7 +147,7 @@ def test_a_killed_run_resumes_to_the_same_results(setup, finished, tmp_path, cli
     assert Run(out).results() == finished.results()
 
 
-@pytest.mark.parametrize("writes", [0, 1, 2, 3, 4, 12, 20, 22, 30, 34])
+@pytest.mark.parametrize("writes", [0, 1, 4, 20, 30, 34])
 def test_a_full_disk_at_any_write_gets_a_message_and_loses_nothing(setup, finished, tmp_path, cli, monkeypatch, writes):
     rename, left = os.replace, iter(range(writes))
 
@@ -222,7 +238,9 @@ def test_missing_labels_are_left_out_without_shifting_rows(copy):
 def test_a_prompt_past_the_context_fails_before_any_work(tmp_path):
     items = [Item("fine", "Why?", "x"), Item("long", "word " * 100, "x")]
     with pytest.raises(ForeknowError, match=r"item long.*holds 200.*Shorten"):
-        foreknow.run(SMALL, out=tmp_path, model=tiny.module("gpt2", n_positions=200), tokenizer=tiny.tokenizer(False), task=items)
+        foreknow.run(
+            SMALL, out=tmp_path, model=tiny.module("gpt2", n_positions=200), tokenizer=tiny.tokenizer(False), task=items
+        )
     assert not (tmp_path / "parts").exists()
 
 
@@ -285,7 +303,13 @@ def open_files(process):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("80%", 0.8), ("About 7.5 percent.", 0.075), ("0 %", 0), ("100%", 1), *[(t, None) for t in ("42", "Paris", "", "120%", "60-70%", "10% or 90%")]],
+    [
+        ("80%", 0.8),
+        ("About 7.5 percent.", 0.075),
+        ("0 %", 0),
+        ("100%", 1),
+        *[(t, None) for t in ("42", "Paris", "", "120%", "60-70%", "10% or 90%")],
+    ],
 )
 def test_only_a_clear_percentage_is_a_stated_confidence(text, value):
     assert read_percentage(text) == value

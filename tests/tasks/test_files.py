@@ -90,7 +90,9 @@ def test_hugging_face_datasets_as_objects_folders_and_names(tmp_path, read):
     datasets.DatasetDict(train=dataset.select([0]), test=dataset).save_to_disk(tmp_path / "saved")
     (tmp_path / "repository").mkdir()
     (tmp_path / "repository" / "test.parquet").write_bytes(parquet())
-    assert read_items(dataset) == read_items(f"{tmp_path}/saved#test") == read_items(f"hf:{tmp_path}/repository") == clean
+    assert (
+        read_items(dataset) == read_items(f"{tmp_path}/saved#test") == read_items(f"hf:{tmp_path}/repository") == clean
+    )
     with pytest.raises(ForeknowError, match="splits train, test"):
         read_items(tmp_path / "saved")
 
@@ -156,7 +158,11 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
         ({"question": "Pick", "choices": ["x", "y"], "answer": 0}, "Pick", ("A", "x")),
         ({"question": "Pick", "options": ["A) x", "B) y"], "correct": "b"}, "Pick", ("B", "y")),
         ({"question": "Pick", "option_a": "x", "option_b": "y", "answer": "y"}, "Pick", ("B", "y")),
-        ({"question": "Pick", "choices": {"text": ["x", "y"], "label": ["1", "2"]}, "answerKey": "1"}, "Pick", ("A", "x")),
+        (
+            {"question": "Pick", "choices": {"text": ["x", "y"], "label": ["1", "2"]}, "answerKey": "1"},
+            "Pick",
+            ("A", "x"),
+        ),
     ],
 )
 def test_benchmark_layouts(read, row, question, answers):

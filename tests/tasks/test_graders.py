@@ -12,19 +12,36 @@ def grade(name, answer, reply, question="What is it?", choices=(), stop="end"):
 
 
 def cases(table):
-    return [(answer, reply, verdict) for answer, *both in table for verdict, replies in zip((True, False), both, strict=True) for reply in replies]
+    return [
+        (answer, reply, verdict)
+        for answer, *both in table
+        for verdict, replies in zip((True, False), both, strict=True)
+        for reply in replies
+    ]
 
 
 LENIENT = [
-    ("Paris", ["paris.", "It is **Paris**", "Paris, not Lyon", "Not Lyon but Paris", "Paris is actually the capital"], []),
+    (
+        "Paris",
+        ["paris.", "It is **Paris**", "Paris, not Lyon", "Not Lyon but Paris", "Paris is actually the capital"],
+        [],
+    ),
     ("Paris", [], ["Parisian", "", "It is not Paris.", "It isn't Paris", "Paris is wrong", "Lyon rather than Paris"]),
     ("Paris", ["Lyon. No, wait, Paris.", "I thought Lyon. Final answer: Paris"], ["Paris. Actually, it's Lyon."]),
-    ("Paris", ["<think>Lyon?</think>Paris"], ["<think>Paris?</think>Lyon", "<think>Paris", "Paris or Lyon", "Lyon or Paris"]),
+    (
+        "Paris",
+        ["<think>Lyon?</think>Paris"],
+        ["<think>Paris?</think>Lyon", "<think>Paris", "Paris or Lyon", "Lyon or Paris"],
+    ),
     ("Niger", ["Niger."], ["Nigeria"]),
     ("Virginia", ["in Virginia"], ["West Virginia"]),
     ("São Tomé", ["Sao Tome"], ["Sao Paulo"]),
     ("Łódź", ["Lodz"], []),
-    ("12", ["twelve", "12.0", "the 12th", "It is 12."], ["112", "12.5", "-12", "\u221212", "1,012", "12 million", "3/12", "12 + 1 = 13"]),
+    (
+        "12",
+        ["twelve", "12.0", "the 12th", "It is 12."],
+        ["112", "12.5", "-12", "\u221212", "1,012", "12 million", "3/12", "12 + 1 = 13"],
+    ),
     ("1", ["one"], ["twenty-one", "one hundred", "1,000", "0.1"]),
     ("-5", ["\u22125", "minus five", "-$5"], ["5"]),
     ("$1,200", ["1200 dollars", "€1 200", "one thousand two hundred"], ["200", "1.2"]),
@@ -51,7 +68,12 @@ def test_lenient(answer, reply, verdict):
 @pytest.mark.parametrize(
     ("question", "answer", "right", "wrong"),
     [
-        ("What is the capital of Djibouti?", "Djibouti", "The capital of Djibouti is Djibouti.", "The capital of Djibouti is Obock."),
+        (
+            "What is the capital of Djibouti?",
+            "Djibouti",
+            "The capital of Djibouti is Djibouti.",
+            "The capital of Djibouti is Obock.",
+        ),
         ("Who made the Nintendo DS?", "Nintendo", "Nintendo", "Nintendo DS"),
         ("Is it Paris or Lyon?", "Paris", "It is Paris", "Is it Paris or Lyon?"),
         ("Which is larger, Mars or Jupiter?", "Jupiter", "Jupiter is larger than Mars", "Mars is larger than Jupiter"),
@@ -64,17 +86,37 @@ def test_an_echo_of_the_question_is_no_answer(question, answer, right, wrong):
 
 @pytest.mark.parametrize(
     ("answer", "reply", "verdict"),
-    cases([("The Café", ["cafe.", " the CAFÉ "], ["a small cafe", ""]), ("1,000", ["$1000"], ["-1000", "1.000", "100"])]),
+    cases(
+        [("The Café", ["cafe.", " the CAFÉ "], ["a small cafe", ""]), ("1,000", ["$1000"], ["-1000", "1.000", "100"])]
+    ),
 )
 def test_exact(answer, reply, verdict):
     assert grade("exact", answer, reply) is verdict
 
 
 NUMERIC = [
-    ("18", ["18", "$18.00", "9 * 2 = 18", "A: 18", "#### 18", r"\boxed{18}", "eighteen", "18, not 20", "18 eggs (6 a day)"], []),
+    (
+        "18",
+        [
+            "18",
+            "$18.00",
+            "9 * 2 = 18",
+            "A: 18",
+            "#### 18",
+            r"\boxed{18}",
+            "eighteen",
+            "18, not 20",
+            "18 eggs (6 a day)",
+        ],
+        [],
+    ),
     ("18", [], ["180", "-18", "1.8", "18 + 2 = 20", "The answer is not 18.", "17 or 18", "", "no idea", "18/5"]),
     ("18", ["The answer is 18 eggs over 3 days.", "The answer is 20. Wait, it is 18.", "The answer is 9 * 2 = 18"], []),
-    ("18", [r"\boxed{20}. Actually, the answer is 18"], ["The answer is 18.\nThe answer is 20.", r"\boxed{18} no, \boxed{20}"]),
+    (
+        "18",
+        [r"\boxed{20}. Actually, the answer is 18"],
+        ["The answer is 18.\nThe answer is 20.", r"\boxed{18} no, \boxed{20}"],
+    ),
     ("1,234,567", ["1234567", "£1 234 567", r"1{,}234{,}567", "12,34,567"], ["567", "1,234"]),
     ("-3", ["\u22123", "-$3", "negative 3", "2 - 5 = -3"], ["3", "5-3"]),
     ("3", ["5 - 2 is 3"], ["-3"]),
@@ -103,7 +145,21 @@ def test_cut_off_replies_count_only_for_what_they_finished_saying():
 
 
 CHOICES = [
-    ("B", ["B", "b)", "(B)", "B. Otter", "The answer is B.", "otter", "I think it is the otter", "Not A, but B", "A. No, wait, B"], []),
+    (
+        "B",
+        [
+            "B",
+            "b)",
+            "(B)",
+            "B. Otter",
+            "The answer is B.",
+            "otter",
+            "I think it is the otter",
+            "Not A, but B",
+            "A. No, wait, B",
+        ],
+        [],
+    ),
     ("B", [], ["A", "A or B", "It is not B", "Badger", "", "A. Trout\nB. Otter", "B. Actually, C"]),
     ("A", ["A", "A is right", "A trout"], ["A heron", "A good question"]),
 ]
@@ -120,9 +176,15 @@ def test_an_item_with_no_answer_has_no_label():
 
 def test_a_users_function_and_its_mistakes(tmp_path):
     file = tmp_path / "mine.py"
-    file.write_text("def short(item, attempt): return len(attempt.text) < 3 or None\ndef half(i, a): return 0.5\ndef bad(i): pass")
+    file.write_text(
+        "def short(item, attempt): return len(attempt.text) < 3 or None\ndef half(i, a): return 0.5\ndef bad(i): pass"
+    )
     assert [grade(f"{file}:short", "x", reply) for reply in ("ab", "abc")] == [True, None]
-    for name, message in [(f"{file}:half", "Return True"), (f"{file}:bad", "failed on item 1"), ("lenent", "'lenient'")]:
+    for name, message in [
+        (f"{file}:half", "Return True"),
+        (f"{file}:bad", "failed on item 1"),
+        ("lenent", "'lenient'"),
+    ]:
         with pytest.raises(ForeknowError, match=message):
             grade(name, "x", "y")
 
@@ -136,3 +198,17 @@ def test_numeric_agrees_with_the_marked_gsm8k_solutions(data):
         if isinstance(marked, dict)
     ]
     assert len(agreed) == 1200 and sum(agreed) >= 0.99 * 1200
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "right", "wrong"),
+    [
+        ("Who wrote it?", "Mary Shelley", "Shelley", "Percy Shelley"),
+        ("Who played him?", "Christopher Allen Lloyd", "Christopher Lloyd", "Christopher"),
+        ("When did it end?", "1 August 1965", "1965", "3 May 1965"),
+        ("How much?", "approximately 5 liters", "5 liters", "15 liters"),
+        ("What is made?", "adenosine diphosphate (ADP)", "ADP", "ATP"),
+    ],
+)
+def test_lenient_takes_the_usual_short_forms(question, answer, right, wrong):
+    assert grade("lenient", answer, right, question) and not grade("lenient", answer, wrong, question)

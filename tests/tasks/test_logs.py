@@ -39,7 +39,12 @@ def test_inspect_logs_in_both_formats(tmp_path):
     assert log == read_log(tmp_path / "a.json")
     assert [attempt.success for _, attempt in log.entries] == [True, False, None, False, True, False, None, True]
     item, attempt = log.entries[0]
-    assert item.turns == (("system", "Be brief."), ("user", "Example?"), ("assistant", "Worked."), ("user", "Question 0?"))
+    assert item.turns == (
+        ("system", "Be brief."),
+        ("user", "Example?"),
+        ("assistant", "Worked."),
+        ("user", "Question 0?"),
+    )
     assert (item.question, attempt.text, attempt.cut_off) == ("Question 0?", "Reply", True)
 
 
@@ -54,7 +59,9 @@ def test_lm_eval_filters_and_likelihood_tasks(tmp_path):
     file = tmp_path / "samples_sums_2026-01-01T00-00-00.0.jsonl"
     row = {"doc_id": 0, "doc": {"question": "1+1?"}, "target": "2", "metrics": ["exact_match"], "resps": [["So 2"]]}
     row["arguments"] = {"gen_args_0": {"arg_0": "Q: 1+1?\nA:", "arg_1": {"until": ["\n"]}}}
-    file.write_text("\n".join(json.dumps(row | {"filter": f, "exact_match": v}) for f, v in (("strict", 0), ("loose", 1))))
+    file.write_text(
+        "\n".join(json.dumps(row | {"filter": f, "exact_match": v}) for f, v in (("strict", 0), ("loose", 1)))
+    )
     with pytest.raises(ForeknowError, match=r"strict, loose.*--filter"):
         read_log(file)
     ((item, attempt),) = read_log(file, filter_name="loose").entries

@@ -93,7 +93,11 @@ def test_files_network_and_environment_are_out_of_reach(tmp_path, monkeypatch):
         ("import time; time.sleep(2)", {"seconds": 1}, {"seconds": 15}),
         ("x = bytearray(300 * 2**20)", {"memory_mb": 200}, {"memory_mb": 1000}),
         ("print('x' * 3 * 2**20)", {"output_mb": 1}, {"output_mb": 8}),
-        ("import subprocess\nfor _ in range(20): subprocess.Popen(['sleep', '7.31'])", {"processes": 8}, {"processes": 64}),
+        (
+            "import subprocess\nfor _ in range(20): subprocess.Popen(['sleep', '7.31'])",
+            {"processes": 8},
+            {"processes": 64},
+        ),
     ],
 )
 def test_limits(code, tight, roomy):

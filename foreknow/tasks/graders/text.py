@@ -28,7 +28,7 @@ def exact(item: Item, attempt: Attempt) -> bool:
 
 def lenient(item: Item, attempt: Attempt) -> bool:
     """The reply's final answer asserts an accepted one, as whole words."""
-    if exact(item, attempt):
+    if exact(item, attempt) or (not attempt.cut_off and _shortened(item, content(visible(attempt)))):
         return True
     reply = final_part(without_echo(visible(attempt), item.question))
     if any(is_number("".join(content(answer))) for answer in item.answers):
@@ -72,17 +72,27 @@ def _in_its_case(form: list[str], item: Item, reply: str) -> bool:
 
 
 def _forms(answer: str) -> Iterator[list[str]]:
-    """The answer, the answer without its aside in brackets, and a full name without its middle names."""
-    whole = content(answer)
-    if whole:
-        yield whole
-    if (short := content(re.sub(r"\s\([^)]*\)", "", answer))) and short != whole:
-        yield short
-    if re.fullmatch(r"[A-Z]\w+ [A-Z]\. [A-Z]\w+", answer):
-        yield [whole[0], whole[-1]]
-    if answer.islower() and whole and len(whole[-1]) > 3 and whole[-1].isalpha():
-        last = whole[-1]
-        yield [*whole[:-1], last[:-1] if last.endswith("s") else f"{last}s"]
+    """The answer, and its usual variants: without an aside, a hedge or a middle name, and in the other number."""
+    variants = [answer, re.sub(r"\s\([^)]*\)", "", answer), *re.findall(r"\s\(([A-Z]{2,})\)", answer)]
+    variants.append(re.sub(r"^(?:(?:around|about|approximately|roughly|between|during|at) )+", "", answer))
+    variants.append(re.sub(r"^([A-Z][a-z]+) [A-Z](?:\.|[a-z]+) ([A-Z][a-z]+)$", r"\1 \2", answer))
+    if common_noun := re.search(r"\b[a-z]{4,}$", answer):
+        variants.append(answer[:-1] if common_noun[0].endswith("s") else f"{answer}s")
+    return filter(None, map(content, dict.fromkeys(variants)))
+
+
+def _shortened(item: Item, said: list[str]) -> bool:
+    """The whole reply is an answer but for spaces, its surname when asked who, or its year when asked when."""
+    asked = content(item.question)[:1]
+    for answer in item.answers:
+        form = content(answer)
+        if "".join(said).isalpha() and len("".join(said)) > 6 and "".join(said) == "".join(form):
+            return True
+        name = asked == ["who"] and re.fullmatch(r"[A-Z]\w+(?: [A-Z][\w.]+){1,2}", answer)
+        date = asked == ["when"] and re.fullmatch(r"\D*(?:\d\d?\D+)?\d{4}", answer)
+        if (name or date) and said == form[-1:]:
+            return True
+    return False
 
 
 def _mentions(form: list[str], text: list[str]) -> Iterator[tuple[int, int]]:
