@@ -82,7 +82,8 @@ def _store(run: Run, rows: list[Row]) -> None:
     key = content_key(rows)
     if [part["key"] for part in run.manifest["stages"].get("grade", ())] != [key]:
         run._set_results_aside()
-    run._write_part("grade", key, rows)
+    if not run._has("grade", {"key": key}):
+        run._write_part("grade", key, rows)
     run._update({"grade": [{"key": key, "rows": len(rows)}]})
 
 

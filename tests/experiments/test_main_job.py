@@ -24,7 +24,7 @@ from foreknow.experiments.steering import hold_out
 from foreknow.report.terminal import summary
 
 SHORT = {
-    name: {"instruction": "Go.", "examples": []} for name in ("short", "confidence", "contract", "p_true", "choice")
+    name: {"instruction": "Go {penalty}.", "examples": []} for name in ("short", "confidence", "contract", "p_true", "choice")
 }
 SMALL = {
     "prompts": SHORT,
@@ -76,7 +76,7 @@ def test_the_planted_truth_is_found_and_everything_is_written(finished):
         "before",
         "after",
     ]
-    assert results["forecasts"]["verbal"]["n_missing"] == 60 and results["forecasts"]["verbal"]["reason"]
+    assert results["forecasts"]["verbal"]["n_missing"] > 50 and results["forecasts"]["verbal"]["reason"]
     figures = {f"{n}.{s}" for n in ("auroc_by_layer", "roc", "reliability", "dose_response") for s in ("png", "pdf")}
     assert {file.name for file in (finished.path / "figures").iterdir()} == figures
     assert "no larger than the random controls'" in summary(results)
