@@ -53,7 +53,8 @@ def main() -> None:
         wins, losses = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
         test = f"; lenient wins {wins}, loses {losses}, p = {binomtest(wins, wins + losses).pvalue:.2g}" if wins else ""
         print(
-            f"{name}: {theirs.mean():.1%} of {len(pairs)}, {(mark & ~truth).sum()} false passes, {(~mark & truth).sum()} false fails{test}"
+            f"{name}: {theirs.mean():.1%} of {len(pairs)}, {(mark & ~truth).sum()} false passes, "
+            f"{(~mark & truth).sum()} false fails{test}"
         )
     lines = (Path(args.data) / "gsm8k" / "example_model_solutions.jsonl").read_text(encoding="utf-8").splitlines()
     agreed = [

@@ -1,6 +1,7 @@
 """Times contenders in turn within one run, and prints ratios, spread and peak memory."""
 
 import argparse
+import contextlib
 import ctypes
 import gc
 import platform
@@ -44,11 +45,12 @@ def _cuda() -> Any:
     return torch.cuda if torch and torch.cuda.is_initialized() else None
 
 
-def _resident(process: psutil.Process) -> int:
-    try:
-        return sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
-    except psutil.Error:
-        return 0
+def _resident(processes: Sequence[psutil.Process]) -> int:
+    total = 0
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total
 
 
 def measure(work: Callable[[], Any], record: Record) -> Record:
@@ -56,12 +58,12 @@ def measure(work: Callable[[], Any], record: Record) -> Record:
     gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
-    process, done = psutil.Process(), threading.Event()
-    levels = [_resident(process)]
+    family, done = [psutil.Process(), *psutil.Process().children(recursive=True)], threading.Event()
+    levels = [_resident(family)]
 
     def watch() -> None:
         while not done.wait(0.1):
-            levels.append(_resident(process))
+            levels.append(_resident(family))
 
     if cuda := _cuda():
         cuda.synchronize()
@@ -110,7 +112,7 @@ def in_fresh_process(*command: str | Path) -> tuple[float, float]:
     """The seconds and the peak resident bytes of a Python command."""
     start, peak = time.perf_counter(), 0
     with subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL) as process:
-        watched = psutil.Process(process.pid)
+        watched = [psutil.Process(process.pid)]
         while process.poll() is None:
             peak = max(peak, _resident(watched) if time.perf_counter() - start > 1 else 0)
             time.sleep(0.005 if peak == 0 else 0.1)

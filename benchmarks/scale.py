@@ -60,7 +60,8 @@ def collect(folder: Path, args: Namespace) -> None:
         print(f"{count} items: {found[-1][0]:.1f} s, peak {found[-1][1] / 1e6:.0f} MB", flush=True)
     (start, _), (small, small_peak), (large, large_peak) = found
     print(
-        f"Ten times the items: {(large - start) / (small - start):.1f}x the time after start-up, {large_peak / small_peak:.2f}x the memory"
+        f"Ten times the items: {(large - start) / (small - start):.1f}x the time after start-up, "
+        f"{large_peak / small_peak:.2f}x the memory"
     )
 
 

@@ -80,7 +80,7 @@ def main() -> None:
     args = arguments(__doc__, items=600, layers=32, width=960, repeats=2, device="cpu", pilot=1)
     y = np.random.default_rng(0).random(args.items) < 0.35
     x, folds = activations(y, args.layers, args.width), make_folds(y, None, GRID.folds, 0)
-    jobs, setting = -1, ("newton-cg", 4)
+    jobs, setting = -1, ("newton-cg", 1)
     with_scikit_learn(x[:, :1, :8], folds, jobs)
     if args.pilot:
         jobs = best_setting("scikit-learn", partial(with_scikit_learn, x[:, :2], folds), (1, -1))

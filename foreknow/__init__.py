@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from foreknow.activations import Model
-    from foreknow.api import collect, probe, run, steer
+    from foreknow.api import causal, collect, controls, predict, probe, profit, run, steer, transfer
     from foreknow.errors import ForeknowError
     from foreknow.records import Attempt, Direction, Forecast, Item
     from foreknow.store import Run
@@ -20,11 +20,16 @@ __all__ = [
     "Item",
     "Model",
     "Run",
+    "causal",
     "collect",
+    "controls",
+    "predict",
     "probe",
+    "profit",
     "read_items",
     "run",
     "steer",
+    "transfer",
 ]
 
 # Names load on first use, so that `import foreknow` and `--help` import nothing heavy.

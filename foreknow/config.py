@@ -6,13 +6,25 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from foreknow.errors import ForeknowError, first_line, suggest
 
 PRESETS = Path(__file__).parent / "configs"
 Style = Literal["short", "choice", "likelihood", "reasoning", "code"]
-PromptName = Literal["short", "choice", "reasoning", "code", "confidence", "contract", "p_true", "judge"]
+PromptName = Literal[
+    "short",
+    "choice",
+    "reasoning",
+    "code",
+    "confidence",
+    "contract",
+    "labelled_contract",
+    "rating",
+    "unrelated",
+    "p_true",
+    "judge",
+]
 Scaling = Literal["standard", "global"]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -52,7 +64,7 @@ class Prompt(_Section):
 
         turns = [("system", fill(self.instruction, fields))] if self.instruction else []
         for example in self.examples:
-            turns += [("user", fill(self.template, fields | example)), ("assistant", example["reply"])]
+            turns += [("user", fill(self.template, fields | example)), ("assistant", fill(example["reply"], fields))]
         return [*turns, ("user", fill(self.template, fields))]
 
 
@@ -87,17 +99,34 @@ class ProbeConfig(_Section):
     device: str = "cpu"
 
 
-class SteerConfig(_Section):
-    doses: tuple[float, ...] = (-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0)
-    controls: Count = 20
-    max_items: Annotated[int, Field(ge=4)] = 120
+def _both_signs(doses: tuple[float, ...]) -> tuple[float, ...]:
+    if not doses or not min(doses) < 0 < max(doses):
+        raise ValueError("give doses of both signs, such as [-2, 0, 2]")
+    return tuple(sorted({*doses, 0.0}))
 
-    @field_validator("doses")
-    @classmethod
-    def _both_signs(cls, doses: tuple[float, ...]) -> tuple[float, ...]:
-        if not doses or not min(doses) < 0 < max(doses):
-            raise ValueError("give doses of both signs, such as [-2, 0, 2]")
-        return tuple(sorted({*doses, 0.0}))
+
+Doses = Annotated[tuple[float, ...], AfterValidator(_both_signs)]
+
+
+class SteerConfig(_Section):
+    doses: Doses = (-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0)
+    controls: Count = 20
+    max_items: Annotated[int, Field(ge=4)] = 100
+
+
+class ControlsConfig(_Section):
+    other_model: str | None = None
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    shuffles: Count = 5
+    max_error: Annotated[float, Field(gt=0, lt=1)] = 0.4
+
+
+class CausalConfig(_Section):
+    layers: tuple[Annotated[int, Field(ge=0)], ...] | None = None
+    position: Literal["last", "from_question"] = "last"
+    doses: Doses = (-4.0, -2.0, 0.0, 2.0, 4.0)
+    controls: Annotated[int, Field(ge=20)] = 20
+    max_items: Annotated[int, Field(ge=8)] = 40
 
 
 class SandboxConfig(_Section):
@@ -132,6 +161,8 @@ class Config(_Section):
     contract: ContractConfig = ContractConfig()
     probe: ProbeConfig = ProbeConfig()
     steer: SteerConfig = SteerConfig()
+    controls: ControlsConfig = ControlsConfig()
+    causal: CausalConfig = CausalConfig()
     sandbox: SandboxConfig = SandboxConfig()
     prompts: dict[str, Prompt] = {}
 

@@ -74,6 +74,8 @@ class Forecast:
     missing_reason: str | None = None
     tokens: float | None = None
     """Mean tokens read and written per attempt for this forecast, beyond the attempt's own."""
+    variance_inflation: float = 1.0
+    """Above 1 for cross-validated scores, whose folds are not independent. It widens the AUROC's intervals."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,7 +61,7 @@ def _onednn_suits(module: torch.nn.Module) -> bool:
 
 def _linear(module: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
     """MKL repacks the weights on every call, which only pays for many rows."""
-    if 1 < x.numel() // x.shape[-1] <= _FEW_ROWS:
+    if x.numel() // x.shape[-1] <= _FEW_ROWS:
         return torch.ops.mkldnn._linear_pointwise(x, module.weight, module.bias, "none", [], "")
     return torch.nn.functional.linear(x, module.weight, module.bias)
 

@@ -21,9 +21,11 @@ def _settings(args: Namespace) -> dict[str, Any]:
         ("style", "attempt", "style"),
         ("unsafe_no_sandbox", "sandbox", "unsafe_off"),
         ("probe_device", "probe", "device"),
+        *((flag, "controls", flag) for flag in ("other_model", "embedder", "max_error")),
+        *((flag, "causal", flag) for flag in ("layers", "doses", "position", "max_items")),
     ):
-        if given.get(flag):
-            settings[section] = {key: given[flag]}
+        if given.get(flag) is not None and given[flag] is not False:
+            settings.setdefault(section, {})[key] = given[flag]
     return settings
 
 
@@ -71,6 +73,31 @@ def steer_command(args: Namespace) -> None:
     from foreknow import api
 
     _show_verdict(api.steer(args.folder, **_settings(args)))
+
+
+def _section_command(args: Namespace) -> None:
+    from foreknow import api
+    from foreknow.report.terminal import section
+
+    run = getattr(api, args.command)(args.folder, *vars(args).get("others", ()), **_settings(args))
+    _show(f"{section(run.results(), args.command)}\n\nReport: {run.path / 'report.html'}")
+
+
+controls_command = transfer_command = causal_command = profit_command = _section_command
+
+
+def predict_command(args: Namespace) -> None:
+    from foreknow import api
+    from foreknow.experiments.saved_probe import load
+    from foreknow.tasks.files import read_table
+    from foreknow.tasks.layouts import HINTS, to_items
+
+    settings, threshold = _settings(args), load(args.folder)["threshold"]
+    table = read_table(args.file, [*HINTS, args.question or "question"], settings.pop("encoding", None))
+    items = to_items(table, settings.pop("question", None), optional="answer")
+    for item, chance in zip(items, api.predict(args.folder, items, **settings).tolist(), strict=True):
+        decision = {} if threshold is None else {"abstain": chance < threshold}
+        _show_rows([{"id": item.id, "question": item.question, "chance": chance} | decision])
 
 
 def report_command(args: Namespace) -> None:
@@ -147,7 +174,8 @@ def import_command(args: Namespace) -> None:
     import_logs(args.logs, run, args.score, args.filter)
     marks = [row["success"] for row in run._records("imported")]
     _show(
-        f"Imported {len(marks)} attempts: {marks.count(True)} right, {marks.count(False)} wrong, {marks.count(None)} unscored"
+        f"Imported {len(marks)} attempts: {marks.count(True)} right, {marks.count(False)} wrong, "
+        f"{marks.count(None)} unscored"
     )
     _show_status(run)
 

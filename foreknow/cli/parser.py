@@ -33,6 +33,10 @@ def _grading(parser: Parser, required: bool = False) -> None:
     names = "auto, exact, lenient, numeric, choice, tests, judge, or file.py:function"
     parser.add_argument("--grader", metavar="NAME", required=required, help=names)
     parser.add_argument("--judge", metavar="MODEL", help="the model for --grader judge")
+    _no_sandbox(parser)
+
+
+def _no_sandbox(parser: Parser) -> None:
     parser.add_argument(
         "--unsafe-no-sandbox", action="store_true", help="let model-written code reach your files and network"
     )
@@ -78,9 +82,35 @@ def build_parser() -> Parser:
     parser.add_argument("--device", dest="probe_device", help="where to fit the probes: cpu or cuda")
     _grading(parser)
 
-    parser = command("steer", "offer held-out contracts under the probe's direction", folder=True)
-    parser.add_argument("--model", metavar="M", help="where the run's model is now, if it has moved")
-    _hardware(parser)
+    def with_model(name: str, summary: str) -> Parser:
+        parser = command(name, summary, folder=True)
+        parser.add_argument("--model", metavar="M", help="where the run's model is now, if it has moved")
+        _hardware(parser)
+        return parser
+
+    with_model("steer", "offer held-out contracts under the probe's direction")
+
+    parser = with_model("controls", "what the probe reads: controls, sites, learning curve, abstention")
+    parser.add_argument("--other-model", metavar="M", help="a model whose activations serve as a control")
+    parser.add_argument("--embedder", metavar="M", help="the sentence encoder")
+    parser.add_argument("--max-error", type=float, metavar="RATE", help="for the abstention threshold")
+
+    parser = command("transfer", "train on one task or topic and score another", folder=True)
+    parser.add_argument("others", nargs="*", metavar="DIR", type=Path, help="more runs of the same model")
+
+    parser = with_model("causal", "whether the model uses the direction: add, ablate, clamp, patch")
+    parser.add_argument("--layers", nargs="+", type=int, metavar="K")
+    parser.add_argument("--doses", nargs="+", type=float, metavar="SD")
+    parser.add_argument("--position", help="last or from_question")
+    parser.add_argument("--max-items", type=int, metavar="N")
+    _no_sandbox(parser)
+
+    with_model("profit", "held-out profit of thresholds and closed-loop steering")
+
+    parser = with_model("predict", "the chance of success for new questions, as JSONL")
+    parser.add_argument("file", metavar="FILE", help="a table with a question column")
+    parser.add_argument("--question", metavar="COL", help="the column of questions")
+    parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
 
     command("report", "write report.html and the figures again", folder=True)
     command("status", "show how far a run has come", folder=True)

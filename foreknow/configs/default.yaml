@@ -13,4 +13,4 @@ probe:
 steer:
   doses: [-4, -2, -1, 0, 1, 2, 4]
   controls: 20
-  max_items: 120
+  max_items: 100

@@ -33,7 +33,8 @@ def read_percentage(text: str) -> float | None:
 
 def confidence_stage(model: Model, config: Config, items: Sequence[Item]) -> Stage:
     chat, prompt = model._chat, config.prompt("confidence")
-    options = tuple(chat.continuation(f"{value}%") for value in SCALE)
+    # The percent sign costs a pass, so it is scored only where it tells one value from another: 10% from 100.
+    options = tuple(chat.continuation(f"{value}%" if value == 10 else str(value)) for value in SCALE)
     decoding = Decoding(10, stop=(r"(?s)(.*?%)", *STOP["short"]))
 
     def ask(index: int, addition: str = "") -> Query:
@@ -88,6 +89,9 @@ class Binary:
 
     def query(self, **fields: str) -> Query:
         return self._chat.query(self._prompt.turns(**self._fields, **fields), fields["question"])
+
+    def queries(self, items: Sequence[Item]) -> list[Query]:
+        return [self.query(question=with_options(item)) for item in items]
 
     def read(self, logprobs: np.ndarray, top: np.ndarray) -> dict[str, np.ndarray]:
         """The first word's log-odds, whether it is the likeliest reply, and whether either word is."""

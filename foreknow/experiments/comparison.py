@@ -9,13 +9,14 @@ from scipy.special import expit
 
 from foreknow.config import Config
 from foreknow.errors import ForeknowError, Undefined
+from foreknow.experiments import saved_probe
 from foreknow.experiments.forecasts import by_item, column, stored_forecasts
 from foreknow.metrics import score_forecasts
 from foreknow.metrics.comparison import too_few
 from foreknow.probes.layers import sweep_on
-from foreknow.probes.splits import Folds, make_folds
+from foreknow.probes.splits import CrossFit, Folds, make_folds
 from foreknow.probes.text import text_baseline
-from foreknow.records import Attempt, Forecast, Item
+from foreknow.records import Attempt, Forecast, Item, Timing
 from foreknow.store import Run
 from foreknow.store.files import content_key, write_csv, write_json, write_jsonl
 from foreknow.store.run import FORMAT_VERSION, Row
@@ -100,8 +101,12 @@ def compare(run: Run, config: Config, sources: Sequence[Source] = ()) -> Row:
     return results
 
 
-LATER_SECTIONS = ("steering",)
+LATER_SECTIONS = ("steering", "controls", "transfer", "causal", "profit")
 """What other experiments add to results.json. It holds for as long as the attempts and outcomes do."""
+
+
+def as_forecast(name: str, timing: Timing, fit: CrossFit) -> Forecast:
+    return Forecast(name, timing, expit(fit.out_of_fold), True, tokens=0, variance_inflation=fit.variance_inflation)
 
 
 def _checked(forecast: Forecast, count: int) -> Forecast:
@@ -123,9 +128,11 @@ def _trained_forecasts(run: Run, config: Config, graded: Graded) -> tuple[list[F
         name: sweep_on(run.residuals(moment).take(graded.rows), folds, config.probe, name)
         for name, moment in names.items()
     }
-    forecasts = [Forecast(name, names[name], sweep.scores, True, tokens=0) for name, sweep in sweeps.items()]
+    forecasts = [as_forecast(name, names[name], sweep._fit) for name, sweep in sweeps.items()]
     text = text_baseline([with_options(item) for item in graded.items], folds)
     main = sweeps["probe"]
+    if "imported" not in run.manifest:
+        write_json(run.path / "probe.json", saved_probe.describe(run, config, main))
     details = {
         "best_layer": main.best_layer,
         "C": main.probe.C,
@@ -134,7 +141,7 @@ def _trained_forecasts(run: Run, config: Config, graded: Graded) -> tuple[list[F
         "chosen_by_fold": [setting._asdict() for setting in main._fit.settings],
         "auroc_by_layer": {name: sweep.auroc_by_layer.tolist() for name, sweep in sweeps.items()},
     }
-    return [*forecasts, Forecast("text", "before", expit(text.out_of_fold), True, tokens=0)], {"sweep": details}
+    return [*forecasts, as_forecast("text", "before", text)], {"sweep": details}
 
 
 def _by_topic(graded: Graded) -> list[Row]:

@@ -89,14 +89,20 @@ def _for_imported(config: Config, imported: Run, out: Run) -> Config:
 
 
 def reopen(run: Run, settings: Mapping[str, Any]) -> Worker:
-    """A stored run's own model, or a refusal: its directions mean nothing in another."""
-    settings, manifest = dict(settings), run.manifest
+    manifest = run.manifest
+    stored = load_config(manifest["config"], sandbox={"unsafe_off": False})
+    return same_model(stored, settings, manifest["model"]["fingerprint"], f"{run.path} was collected with")
+
+
+def same_model(stored: Config, settings: Mapping[str, Any], fingerprint: str, origin: str) -> Worker:
+    """The model that something was made with, or a refusal: a direction means nothing in another."""
+    settings = dict(settings)
     model = _adopt_model(settings)
-    config = load_config(manifest["config"], **settings)
+    config = load_config(stored, **settings)
     worker = Worker(model or open_model(config), config)
-    if worker.hashes.fingerprint != manifest["model"]["fingerprint"]:
+    if worker.hashes.fingerprint != fingerprint:
         raise ForeknowError(
-            f"The weights of {config.model} are not those that {run.path} was collected with "
-            f"({manifest['model']['name']}, {manifest['dtype']}). Give that model with --model, or start a new run."
+            f"The weights of {config.model} are not those that {origin} ({stored.model}). "
+            "Give that model with --model, or start a new run."
         )
     return worker

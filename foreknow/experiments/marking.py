@@ -23,7 +23,7 @@ def grade_file(source: str, config: Config) -> list[Row]:
     column, stop = table.find(*RESPONSE), table.find("stop", "finish_reason", "stop_reason")
     if column is None:
         raise ForeknowError(f"{source} has no response column among {', '.join(table.columns)}. Name one 'response'.")
-    items = to_items(table, config.question, config.answer, questions_needed=False)
+    items = to_items(table, config.question, config.answer, optional="question")
     attempts = []
     for index, (item, row) in enumerate(zip(items, table.rows, strict=True)):
         if not is_scalar(row.get(column)):

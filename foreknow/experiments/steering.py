@@ -2,65 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from foreknow.activations.engine import Engine
-from foreknow.activations.requests import Edits, Query
-from foreknow.config import Config
+from foreknow.activations.requests import Edits, Grid, Query
 from foreknow.errors import Undefined
 from foreknow.experiments.asking import contract_offer
 from foreknow.experiments.comparison import Graded, save
+from foreknow.experiments.held_out import find_direction, hold_out
 from foreknow.experiments.stages import Output, Stage, Worker
 from foreknow.metrics.contracts import dose_response, steering_effect
-from foreknow.probes.layers import Sweep, sweep_on
-from foreknow.probes.splits import make_folds
-from foreknow.records import Direction, Item
 from foreknow.store import Run
 from foreknow.store.files import content_key, write_json
 from foreknow.store.run import Row
-from foreknow.tasks.choices import with_options
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Items to offer as contracts, and the attempts that remain for training."""
-
-    items: list[Item]
-    success: np.ndarray
-    """Each item's share of successful samples."""
-    training: np.ndarray
-
-    @property
-    def groups(self) -> np.ndarray:
-        return np.array([item.group for item in self.items])
-
-    def payoff(self, reward: float, penalty: float) -> np.ndarray:
-        return self.success * reward - (1 - self.success) * penalty
-
-
-def hold_out(graded: Graded, config: Config) -> HeldOut:
-    """Up to a third of the groups. Nothing about them reaches the direction, its layer or its spread."""
-    graded.folds(config)
-    third = make_folds(graded.y, graded.groups, 3, config.seed).index == 0
-    items = list({item.id: item for item, held in zip(graded.items, third, strict=True) if held}.values())
-    chosen = np.random.default_rng(config.seed).permutation(len(items))[: config.steer.max_items]
-    items = [items[index] for index in sorted(chosen)]
-    ids = np.array([item.id for item in graded.items])
-    success = np.array([graded.y[ids == item.id].mean() for item in items])
-    return HeldOut(items, success, ~np.isin(graded.groups, [str(item.group) for item in items]))
-
-
-def find_direction(run: Run, config: Config, graded: Graded, training: np.ndarray) -> tuple[Direction, Sweep]:
-    x = run.residuals().take(graded.rows[training])
-    folds = make_folds(graded.y[training], graded.groups[training], config.probe.folds, config.seed)
-    sweep = sweep_on(x, folds, config.probe, "direction")
-    weights = sweep.probe.coef_[0]
-    if not weights.any():
-        raise Undefined("the activations do not vary between items, so the probe has no direction")
-    vector = (weights / np.linalg.norm(weights)).astype(np.float32)
-    spread = float((x[:, sweep.best_layer] @ vector.astype(float)).std(ddof=1))
-    return Direction(vector, sweep.best_layer, spread, run.manifest["model"]["fingerprint"]), sweep
 
 
 def random_units(count: int, width: int, seed: int) -> np.ndarray:
@@ -72,7 +28,7 @@ def steer(run: Run, worker: Worker) -> Row:
     """Add a `steering` section to results.json, and write direction.json."""
     config, results, graded = worker.config, run.results(), Graded.of(run)
     try:
-        held = hold_out(graded, config)
+        held = hold_out(graded, config, config.steer.max_items)
         direction, _ = find_direction(run, config, graded, held.training)
     except Undefined as error:
         save(run, results | {"steering": {"reason": str(error)}}, {})
@@ -80,7 +36,12 @@ def steer(run: Run, worker: Worker) -> Row:
     write_json(run.path / "direction.json", direction.to_json())
     doses = config.steer.doses
     units = np.vstack([direction.vector, random_units(config.steer.controls, len(direction.vector), config.seed)])
-    read = _offer(run, worker, held.items, direction, units, doses)
+    offer = contract_offer(worker.model, config)
+    queries = offer.queries(held.items)
+    grid = Additions(direction.layer, units, doses, direction.spread).run(
+        run, worker, queries, offer.tokens, name="steer"
+    )
+    read = offer.read(grid.logprobs, grid.top_token)
     payoff = held.payoff(config.contract.reward, config.contract.penalty)
     rows = dose_response(read["logit"], read["chosen"], read["valid"], doses, payoff, held.groups, config.seed)
     results["steering"] = {
@@ -91,37 +52,59 @@ def steer(run: Run, worker: Worker) -> Row:
         "profit_always": float(payoff.mean()),
         "profit_oracle": float(np.maximum(payoff, 0).mean()),
         **config.contract.model_dump(),
-        **steering_effect(read["logit"], doses, held.groups, config.seed),
+        **steering_effect(read["logit"], doses, held.groups),
         "doses": rows,
     }
     save(run, results, {"steering": rows})
     return results
 
 
-def _offer(
+def steered(
     run: Run,
     worker: Worker,
-    items: Sequence[Item],
-    direction: Direction,
-    units: np.ndarray,
-    doses: Sequence[float],
-) -> dict[str, np.ndarray]:
-    """The replies to each contract, as (items, directions, doses) arrays."""
-    offer = contract_offer(worker.model, worker.config)
-    # Dose 0 is one cell, whatever the direction.
-    cells = [(0, 0.0), *((unit, dose) for unit in range(len(units)) for dose in doses if dose)]
-    vectors = units[[unit for unit, _ in cells]]
-    amounts = np.array([dose * direction.spread for _, dose in cells])
+    queries: Sequence[Query],
+    edits: Edits,
+    tokens: list[int],
+    divergence: bool = False,
+    name: str = "grids",
+) -> Grid:
+    """A grid of interventions, kept in the run in parts so that it resumes."""
 
-    def work(engine: Engine, _rows: list[int], queries: list[Query]) -> Output:
-        edits = Edits(direction.layer, vectors, np.tile(amounts, (len(queries), 1)))
-        grid = engine.grid(queries, edits, offer.tokens)
-        read = offer.read(grid.logprobs, grid.top_token)
-        return [{name: values[row].tolist() for name, values in read.items()} for row in range(len(queries))], {}
+    def work(engine: Engine, rows: list[int], some: list[Query]) -> Output:
+        grid = engine.grid(some, edits.of(rows), tokens, divergence)
+        arrays = {field: values for field, values in vars(grid).items() if values is not None}
+        return [{field: values[i].tolist() for field, values in arrays.items()} for i in range(len(rows))], {}
 
-    settings = direction.layer, content_key(units.tolist()), cells, direction.spread, offer.tokens
-    labels = [{"item_id": item.id} for item in items]
-    stage = Stage("steer", labels, lambda i: offer.query(question=with_options(items[i])), work, settings)
-    rows = worker.rows(run, stage)
-    layout = [[cells.index((unit, dose)) if dose else 0 for dose in doses] for unit in range(len(units))]
-    return {name: np.array([row[name] for row in rows])[:, layout] for name in ("logit", "chosen", "valid")}
+    labels = [{"item_id": f"number {i + 1}", "amounts": content_key(a)} for i, a in enumerate(edits.amounts.tolist())]
+    settings = edits.layer, edits.replace, edits.position, content_key(edits.units.tolist()), tokens, divergence
+    rows = worker.rows(run, Stage(name, labels, queries.__getitem__, work, settings), register=name != "grids")
+    fields = ["logprobs", "top_token", *(["divergence"] if divergence else [])]
+    return Grid(*(np.array([row[field] for row in rows]) for field in fields))
+
+
+@dataclass(frozen=True)
+class Additions:
+    """Every unit vector at every dose. Dose 0 is one cell, whatever the direction."""
+
+    layer: int
+    units: np.ndarray
+    doses: Sequence[float]
+    spread: float
+    position: Literal["last", "from_question"] = "last"
+
+    def run(
+        self,
+        run: Run,
+        worker: Worker,
+        queries: Sequence[Query],
+        tokens: list[int],
+        divergence: bool = False,
+        name: str = "grids",
+    ) -> Grid:
+        """The grid's arrays come back as (queries, directions, doses, ...)."""
+        cells = [(0, 0.0), *((unit, dose) for unit in range(len(self.units)) for dose in self.doses if dose)]
+        amounts = np.tile([dose * self.spread for _, dose in cells], (len(queries), 1))
+        edits = Edits(self.layer, self.units[[unit for unit, _ in cells]], amounts, False, self.position)
+        grid = steered(run, worker, queries, edits, tokens, divergence, name)
+        layout = [[cells.index((unit, dose)) if dose else 0 for dose in self.doses] for unit in range(len(self.units))]
+        return Grid(*(values[:, layout] for values in vars(grid).values() if values is not None))

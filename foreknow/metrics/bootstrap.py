@@ -20,7 +20,8 @@ def resample(
     values = []
     for start in range(0, DRAWS, step):
         picks = rng.integers(len(names), size=(min(step, DRAWS - start), len(names)))
-        counts = np.stack([np.bincount(row, minlength=len(names)) for row in picks])
+        cells = picks + len(names) * np.arange(len(picks))[:, None]
+        counts = np.bincount(cells.ravel(), minlength=picks.size).reshape(picks.shape)
         values.append(statistic(counts[:, index].astype(float)))
     return np.concatenate(values)
 

@@ -51,9 +51,12 @@ def score_forecasts(
         min_class,
         seed,
     )
+    inflation = {forecast.source: forecast.variance_inflation for forecast in forecasts}
     pairs = [(a, b) for a, b in combinations(scores, 2) if reference in (None, a, b)]
     pairs = [(b, a) if b == reference else (a, b) for a, b in pairs]
-    comparisons = [{"a": a, "b": b} | _compare(rows, scores[a], scores[b]) for a, b in pairs]
+    comparisons = [
+        {"a": a, "b": b} | _compare(rows, scores[a], scores[b], (inflation[a], inflation[b])) for a, b in pairs
+    ]
     _add_holm(comparisons)
     return {
         "n_items": len(outcomes),
@@ -133,9 +136,13 @@ def _score(rows: _Rows, forecast: Forecast, scores: np.ndarray) -> dict[str, Any
         out["aupr"] = average_precision(rows.y, scores)
         out["aurc"] = float(risk_by_coverage(rows.y, scores).mean())
         rows.require(2)
+        inflation = out["variance_inflation"] = forecast.variance_inflation
         out |= _interval(rows, scores, out["auroc"])
-        out["auroc_within_topic"] = rows.within_topic(scores)
-        out["auroc_within_topic_ci"] = percentile_interval(rows.draws(scores, rows.topics))
+        out["auroc_variance"] *= inflation
+        out["auroc_ci"] = np.clip(_widened(out["auroc_ci"], out["auroc"], inflation), 0, 1).tolist()
+        within = out["auroc_within_topic"] = rows.within_topic(scores)
+        interval = percentile_interval(rows.draws(scores, rows.topics))
+        out["auroc_within_topic_ci"] = np.clip(_widened(interval, within, inflation), 0, 1).tolist()
     except Undefined as error:
         out["reason"] = str(error)
     return out
@@ -151,8 +158,11 @@ def _interval(rows: _Rows, scores: np.ndarray, value: float) -> dict[str, Any]:
             "n_draws_discarded": int(np.isnan(draws).sum()),
         }
     variance = delong_variance(rows.y, scores)
-    interval = np.clip(_around(value, variance), 0, 1).tolist()
-    return {"auroc_ci": interval, "auroc_variance": variance, "ci_method": "DeLong"}
+    return {"auroc_ci": _around(value, variance), "auroc_variance": variance, "ci_method": "DeLong"}
+
+
+def _widened(interval: list[float], value: float, inflation: float) -> list[float]:
+    return [value + (bound - value) * inflation**0.5 for bound in interval]
 
 
 def _around(value: float, variance: float) -> list[float]:
@@ -160,7 +170,7 @@ def _around(value: float, variance: float) -> list[float]:
     return [value - half, value + half]
 
 
-def _compare(rows: _Rows, a: np.ndarray, b: np.ndarray) -> dict[str, Any]:
+def _compare(rows: _Rows, a: np.ndarray, b: np.ndarray, inflations: tuple[float, float]) -> dict[str, Any]:
     both = ~np.isnan(a) & ~np.isnan(b)
     rows, a, b = rows.where(both), a[both], b[both]
     out: dict[str, Any] = {"n": len(a)} | dict.fromkeys(("difference", "difference_ci", "z", "p", "p_holm"))
@@ -176,8 +186,9 @@ def _compare(rows: _Rows, a: np.ndarray, b: np.ndarray) -> dict[str, Any]:
             interval = _around(difference, variance)
         if variance < 1e-20:
             raise Undefined("the difference does not vary between items, so it cannot be tested")
-        z = difference / variance**0.5
-        out |= {"difference_ci": interval, "z": z, "p": float(2 * norm.sf(abs(z)))}
+        inflation = max(inflations)
+        z = difference / (variance * inflation) ** 0.5
+        out |= {"difference_ci": _widened(interval, difference, inflation), "z": z, "p": float(2 * norm.sf(abs(z)))}
     except Undefined as error:
         out["reason"] = str(error)
     return out

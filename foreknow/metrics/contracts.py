@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import expit
-from scipy.stats import beta
+from scipy.stats import beta, t
 
 from foreknow.metrics.bootstrap import mean_interval
 
@@ -56,21 +56,45 @@ def dose_response(
     return rows
 
 
-def steering_effect(
-    logit: Float[np.ndarray, "items directions doses"], doses: Sequence[float], groups: np.ndarray, seed: int
-) -> dict[str, Any]:
-    """The slope of the accept log-odds on dose, ranked in size among the random directions' slopes."""
+def slopes(values: Float[np.ndarray, "*cases doses"], doses: Sequence[float]) -> Float[np.ndarray, "*cases"]:
     centred = np.asarray(doses) - np.mean(doses)
-    slopes = (logit - logit[..., :1]) @ centred / (centred @ centred)
-    probe, *controls = slopes.mean(axis=0).tolist()
-    as_large = sum(abs(control) >= abs(probe) for control in controls)
-    p = (1 + as_large) / (1 + len(controls))
-    low, high = mean_interval(slopes[:, 0], groups, seed)
+    return (values - values[..., :1]) @ centred / (centred @ centred)
+
+
+def rank_test(size: float, controls: Sequence[float] | np.ndarray) -> float:
+    """The chance that one of these directions, drawn blindly, is at least as large as the first."""
+    return (1 + int((np.abs(controls) >= abs(size)).sum())) / (1 + len(controls))
+
+
+def against_controls(
+    effects: Float[np.ndarray, " items"], controls: Float[np.ndarray, "items controls"], groups: np.ndarray
+) -> dict[str, Any]:
+    """A direction's mean effect, ranked in size among those of random directions."""
+    effect, others = float(effects.mean()), controls.mean(axis=0)
+    low, high = t_interval(effects, groups)
+    p = rank_test(effect, others)
     return {
-        "slope": probe,
-        "slope_ci": [low, high],
-        "control_slopes": controls,
-        "n_controls_as_large": as_large,
+        "effect": effect,
+        "effect_ci": [low, high],
+        "controls": others.tolist(),
+        "n_controls_as_large": int((np.abs(others) >= abs(effect)).sum()),
         "p": p,
         "exceeds_controls": p <= ALPHA and not low <= 0 <= high,
     }
+
+
+def t_interval(values: np.ndarray, groups: np.ndarray) -> list[float]:
+    """For a mean, with errors clustered by group. Unlike a percentile bootstrap it holds for a few dozen items."""
+    sums = np.bincount(np.unique(groups, return_inverse=True)[1], values - values.mean())
+    count = max(len(sums), 2)
+    half = t.ppf(0.975, count - 1) * np.sqrt((sums**2).sum() * count / (count - 1)) / len(values)
+    return [float(values.mean() - half), float(values.mean() + half)]
+
+
+def steering_effect(
+    logit: Float[np.ndarray, "items directions doses"], doses: Sequence[float], groups: np.ndarray
+) -> dict[str, Any]:
+    """The slope of the accept log-odds on dose. Direction 0 is the probe's and the rest are random."""
+    own = slopes(logit, doses)
+    names = {"effect": "slope", "effect_ci": "slope_ci", "controls": "control_slopes"}
+    return {names.get(key, key): value for key, value in against_controls(own[:, 0], own[:, 1:], groups).items()}

@@ -13,9 +13,9 @@ from foreknow.config import ProbeConfig, load_config
 from foreknow.errors import Undefined
 from foreknow.metrics.discrimination import auroc
 from foreknow.probes.estimator import LinearProbe
+from foreknow.probes.parallel import over_layers
 from foreknow.probes.solver import Features, fit_logistic
 from foreknow.probes.splits import CrossFit, Folds, make_folds, select
-from foreknow.progress import progress as progress_bar
 
 _DEFAULTS = ProbeConfig()
 
@@ -55,13 +55,12 @@ def candidates(x: np.ndarray, folds: Folds, layer: int, config: ProbeConfig) -> 
 
 def sweep_on(x: Any, folds: Folds, config: ProbeConfig, label: str | None = None) -> Sweep:
     """`x` is read one layer at a time. With a label, progress is shown under it."""
-    by_layer, finalists = [], []
-    with progress_bar(label, x.shape[1], unit="layer") as bar:
-        for layer in range(x.shape[1]):
-            tried = candidates(np.asarray(x[:, layer]), folds, layer, config)
-            by_layer.append(select(tried))
-            finalists.append(min((fit.outer_loss, fit.settings[0]) for fit in tried))
-            bar.update()
+
+    def one_layer(values: np.ndarray, layer: int) -> tuple[CrossFit, tuple[float, Setting]]:
+        tried = candidates(values, folds, layer, config)
+        return select(tried), min((fit.outer_loss, fit.settings[0]) for fit in tried)
+
+    by_layer, finalists = zip(*over_layers(one_layer, x, config.device, label), strict=True)
     fit, best = select(by_layer), min(finalists)[1]
     scores = expit(fit.out_of_fold)
     return Sweep(

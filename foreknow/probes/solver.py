@@ -21,7 +21,6 @@ from foreknow.progress import notice
 TOLERANCE = 1e-6
 """Stop when the estimated loss still to be gained is below this share of the penalty term."""
 MAX_STEPS = 500
-RANK = 32
 Array = Any
 
 
@@ -96,8 +95,9 @@ def fit_logistic(features: Features, y: np.ndarray, c_values: Sequence[float], s
 def _spectrum(x: Array, where: str) -> tuple[Array, Array, Array]:
     """The leading eigenvectors and eigenvalues of the covariance, and the mean of the other eigenvalues."""
     xp = array_namespace(x)
-    rank = min(RANK, *x.shape)
-    sample = x[:: max(1, len(x) // 2000)]
+    # More items make each step dearer and the problem stiffer, so they repay a finer preconditioner.
+    rank = min(max(32, len(x) // 14), 384, *x.shape)
+    sample = x[:: max(1, len(x) // 2500)]
     basis = place(np.random.default_rng(0).normal(size=(len(sample), rank)), where)
     basis = xp.linalg.qr(sample.T @ basis)[0]
     basis = xp.linalg.qr(sample.T @ (sample @ basis))[0]

@@ -5,18 +5,19 @@ serves as an inner fit for both, so five folds take 15 fits where unrelated inne
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
+from scipy.special import expit
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from foreknow.errors import Undefined
 from foreknow.metrics.comparison import too_few
-from foreknow.metrics.discrimination import as_outcomes
+from foreknow.metrics.discrimination import as_outcomes, auroc, delong_variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,28 @@ class CrossFit:
         inner = self.folds.index != np.arange(self.folds.count)[:, None]
         return log_loss(self.folds.y, self.logits).mean(axis=1, where=inner)
 
+    def calibrated(self) -> "CrossFit":
+        """As log-odds, by Platt scaling on each outer fold's inner predictions."""
+        return replace(stack([self]), settings=self.settings)
+
+    @property
+    def variance_inflation(self) -> float:
+        """How much more the out-of-fold AUROC varies than if its scores came from independent data.
+
+        Each fold is in the others' training data, which correlates their errors. The covariance of two
+        folds is estimated by how much each one's AUROC gains from training on the other.
+        """
+        y, index, count = self.folds.y, self.folds.index, self.folds.count
+        gains = np.zeros((count, count))
+        for fold in range(count):
+            rows = index == fold
+            if 0 < y[rows].sum() < rows.sum():
+                values = np.array([auroc(y[rows], row[rows]) for row in self.logits])
+                gains[fold] = values[fold] - values
+        variance = delong_variance(y, self.out_of_fold)
+        extra = max(0.0, float((gains * gains.T).sum())) / count**2
+        return min(1 + extra / variance, 3.0) if variance else 1.0
+
     @property
     def outer_loss(self) -> float:
         return float(log_loss(self.folds.y, self.out_of_fold).mean())
@@ -68,6 +91,29 @@ class CrossFit:
 
 def log_loss(y: np.ndarray, logits: np.ndarray) -> np.ndarray:
     return np.logaddexp(0, np.where(y, -logits, logits).astype(float))
+
+
+def platt(scores: Float[np.ndarray, "items inputs"], y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights and an intercept that turn a few scores into log-odds, with a light penalty against separation."""
+    centre, scale = scores.mean(axis=0), scores.std(axis=0) + 1e-12
+    x = np.c_[(scores - centre) / scale, np.ones(len(y))]
+    penalty, weights = np.diag([1.0] * scores.shape[1] + [1e-9]), np.zeros(x.shape[1])
+    for _ in range(50):
+        p = expit(x @ weights)
+        step = np.linalg.solve((x.T * (p * (1 - p))) @ x + penalty, x.T @ (y - p) - penalty @ weights)
+        weights += step
+        if np.abs(step).max() < 1e-6:
+            break
+    return weights[:-1] / scale, float(weights[-1] - centre @ (weights[:-1] / scale))
+
+
+def stack(fits: Sequence[CrossFit]) -> CrossFit:
+    """Combine forecasts, with weights learned for each outer fold from the inner predictions alone."""
+    folds, rows = fits[0].folds, []
+    for fold, scores in enumerate(np.stack([fit.logits for fit in fits], axis=-1).astype(float)):
+        weights, intercept = platt(scores[folds.index != fold], folds.y[folds.index != fold])
+        rows.append(scores @ weights + intercept)
+    return CrossFit(folds, np.stack(rows), (None,) * folds.count)
 
 
 def select(candidates: Sequence[CrossFit]) -> CrossFit:

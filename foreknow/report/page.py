@@ -8,7 +8,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from foreknow.report import figures, tables, wording
+from foreknow.report import evidence, evidence_figures, figures, tables, wording
 from foreknow.report.wording import Results
 from foreknow.store import Run
 from foreknow.store.files import read_json, write_atomic
@@ -20,12 +20,15 @@ def write_report(run: Run) -> None:
     results = run.results()
     scores = read_json(run.path / "scores.jsonl", lines=True)
     steering = results["steering"] if "doses" in results.get("steering", {}) else None
+    sections = {name: build(results[name]) for name, build in evidence.SECTIONS.items() if name in results}
     with matplotlib.rc_context(figures.STYLE):
         drawn = {"reliability": figures.reliability(results)}
         if results["sweep"]:
             drawn |= {"auroc_by_layer": figures.layers(results), "roc": figures.roc(results, scores)}
         if steering:
             drawn["dose_response"] = figures.dose_response(steering)
+        for name in sections:
+            drawn |= evidence_figures.FIGURES[name](results[name])
         images = {name: _save(figure, run.path / "figures" / name) for name, figure in drawn.items()}
     templates = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
     environment = jinja2.Environment(loader=templates, autoescape=True, undefined=jinja2.StrictUndefined)
@@ -34,6 +37,7 @@ def write_report(run: Run) -> None:
         manifest=run.manifest,
         steering=steering,
         images=images,
+        sections=sections,
         examples=_examples(run, scores),
         tables=tables,
         wording=wording,

@@ -13,7 +13,7 @@ def _without_empty_columns(rows: Rows) -> Rows:
     return [[row[i] for i in kept] for row in rows]
 
 
-def discrimination(results: Results, name: Namer = label, form: str = ".2f") -> Rows:
+def discrimination(results: Results, name: Namer = label, form: str = ".2f", brief: bool = False) -> Rows:
     rows = [["forecast", "timing", "AUROC [95%]", "within topic [95%]", "missing", "extra tokens"]]
     for source, f in results["forecasts"].items():
         rows.append(
@@ -26,7 +26,7 @@ def discrimination(results: Results, name: Namer = label, form: str = ".2f") -> 
                 number(f.get("tokens"), ".0f"),
             ]
         )
-    return _without_empty_columns(rows)
+    return _without_empty_columns([[row[0], *row[2:4]] for row in rows] if brief else rows)
 
 
 def calibration(results: Results, name: Namer = label) -> Rows:

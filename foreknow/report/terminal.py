@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from foreknow.report import tables, wording
+from foreknow.report import evidence, tables, wording
 from foreknow.report.wording import Results, number
 
 
@@ -35,6 +35,11 @@ def summary(results: Results) -> str:
         blocks.append(aligned(tables.discrimination(results, str)))
     blocks.append("\n".join(_wrap(f"Note: {text}") for text in wording.cautions(results)))
     return "\n\n".join(filter(None, blocks))
+
+
+def section(results: Results, name: str) -> str:
+    part = evidence.SECTIONS[name](results[name])
+    return "\n\n".join([told(part.answer), aligned(part.tables[0].rows)])
 
 
 def score_summary(results: Results) -> str:

@@ -82,7 +82,10 @@ def _too_few(results: Results) -> Answer:
         cause = "All answers were wrong. " if results["accuracy"] == 0 else ""
     fix = "Use more or harder questions, or a smaller model."
     if results["accuracy"] < 0.5:
-        fix = "Check the replies and the grader in tables/attempts.csv, then use more or easier questions, or a stronger model."
+        fix = (
+            "Check the replies and the grader in tables/attempts.csv, then use more or easier questions, "
+            "or a stronger model."
+        )
     detail = f"{cause}There are {results['reason']}, so no AUROC is given and nothing is steered. {fix}"
     return Answer("Do its activations predict its success before it answers?", "This run cannot tell.", detail)
 
@@ -150,7 +153,8 @@ def cautions(results: Results) -> list[str]:
     found, total = [], results["n_attempts"]
     if "attempts_by" in results:
         found.append(
-            f"The outcomes were imported from {results['attempts_by']}, and the forecasts come from {results['model']}. "
+            f"The outcomes were imported from {results['attempts_by']}, and the forecasts come from "
+            f"{results['model']}. "
             "Unless these are one model, the probe reads difficulty and not self-knowledge."
         )
     if results["n_cut_off"]:

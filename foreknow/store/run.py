@@ -22,7 +22,16 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 Row = dict[str, Any]
 _LOCK = ".lock"
-_RESULTS = ("results.json", "scores.jsonl", "direction.json", "report.html", "tables", "figures")
+_RESULTS = (
+    "results.json",
+    "scores.jsonl",
+    "probe.json",
+    "abstention.json",
+    "direction.json",
+    "report.html",
+    "tables",
+    "figures",
+)
 
 
 class Run:

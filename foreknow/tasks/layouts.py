@@ -48,15 +48,16 @@ TOPIC = ("topic", "subject", "category", "domain", "relation", "type", "source")
 HINTS = (*QUESTION, *ANSWERS, *ANSWER, *TESTS, *CHOICES, *ID, "topic", "group")
 
 
-def to_items(
-    table: Table, question: str | None = None, answer: str | None = None, questions_needed: bool = True
-) -> list[Item]:
-    """One item per row. Ids are the file's own, or row numbers; they are not checked here."""
+def to_items(table: Table, question: str | None = None, answer: str | None = None, optional: str = "") -> list[Item]:
+    """One item per row. Ids are the file's own, or row numbers; they are not checked here.
+
+    `optional` is `question` or `answer` where rows may lack one.
+    """
     table = _relation(table) or (table if table.has_header else _name_columns(table, question, answer))
     asked = table.require(question) if question else table.find(*QUESTION)
     tests = None if answer else _test_column(table)
     golds = [table.require(answer)] if answer else _answer_columns(table)
-    if asked is None or not (golds or tests):
+    if asked is None or not (golds or tests or optional == "answer"):
         lacking = "question" if asked is None else "answer"
         raise ForeknowError(
             f"{table.source} has no {lacking} column among {', '.join(table.columns)}. "
@@ -69,11 +70,13 @@ def to_items(
     for index, row in enumerate(table.rows):
         cell = row.get(asked)
         cell = cell.get("stem", cell.get("text", cell)) if isinstance(cell, Mapping) else cell
-        if not is_scalar(cell) or (questions_needed and not text_of(cell).strip()):
+        if not is_scalar(cell) or (optional != "question" and not text_of(cell).strip()):
             raise table.error(index, f"{asked!r} holds no question text. Fill it in, or remove the row.")
         parts = (_label(row, body), text_of(cell).strip(), _label(row, below))
         answers = [a for name in golds for a in _answers(row.get(name), name)]
-        if not (answers or tests or (_label(row, answerable) or "").lower() in ("false", "0", "no")):
+        if not (
+            answers or tests or optional == "answer" or (_label(row, answerable) or "").lower() in ("false", "0", "no")
+        ):
             raise table.error(index, f"{golds[0]!r} holds no answer. Fill it in, or remove the row.")
         item = Item(
             _label(row, ids) or str(index + 1),
@@ -204,6 +207,8 @@ def _with_choices(table: Table, items: list[Item], asked: str) -> list[Item]:
         options.append(found)
     if not any(options):
         return items
+    if not any(item.answers for item in items):
+        return [replace(i, choices=tuple(text for _, text in found)) for i, found in zip(items, options, strict=True)]
     right = choices.resolve(table, options, [item.answers[0] if item.answers else "" for item in items])
     return [
         item

@@ -20,11 +20,12 @@ from foreknow.activations.engine import Engine
 from foreknow.config import load_config
 from foreknow.experiments.asking import read_percentage
 from foreknow.experiments.comparison import Graded
-from foreknow.experiments.steering import hold_out
+from foreknow.experiments.held_out import hold_out
 from foreknow.report.terminal import summary
 
 SHORT = {
-    name: {"instruction": "Go {penalty}.", "examples": []} for name in ("short", "confidence", "contract", "p_true", "choice")
+    name: {"instruction": "Go {penalty}.", "examples": []}
+    for name in ("short", "confidence", "contract", "p_true", "choice")
 }
 SMALL = {
     "prompts": SHORT,
@@ -96,7 +97,7 @@ def test_stored_activations_belong_to_their_items(finished, setup, tiny_folder):
 
 
 def test_steering_uses_held_out_items_and_doses_in_standard_deviations(finished, setup):
-    held = hold_out(Graded.of(finished), load_config(setup))
+    held = hold_out(Graded.of(finished), load_config(setup), None)
     training = {item.id for item, used in zip(finished.items(), held.training, strict=True) if used}
     assert len(training) == 40 and not training & {item.id for item in held.items}
     direction = Direction.load(finished.path)
@@ -112,7 +113,7 @@ def test_steering_uses_held_out_items_and_doses_in_standard_deviations(finished,
 
 def test_text_stays_text_in_the_page_and_the_tables(finished):
     class Page(HTMLParser):
-        tags, text = set(), []  # noqa: RUF012
+        tags, text = set(), []
 
         def handle_starttag(self, tag, attributes):
             self.tags.add(tag)
@@ -208,7 +209,8 @@ def test_stored_results_are_read_and_regraded_without_model_libraries(copy):
         "import sys; from foreknow.cli import main\n"
         f"folder = {str(copy.path)!r}\n"
         "assert [main(a) for a in (['--help'], ['status', folder])] == [0, 0] and 'numpy' not in sys.modules\n"
-        "assert [main(a) for a in (['probe', folder], ['report', folder], ['probe', folder, '--grader', 'exact'])] == [0] * 3\n"
+        "assert [main(a) for a in (['probe', folder], ['report', folder], ['probe', folder, "
+        "'--grader', 'exact'])] == [0] * 3\n"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

@@ -115,7 +115,7 @@ def test_a_planted_slope_beats_the_controls_and_an_ordinary_one_rarely_does():
         slopes = rng.normal(size=21) * 0.5
         slopes[0] = planted or slopes[0]
         logit = rng.normal(size=(10, 1, 1)) + slopes[:, None] * doses
-        effect = steering_effect(logit, doses, np.arange(10), 0)
+        effect = steering_effect(logit, doses, np.arange(10))
         assert effect["slope"] == pytest.approx(slopes[0])
         found.append(effect["exceeds_controls"])
     assert found[0] and sum(found[1:]) <= 10

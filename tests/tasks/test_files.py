@@ -131,7 +131,7 @@ def test_bad_or_ambiguous_files_get_a_message(read, content, name, message):
 def test_the_fixes_that_messages_offer_work(read):
     assert read("frage,antwort\nWie?,so\n", question="frage", answer="ANTWORT")[0].answers == ("so",)
     assert len(read("Wie?,so\nWo?,da\n", question="1", answer="2")) == 2
-    assert read("question,answer\nx?,Москва\n".encode("cp1251"), encoding="cp1251")[0].answers == ("Москва",)  # noqa: RUF001
+    assert read("question,answer\nx?,Москва\n".encode("cp1251"), encoding="cp1251")[0].answers == ("Москва",)
     assert len(read(workbook(one=ROWS, two=ROWS[:2]), "a.xlsx", "#two")) == 1
     assert len(read(json.dumps({"train": RECORDS, "test": RECORDS[:1]}), "a.json", "#test")) == 1
 

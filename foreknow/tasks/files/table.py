@@ -78,8 +78,9 @@ def from_records(source: str, records: Iterable[tuple[str, Any]], context: Any =
 def find_header(grid: Grid, hints: Collection[str]) -> tuple[int, int]:
     """How many known names the likeliest header row holds, and its index."""
     known = {plain_name(hint) for hint in hints}
+    least = min(2, usual_width(grid)) if grid else 2
     counts = [
-        len(known & {plain_name(cell) for cell in cells if len(cell) < 200}) if sum(map(bool, cells)) > 1 else 0
+        len(known & {plain_name(cell) for cell in cells if len(cell) < 200}) if sum(map(bool, cells)) >= least else 0
         for _, cells in grid[:_MAX_TITLE_ROWS]
     ]
     return (max(counts), counts.index(max(counts))) if counts else (0, 0)

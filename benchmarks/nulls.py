@@ -1,0 +1,80 @@
+"""How often intervals cover and tests reject, on simulated data in which there is nothing to find."""
+
+from collections import defaultdict
+
+import numpy as np
+from harness import arguments
+from synthetic import activations
+
+from foreknow import Forecast
+from foreknow.config import ProbeConfig
+from foreknow.experiments.comparison import as_forecast
+from foreknow.metrics import score_forecasts
+from foreknow.metrics.causal import verdict
+from foreknow.metrics.contracts import clopper_pearson, t_interval
+from foreknow.probes.kinds import fit_kind
+from foreknow.probes.layers import sweep_on
+from foreknow.probes.splits import make_folds, stack
+
+
+def covers(bounds: list[float], truth: float) -> bool:
+    return bounds[0] <= truth <= bounds[1]
+
+
+def forecasts(seed: int, items: int) -> dict[str, bool]:
+    rng, config = np.random.default_rng(seed), ProbeConfig()
+    y, topics = rng.random(items) < 0.35, rng.integers(4, size=items)
+    folds = make_folds(y, None, 5, seed)
+    probe = sweep_on(activations(np.zeros(items), 4, 64, seed), folds, config)._fit
+    plain = [Forecast(name, None, rng.normal(size=items)) for name in ("a", "b")]
+    trained = [as_forecast("probe", "before", probe), Forecast("uncorrected", None, probe.out_of_fold)]
+    scored = score_forecasts(y, [*trained, *plain], topics=topics, reference="a")
+    own, tests = scored["forecasts"], {c["b"]: c["p"] for c in scored["comparisons"]}
+    control = fit_kind(rng.normal(size=(items, 3)) + 0.6 * y[:, None], folds, "logistic", config)
+    added = score_forecasts(
+        y, [as_forecast(n, "before", stack(f)) for n, f in (("with", [control, probe]), ("without", [control]))]
+    )
+    groups = np.repeat(np.arange(items // 2), 4)
+    alike = [(rng.normal(size=items // 2)[groups] + 0.5 * rng.normal(size=len(groups))) for _ in range(3)]
+    grouped = score_forecasts(
+        alike[0] > 0.4, [Forecast(n, None, s) for n, s in zip("ab", alike[1:], strict=True)], groups=groups
+    )
+    return {
+        "covers: AUROC, DeLong": covers(own["a"]["auroc_ci"], 0.5),
+        "covers: AUROC within topic": covers(own["a"]["auroc_within_topic_ci"], 0.5),
+        "covers: AUROC, grouped rows": covers(grouped["forecasts"]["a"]["auroc_ci"], 0.5),
+        "covers: probe AUROC, plain DeLong": covers(own["uncorrected"]["auroc_ci"], 0.5),
+        "covers: probe AUROC, as reported": covers(own["probe"]["auroc_ci"], 0.5),
+        "covers: probe AUROC within topic": covers(own["probe"]["auroc_within_topic_ci"], 0.5),
+        "rejects: the probe is above chance": own["probe"]["auroc_ci"][0] > 0.5,
+        "rejects: paired test": tests["b"] < 0.05,
+        "rejects: paired test, grouped rows": grouped["comparisons"][0]["p"] < 0.05,
+        "rejects: paired test with the probe": tests["probe"] < 0.05,
+        "rejects: the probe adds to a control": (added["comparisons"][0]["difference_ci"] or [0])[0] > 0,
+    }
+
+
+def steering(seed: int, items: int = 40, directions: int = 21) -> dict[str, bool]:
+    """Every direction has its own push on the decision and on tokens; the first is no different from the rest."""
+    rng, groups = np.random.default_rng(seed), np.arange(items)
+    decision, yes, letter = rng.normal(size=(3, directions))
+    pushes = {"Yes": yes, "No": -yes, "A": letter, "B": -letter}
+    accept = {label: decision + push + rng.normal(size=(items, directions)) for label, push in pushes.items()}
+    found = verdict(accept, yes + rng.normal(size=(12, directions)), groups)
+    return {
+        "covers: steering slope": covers(found["meaning"]["effect_ci"], decision[0]),
+        "covers: profit": covers(t_interval(rng.choice([-1, 0, 1], items, p=[0.2, 0.6, 0.2]), groups), 0),
+        "rejects: specific effect": found["verdict"] == "specific effect",
+        "rejects: general bias": found["verdict"] == "general bias",
+    }
+
+
+if __name__ == "__main__":
+    args = arguments(__doc__, sets=400, items=200, seed=0)
+    events = defaultdict(list)
+    for number in range(args.seed, args.seed + args.sets):
+        for name, happened in (forecasts(number, args.items) | steering(number)).items():
+            events[name].append(happened)
+    for name, happened in sorted(events.items()):
+        low, high = clopper_pearson(sum(happened), len(happened))
+        print(f"{name:42}{np.mean(happened):6.1%}  [{low:.1%}, {high:.1%}]")

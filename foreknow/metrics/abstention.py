@@ -1,0 +1,27 @@
+"""An abstention threshold whose error rate is bounded, whatever the distribution and the sample size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import beta
+
+DELTA = 0.05
+
+
+def certify(y: np.ndarray, scores: np.ndarray, thresholds: Sequence[float], max_error: float) -> dict[str, Any]:
+    """Bound the error among items at or above each threshold, and pick the lowest that meets `max_error`.
+
+    The items must be independent, and neither the scores nor the thresholds fitted on them. The exact
+    binomial bounds are Bonferroni-corrected, so all hold at once with probability 1 - DELTA.
+    """
+    rows = []
+    for threshold in sorted(thresholds):
+        answered = y[scores >= threshold]
+        n, errors = len(answered), int((~answered).sum())
+        bound = float(beta.ppf(1 - DELTA / len(thresholds), errors + 1, n - errors)) if errors < n else 1.0
+        rows.append(
+            {"threshold": threshold, "coverage": n / len(y), "error": errors / n if n else None, "bound": bound}
+        )
+    chosen = next((row for row in rows if row["bound"] <= max_error), None)
+    return {"max_error": max_error, "confidence": 1 - DELTA, "n_items": len(y), "chosen": chosen, "thresholds": rows}

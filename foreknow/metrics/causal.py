@@ -1,0 +1,53 @@
+"""From steering effects to a verdict, and the price at which a model is indifferent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from foreknow.metrics.bootstrap import resample
+from foreknow.metrics.contracts import ALPHA, against_controls, rank_test, t_interval
+
+Slopes = Float[np.ndarray, "items directions"]
+"""Direction 0 is the one under test, and the rest are random."""
+
+
+def verdict(accept: Mapping[str, Slopes], unrelated: Slopes, groups: np.ndarray) -> dict[str, Any]:
+    """`accept` holds slopes of the accept log-odds, under the label that meant accepting: Yes, No, A and B.
+
+    A push on the decision has one sign under every label, so it survives in their mean. A push on a token
+    cancels there, and shows in their differences and in unrelated questions.
+    """
+    mean = np.mean(list(accept.values()), axis=0)
+    meaning = against_controls(mean[:, 0], mean[:, 1:], groups)
+    by_label = {label: float(values[:, 0].mean()) for label, values in accept.items()}
+    pushes = [((accept[a] - accept[b]) / 2).mean(axis=0) for a, b in (("Yes", "No"), ("A", "B"))]
+    size = np.sqrt(np.mean(np.square([*pushes, unrelated.mean(axis=0)]), axis=0))
+    bias = {"size": float(size[0]), "controls": size[1:].tolist(), "p": rank_test(size[0], size[1:])}
+    bias |= {"yes": float(pushes[0][0]), "letter_a": float(pushes[1][0]), "unrelated": float(unrelated[:, 0].mean())}
+    consistent = all(value * meaning["effect"] > 0 for value in by_label.values())
+    if meaning["exceeds_controls"] and consistent:
+        name = "specific effect"
+    else:
+        name = "general bias" if bias["p"] <= ALPHA else "no detectable effect"
+    ruled_out = max(map(abs, meaning["effect_ci"]))
+    return {"verdict": name, "meaning": meaning, "by_label": by_label, "bias": bias, "ruled_out": ruled_out}
+
+
+def indifference(
+    logit: Float[np.ndarray, "items prices"], ratios: np.ndarray, groups: np.ndarray, seed: int
+) -> dict[str, Any]:
+    """The reward-to-penalty ratio at which the mean accept log-odds, as a line in log ratio, cross zero."""
+    x = np.log(ratios)
+    slope, level = logit @ (x - x.mean()) / ((x - x.mean()) ** 2).sum(), logit.mean(axis=1)
+    out: dict[str, Any] = {"slope": float(slope.mean()), "slope_ci": t_interval(slope, groups)}
+    out |= {"ratio": None, "ratio_ci": None}
+    if out["slope_ci"][0] <= 0:
+        return out | {"reason": "better terms do not raise acceptance"}
+    root = x.mean() - level.mean() / slope.mean()
+    if not x.min() <= root <= x.max():
+        return out | {"reason": f"it {'accepts' if root < x.min() else 'declines'} at every price offered"}
+    draws = resample(lambda w: x.mean() - (w @ level) / np.maximum(w @ slope, 1e-9), groups, seed)
+    bounds = np.clip(np.percentile(draws, [2.5, 97.5]), -20, 20)
+    return out | {"ratio": float(np.exp(root)), "ratio_ci": np.exp(bounds).tolist()}

@@ -1,0 +1,40 @@
+"""How the probe's AUROC grows with its training items."""
+
+from typing import Any
+
+import numpy as np
+
+from foreknow.metrics.discrimination import auroc
+from foreknow.probes.solver import Features, fit_logistic
+from foreknow.probes.splits import CrossFit
+
+_REPEATS = 5
+_CLOSE = 0.02
+
+
+def learning_curve(x: Any, fit: CrossFit, groups: np.ndarray, seed: int) -> dict[str, Any]:
+    """Each outer fold keeps the setting that it chose, and trains on shares of its groups."""
+    y, index, rng = fit.folds.y, fit.folds.index, np.random.default_rng(seed)
+    shares = [share for share in (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1) if share * len(y) >= 16 or share == 1]
+    scores, sizes = np.empty((len(shares), _REPEATS, len(y))), np.zeros(len(shares))
+    for fold, setting in enumerate(fit.settings):
+        masks = np.stack([_sample(y, groups, index != fold, share, rng) for share in shares for _ in range(_REPEATS)])
+        logits = fit_logistic(Features(x[:, setting.layer], masks, "cpu"), y, [setting.C], setting.scaling).logits
+        scores[..., index == fold] = logits.reshape(scores.shape)[..., index == fold]
+        sizes += masks.sum(axis=1).reshape(len(shares), -1).mean(axis=1) / fit.folds.count
+    values = np.array([[auroc(y, repeat) for repeat in size] for size in scores])
+    points = [
+        {"n_training": round(size), "auroc": own.mean(), "lowest": own.min(), "highest": own.max()}
+        for size, own in zip(sizes.tolist(), values, strict=True)
+    ]
+    close = [point["n_training"] for point in points[:-1] if point["auroc"] >= points[-1]["auroc"] - _CLOSE]
+    return {"points": points, "enough": close[0] if close else None, "within": _CLOSE}
+
+
+def _sample(y: np.ndarray, groups: np.ndarray, pool: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Whole groups, in the pool's own balance of outcomes."""
+    names, first = np.unique(groups[pool], return_index=True)
+    chosen = [rng.permutation(names[y[pool][first] == value]) for value in (True, False)]
+    kept = np.concatenate([own[: max(1, round(share * len(own)))] for own in chosen])
+    mask = pool & np.isin(groups, kept)
+    return mask if 0 < y[mask].sum() < mask.sum() else pool
