@@ -83,7 +83,7 @@ def wrap(source: Any, tokenizer: Any, backend: str | None) -> tuple[Hooks, Any]:
         if not getattr(source, "dispatched", True):
             source.dispatch()
         return Nnsight(source), tokenizer or _required(getattr(source, "tokenizer", None))
-    if not isinstance(source, torch.nn.Module) or not hasattr(source, "get_decoder"):
+    if "torch" not in libraries or not hasattr(source, "get_decoder"):
         raise ForeknowError(
             f"A {type(source).__name__} is not a model that foreknow can use. Pass a name, a folder, a "
             "transformers causal LM, an nnsight model or a TransformerBridge."

@@ -25,6 +25,8 @@ def pad(rows: Sequence[Tokens], device: torch.device, left: bool = True) -> tupl
 class Session:
     """Rows that all start with `prefix`, which is computed once."""
 
+    cache: Any
+
     def __init__(self, model: Model, prefix: Tokens, rows: int, room: int) -> None:
         """`room` is the most tokens that a row will hold after the prefix."""
         self.model = model

@@ -59,8 +59,8 @@ class SharedPrefixSession(Session):
         new, bias = query.shape[2], self._bias.to(query.device)
         if self.alternatives:
             past = self.mask.shape[1] - 1
-            earlier = [buffer[:, :, :past] for buffer in self.own.get(layer, (key, value))]
-            return self._in_pieces(layer, query * scale, *earlier, bias[..., :past], itself=(key, value))
+            keys, values = (buffer[:, :, :past] for buffer in self.own.get(layer, (key, value)))
+            return self._in_pieces(layer, query * scale, keys, values, bias[..., :past], itself=(key, value))
         key, value = self._with_past(layer, key, value)
         if new <= _FEW_QUERIES and layer in self.shared:
             return self._in_pieces(layer, query * scale, key, value, bias)

@@ -117,7 +117,7 @@ def _checked(forecast: Forecast, count: int) -> Forecast:
 
 def _trained_forecasts(run: Run, config: Config, graded: Graded) -> tuple[list[Forecast], Row]:
     """The probes, the one from before the attempt first, and the text baseline."""
-    names = {"probe" if moment == "before" else f"probe_{moment}": moment for moment in run.manifest["moments"]}
+    names: Row = {"probe" if moment == "before" else f"probe_{moment}": moment for moment in run.manifest["moments"]}
     try:
         folds = graded.folds(config)
     except Undefined as error:
@@ -157,7 +157,7 @@ def _by_topic(graded: Graded) -> list[Row]:
 
 
 def _write(run: Run, results: Row, graded: Graded, forecasts: Sequence[Forecast]) -> None:
-    scores = [
+    scores: list[Row] = [
         {"item_id": attempt.item_id, "sample": attempt.sample, "success": attempt.success}
         | {"scores": {f.source: None if np.isnan(f.scores[i]) else float(f.scores[i]) for f in forecasts}}
         for i, attempt in enumerate(graded.attempts)

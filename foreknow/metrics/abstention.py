@@ -15,7 +15,7 @@ def certify(y: np.ndarray, scores: np.ndarray, thresholds: Sequence[float], max_
     The items must be independent, and neither the scores nor the thresholds fitted on them. The exact
     binomial bounds are Bonferroni-corrected, so all hold at once with probability 1 - DELTA.
     """
-    rows = []
+    rows: list[dict[str, Any]] = []
     for threshold in sorted(thresholds):
         answered = y[scores >= threshold]
         n, errors = len(answered), int((~answered).sum())

@@ -22,7 +22,7 @@ def _matrix(axes: Axes, cells: Mapping[tuple[Any, Any], float | None], centre: f
             colour = "white" if abs(value - centre) > 0.6 * reach else "black"
             axes.text(j, i, number(value, form), ha="center", va="center", fontsize=8, color=colour)
     names: Sequence[str] = [str(column)[:22] for column in columns]
-    slanted = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 4 else {}
+    slanted: dict[str, Any] = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 4 else {}
     axes.set_xticks(range(len(columns)), names, fontsize=8, **slanted)
     axes.set_yticks(range(len(rows)), [str(row)[:22] for row in rows], fontsize=8)
 

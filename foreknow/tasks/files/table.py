@@ -59,7 +59,8 @@ def check_rows(source: str, count: int) -> None:
 def from_records(source: str, records: Iterable[tuple[str, Any]], context: Any = None) -> Table:
     """Keys that differ between rows only in case or spacing are one column."""
     rows: list[dict[str, Any]] = []
-    places, columns = [], {}
+    columns: dict[str, str] = {}
+    places = []
     for place, record in records:
         if record is not None and not isinstance(record, Mapping):
             raise ForeknowError(f"{source}, {place}: expected an object with named fields, not {record!r:.40}.")

@@ -119,8 +119,8 @@ def _mentions(form: list[str], text: list[str]) -> Iterator[tuple[int, int]]:
 
 def _asserted(text: list[str], start: int, end: int, accepted: set[str]) -> bool:
     """Not denied, not one of several guesses, and not the tail of a longer name."""
-    before = " ".join(text[max(0, start - 6) : start])
-    before = re.split(rf"\{BREAK}|\b(?:but|not only|not just|other than|more than|less than)\b", before)[-1].split()
+    recent = " ".join(text[max(0, start - 6) : start])
+    before = re.split(rf"\{BREAK}|\b(?:but|not only|not just|other than|more than|less than)\b", recent)[-1].split()
     after = " ".join(text[end : end + 4])
     if any(word in _NEGATIONS or word.endswith("'t") for word in before):
         return False
