@@ -122,7 +122,8 @@ def _trained_forecasts(run: Run, config: Config, graded: Graded) -> tuple[list[F
         folds = graded.folds(config)
     except Undefined as error:
         nothing = np.full(len(graded.y), np.nan)
-        missing = [Forecast(n, t, nothing, True, str(error)) for n, t in (names | {"text": "before"}).items()]
+        names["text"] = "before"
+        missing = [Forecast(name, timing, nothing, True, str(error)) for name, timing in names.items()]
         return missing, {"sweep": None, "reason": str(error)}
     sweeps = {
         name: sweep_on(run.residuals(moment).take(graded.rows), folds, config.probe, name)

@@ -81,8 +81,12 @@ class CrossFit:
                 values = np.array([auroc(y[rows], row[rows]) for row in self.logits])
                 gains[fold] = values[fold] - values
         variance = delong_variance(y, self.out_of_fold)
-        extra = max(0.0, float((gains * gains.T).sum())) / count**2
-        return min(1 + extra / variance, 3.0) if variance else 1.0
+        if not variance:
+            return 1.0
+        estimate = float((gains * gains.T).sum()) / count**2 / variance
+        # With no signal the variance doubles. The estimate is noisy, so it may not deny that near chance.
+        floor = 9 / max(9, (auroc(y, self.out_of_fold) - 0.5) ** 2 / variance)
+        return 1 + min(max(estimate, floor), 2.0)
 
     @property
     def outer_loss(self) -> float:

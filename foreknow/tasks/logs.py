@@ -163,8 +163,7 @@ def _lm_eval(path: Path, rows: list[Record], score: str | None, filter_name: str
     score = _one_of(path, "metric", "--score", metrics, score)
     seen: Counter[Any] = Counter()
     for row in rows:
-        requests = row["arguments"].values() if isinstance(row["arguments"], Mapping) else row["arguments"]
-        requests = [list(request.values()) if isinstance(request, Mapping) else request for request in requests]
+        requests = [_in_order(request) for request in _in_order(row["arguments"])]
         prompt, doc = requests[0][0], row["doc"]
         asked = next((doc[name] for name in QUESTION if isinstance(doc.get(name), str) and doc[name]), None)
         topic = next((text_of(doc[k]) for k in ("topic", "subject", "category", "type") if doc.get(k)), log.task)
@@ -185,6 +184,13 @@ def _lm_eval(path: Path, rows: list[Record], score: str | None, filter_name: str
         log.entries.append((item, Attempt(item.id, text_of(text), seen[item.id], success=success, reason=reason)))
         seen[item.id] += 1
     return log
+
+
+def _in_order(arguments: Any) -> list[Any]:
+    """Newer versions write a list as arg_0, arg_1 and so on."""
+    if isinstance(arguments, Mapping):
+        return [arguments[key] for key in sorted(arguments, key=lambda key: (len(key), key))]
+    return arguments
 
 
 def _lm_eval_turns(prompts: list[Any]) -> tuple[tuple[str, str], ...]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -133,7 +134,10 @@ def _numbers(table: Table, column: str) -> np.ndarray | None:
     """A column's numbers, with NaN for gaps, or None if it is a column of text."""
     if not all(is_scalar(row.get(column)) for row in table.rows):
         return None
-    texts = [re.sub(r"[\s'\u2019$€£]", "", text).replace("\u2212", "-") for text in _texts(table, column)]
+    texts = [
+        re.sub(r"[\s'\u2019$€£]", "", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
+        for text in _texts(table, column)
+    ]
     mark = _decimal_mark(table, column, texts)
     values = np.full(len(texts), np.nan)
     unread = []
