@@ -59,7 +59,7 @@ class Graded:
     def folds(self, config: Config) -> Folds:
         if reason := too_few(self.y, self.groups, config.probe.min_class):
             raise Undefined(reason)
-        return make_folds(self.y, self.groups, config.probe.folds, config.seed)
+        return make_folds(self.y, self.groups, config.probe.folds, config.seed, self.topics)
 
 
 def compare(run: Run, config: Config, sources: Sequence[Source] = ()) -> Row:

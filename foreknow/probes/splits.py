@@ -4,6 +4,7 @@ The inner folds of one outer fold are the other outer folds. A fit that leaves o
 serves as an inner fit for both, so five folds take 15 fits where unrelated inner folds would take 25.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
@@ -127,7 +128,7 @@ def select(candidates: Sequence[CrossFit]) -> CrossFit:
     return CrossFit(candidates[0].folds, logits, tuple(candidates[choice].settings[fold] for fold, choice in best))
 
 
-def make_folds(y: ArrayLike, groups: ArrayLike | None, count: int, seed: int) -> Folds:
+def make_folds(y: ArrayLike, groups: ArrayLike | None, count: int, seed: int, topics: ArrayLike | None = None) -> Folds:
     """Up to `count` folds: fewer when the rarer outcome could not reach them all."""
     outcomes = as_outcomes(y)
     names = np.arange(len(outcomes)) if groups is None else np.asarray(groups).astype(str)
@@ -139,16 +140,30 @@ def make_folds(y: ArrayLike, groups: ArrayLike | None, count: int, seed: int) ->
     if reason := too_few(outcomes, codes, 3):
         raise Undefined(f"No probe can be trained, as there are {reason}. Add items, or change their difficulty.")
     count = min(count, *(len(np.unique(codes[outcomes == value])) for value in (True, False)))
-    if codes.max() + 1 == len(codes):
-        splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(codes, outcomes)
-    else:
-        # Renaming the groups at random shuffles them; the splitter's own shuffle can undo its stratification.
-        renamed = np.random.default_rng(seed).permutation(codes.max() + 1)[codes]
-        splits = StratifiedGroupKFold(count).split(codes, outcomes, renamed)
-    index = np.empty(len(codes), int)
-    for number, (_, held_out) in enumerate(splits):
-        index[held_out] = number
+    strata = outcomes.astype(int)
+    if topics is not None:
+        # A fold with more than its share of a topic's successes is scored by a probe that saw fewer, which
+        # pulls the within-topic AUROC below chance.
+        cells = 2 * np.unique(np.asarray(topics), return_inverse=True)[1] + strata
+        fine = np.where(np.bincount(cells)[cells] >= count, cells + 2, strata)
+        strata = np.unique(fine, return_inverse=True)[1]
+    index = _assign(strata, codes, count, seed)
     folds = Folds(outcomes, np.unique(index, return_inverse=True)[1])
     if folds.count < 3 or any(len(np.unique(outcomes[rows])) < 2 for rows in folds.training):
         raise Undefined("The groups are too few or too uneven to put both outcomes in every split. Add groups.")
     return folds
+
+
+def _assign(strata: np.ndarray, codes: np.ndarray, count: int, seed: int) -> np.ndarray:
+    if codes.max() + 1 == len(codes):
+        splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(codes, strata)
+    else:
+        # Renaming the groups at random shuffles them; the splitter's own shuffle can undo its stratification.
+        renamed = np.random.default_rng(seed).permutation(codes.max() + 1)[codes]
+        splits = StratifiedGroupKFold(count).split(codes, strata, renamed)
+    index = np.empty(len(codes), int)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for number, (_, held_out) in enumerate(splits):
+            index[held_out] = number
+    return index

@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from foreknow import ForeknowError
 from foreknow.config import ProbeConfig
 from foreknow.metrics import auroc
+from foreknow.metrics.discrimination import weighted_auroc
 from foreknow.probes import LinearProbe, sweep
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.splits import Folds, log_loss, make_folds
@@ -130,3 +131,14 @@ def test_the_text_baseline_reads_words_and_number_lengths_but_not_noise():
     sums = [f"What is {rng.integers(10, 99) if easy else rng.integers(100, 999)} squared?" for easy in y]
     assert auroc(y, text_baseline(sums, folds).out_of_fold) > 0.95
     assert auroc(y, text_baseline(rng.permutation(sums), folds).out_of_fold) < 0.62
+
+
+def test_stratifying_by_topic_keeps_a_topic_detector_near_chance_within_topics():
+    rng, topics = np.random.default_rng(0), np.repeat(range(8), 50)
+    y, x = rng.random(400) < np.linspace(0.2, 0.7, 8)[topics], np.eye(8)[topics][:, None]
+
+    def within(strata):
+        scores = sweep_on(x, make_folds(y, None, 5, 0, strata), ProbeConfig()).scores
+        return weighted_auroc(np.ones((1, 400)), y, scores, topics)[0]
+
+    assert within(None) < 0.42 and within(topics) > 0.45
