@@ -70,6 +70,10 @@ class Session:
             self.cache = output.past_key_values
         return output
 
+    def head_start(self, tokens: Batch, mask: Mask) -> tuple[Batch, Mask]:
+        """A session that can may run the longest rows' first tokens alone, untapped. Gives what is left."""
+        return tokens, mask
+
     def keep(self, rows: Int[torch.Tensor, " kept"]) -> None:
         self.mask = self.mask[rows]
         self.cache.reorder_cache(rows)

@@ -14,10 +14,12 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from foreknow.activations.backends import Taps
-from foreknow.activations.sessions import Session
+from foreknow.activations.sessions import Batch, Mask, Session
 
 Heads = Float[torch.Tensor, "rows heads n size"]
 _FEW_QUERIES = 8
+_WORTH_A_PASS = 96
+"""Padding tokens that cost about as much as reading the weights once more."""
 
 
 class Unsupported(Exception):
@@ -114,6 +116,21 @@ class SharedPrefixSession(Session):
         if itself:
             mixed += weights[-1] * itself[1][:, :, None]
         return mixed.flatten(1, 2)
+
+    def head_start(self, tokens: Batch, mask: Mask) -> tuple[Batch, Mask]:
+        """Decoding wants one wide batch, but its short rows need not be padded through the prefill."""
+        rows, needed = len(mask), (mask * torch.arange(1, len(mask) + 1, device=mask.device)[:, None]).amax(0).tolist()
+        saved, columns = max((c * (rows - needed[c - 1]), c) for c in range(len(needed)))
+        if saved < _WORTH_A_PASS:
+            return tokens, mask
+        long = needed[columns - 1]
+        self.mask = self.mask[:long]
+        self.extend(tokens[:long, :columns], mask[:long, :columns])
+        self.mask = pad(self.mask, (0, 0, 0, rows - long))
+        for layer, (key, value) in self.own.items():
+            others = (0, 0, 0, 0, 0, 0, 0, rows - long)
+            self.own[layer] = pad(key, others), pad(value, others)
+        return tokens[:, columns:], mask[:, columns:]
 
     def keep(self, rows: Int[torch.Tensor, " kept"]) -> None:
         self.mask = self.mask[rows]

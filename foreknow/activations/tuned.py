@@ -69,6 +69,8 @@ class _Recorder:
 def respond(session: Session, queries: Sequence[Query], request: Request) -> tuple[list[Reply], dict[str, HostCopy]]:
     device = session.model.device
     tokens, mask = pad([query.tokens[session.prefix_length :] for query in queries], device)
+    if request.logits and set(request.positions) == {"last"}:
+        tokens, mask = session.head_start(tokens, mask)
     recorder = _Recorder(queries, request, tokens.shape[1], device)
     logits = session.extend(tokens, mask, recorder.taps(), logits=int(request.logits))
     pooled = recorder.pooled()

@@ -144,40 +144,9 @@ def _minimise(x: Array, y: Array, masks: Array, penalty: Array, spectrum: tuple[
         step_w, step_b = beta * step_w - new_w, beta * step_b - new_b
         old_w, old_b, old_gain = new_w, new_b, gain
         if not xp.all(going):
-            state = (
-                active,
-                w,
-                b,
-                z,
-                masks,
-                penalty,
-                level,
-                error,
-                curve,
-                pull,
-                step_w,
-                step_b,
-                old_w,
-                old_b,
-                gain,
-            )
-            (
-                active,
-                w,
-                b,
-                z,
-                masks,
-                penalty,
-                level,
-                error,
-                curve,
-                pull,
-                step_w,
-                step_b,
-                old_w,
-                old_b,
-                old_gain,
-            ) = (array[going] for array in state)
+            active, w, b, z, masks, penalty, level = (a[going] for a in (active, w, b, z, masks, penalty, level))
+            error, curve, pull, step_w, step_b = (a[going] for a in (error, curve, pull, step_w, step_b))
+            old_w, old_b, old_gain = (a[going] for a in (old_w, old_b, old_gain))
         step_z = step_w @ x.T + step_b
         linear, quadratic, squared = dot(pull, step_w), dot(penalty * step_w, step_w), step_z * step_z
         size = -(dot(error, step_z) + linear) / (dot(curve, squared) + quadratic + 1e-30)

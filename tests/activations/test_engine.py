@@ -165,3 +165,13 @@ def test_overflow_is_an_error_not_a_number():
     model.module.model.layers[1].mlp.down_proj.weight.data[0, 0] = torch.inf
     with pytest.raises(ForeknowError, match="NaN or infinite"):
         capture(model, ["a", "b"])
+
+
+def test_short_rows_skip_the_long_rows_first_tokens():
+    model, shapes = tiny.model(), []
+    queries, request = parity.queries(model) * 2, parity.request(model)
+    plain = parity.respond(model, queries, request, tuned=False)
+    choose_shortcut(model, 100)
+    model.module.model.layers[0].register_forward_hook(lambda _m, _i, output: shapes.append(len(output)))
+    parity.assert_same_replies(parity.respond(model, queries, request), plain)
+    assert shapes[0] == 1 and shapes[1] < shapes[2] == len(queries)
