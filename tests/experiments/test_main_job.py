@@ -10,6 +10,7 @@ import time
 from html.parser import HTMLParser
 
 import numpy as np
+import psutil
 import pytest
 import tiny
 
@@ -268,10 +269,9 @@ def test_shards_merge_to_the_results_of_one_process(setup, finished, tmp_path, c
     assert Run(here).results() == finished.results()
 
 
-def test_a_ray_grid_survives_a_killed_worker(setup, finished, tiny_folder, tmp_path):
+def test_a_ray_grid_survives_a_killed_worker(setup, finished, tiny_folder, tmp_path, monkeypatch):
     pytest.importorskip("ray")
-    import psutil
-
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # Or its workers starve on a busy machine.
     out = tmp_path / "grid"
     arguments = ["grid", setup, "--out", out, "--model", tiny_folder, tmp_path / "no-model", "--cpus", "1"]
     process = subprocess.Popen([sys.executable, "-m", "foreknow", *arguments], stderr=subprocess.PIPE, text=True)
@@ -295,8 +295,6 @@ def test_a_ray_grid_survives_a_killed_worker(setup, finished, tiny_folder, tmp_p
 
 
 def open_files(process):
-    import psutil
-
     try:
         return process.open_files()
     except psutil.Error:
