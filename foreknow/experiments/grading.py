@@ -103,7 +103,7 @@ def _run_tests(pairs: Pairs, config: Config, scratch: Run) -> list[Row]:
     with progress("tests", len(pairs)) as bar:
         for start in range(0, len(pairs), _PART):
             some = pairs[start : start + _PART]
-            jobs = [(a.item_id, a.sample, program(item, a.text), item.tests) for item, a in some]
+            jobs = [(a.item_id, a.sample, program(item, a.text), item.tests, item.answers) for item, a in some]
             key = content_key(HARNESS, config.sandbox.model_dump(), jobs)
             file = scratch._file("tests", key)
             found = read_json(file, lines=True) if file.exists() else []

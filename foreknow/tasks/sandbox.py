@@ -34,7 +34,7 @@ _SYSTEM = (
 _SETTINGS = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime")
 _SCRATCH_BYTES = 256 * 2**20
 _ENVIRONMENT = {
-    "PATH": "/usr/bin:/bin",
+    "PATH": f"{os.path.dirname(sys.executable)}:/usr/bin:/bin",
     "LANG": "C.UTF-8",
     "PYTHONHASHSEED": "0",
     "MPLBACKEND": "Agg",

@@ -115,6 +115,13 @@ def test_a_missing_library_is_a_missing_label(tests):
     assert run("def double(x):\n    import os.invented", tests).success is False
 
 
+@sandboxed
+def test_a_task_whose_own_solution_fails_here_gives_no_label():
+    sound, broken = (Item("1", "?", GOOD, tests=f"assert double(2) == {value}") for value in (4, 5))
+    wrong, unknown = graded([(sound, "double = abs"), (broken, "double = abs")])
+    assert (wrong.success, unknown.success) == (False, None) and "own solution" in unknown.reason
+
+
 def test_without_a_sandbox_it_refuses_unless_told_otherwise(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ForeknowError, match=r"apt install bubblewrap.*--unsafe-no-sandbox"):
@@ -141,7 +148,7 @@ def test_bigcodebench_tasks_on_the_standard_library_run(data):
         names += [n.module for n in nodes if isinstance(n, ast.ImportFrom)]
         return all(name.split(".")[0] in sys.stdlib_module_names for name in names)
 
-    items = list(filter(standard, read_items(data / "bigcodebench" / "BigCodeBench.jsonl.gz")[:9]))
+    items = list(filter(standard, read_items(data / "bigcodebench" / "BigCodeBench.jsonl.gz")[1:10]))
     assert len(items) >= 5
     assert all(a.success for a in graded([(item, item.answers[0]) for item in items]))
     assert all(a.success is False for a in graded([(item, "    pass") for item in items]))

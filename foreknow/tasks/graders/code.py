@@ -4,6 +4,7 @@ import ast
 import re
 import textwrap
 import warnings
+from functools import lru_cache
 
 from foreknow.config import SandboxConfig
 from foreknow.errors import Undefined
@@ -19,7 +20,17 @@ def unit_tests(item: Item, attempt: Attempt, config: SandboxConfig) -> bool:
         raise Undefined("the item has no tests")
     if not _parses(item.tests):
         raise Undefined("the item's tests are not valid Python")
-    return passes(program(item, split_thinking(attempt.text)[1]), item.tests, config)
+    if passes(program(item, split_thinking(attempt.text)[1]), item.tests, config):
+        return True
+    # Tests that need the network, or more than the limits allow, would fail any answer.
+    if item.answers and not _reference_passes(item, config):
+        raise Undefined("the task's own solution fails in the sandbox too")
+    return False
+
+
+@lru_cache(maxsize=64)
+def _reference_passes(item: Item, config: SandboxConfig) -> bool:
+    return passes(program(item, item.answers[0]), item.tests or "", config)
 
 
 def program(item: Item, reply: str) -> list[str]:
