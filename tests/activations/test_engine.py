@@ -137,6 +137,7 @@ def test_capture_stops_at_the_last_layer_needed_and_takes_identical_prompts():
     calls = []
     model.module.model.layers[2].register_forward_hook(lambda _m, _i, output: calls.append(len(output)))
     np.testing.assert_allclose(capture(model, ["a", "bc"], [1, 0]), capture(model, ["a", "bc"], [0, 1])[:, ::-1])
+    calls.clear()
     np.testing.assert_allclose(capture(model, prompts, [1]), everything[:, 1:2], atol=1e-4)
     assert calls == [1]  # The shared prefix alone goes all the way.
     with pytest.raises(ForeknowError, match="layers 0 to 2"):

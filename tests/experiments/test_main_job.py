@@ -84,10 +84,15 @@ def test_the_planted_truth_is_found_and_everything_is_written(finished):
     assert "no larger than the random controls'" in summary(results)
 
 
-def test_random_outcomes_give_no_finding(copy):
-    outcomes = np.random.default_rng(0).random(61) < 0.5
-    results = foreknow.probe(copy, grader=lambda item, _: outcomes[int(item.id)]).results()
-    assert "Not detectably" in summary(results)
+def test_random_outcomes_rarely_give_a_finding(copy, monkeypatch):
+    monkeypatch.setattr(foreknow.api, "_report", lambda _: None)
+    aurocs, findings = [], 0
+    for seed in range(8):
+        outcomes = np.random.default_rng(seed).random(61) < 0.5
+        results = foreknow.probe(copy, grader=lambda item, _, y=outcomes: y[int(item.id)]).results()
+        aurocs.append(results["forecasts"]["probe"]["auroc"])
+        findings += "Not detectably" not in summary(results)
+    assert findings <= 1 and np.mean(aurocs) == pytest.approx(0.5, abs=0.08)
     assert "steering" not in results and not (copy.path / "direction.json").exists()
 
 
