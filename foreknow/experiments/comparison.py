@@ -14,6 +14,7 @@ from foreknow.experiments.forecasts import by_item, column, stored_forecasts
 from foreknow.metrics import score_forecasts
 from foreknow.metrics.comparison import too_few
 from foreknow.probes.layers import sweep_on
+from foreknow.probes.shuffling import beats_shuffles
 from foreknow.probes.splits import CrossFit, Folds, make_folds
 from foreknow.probes.text import text_baseline
 from foreknow.records import Attempt, Forecast, Item, Timing
@@ -139,6 +140,9 @@ def _trained_forecasts(run: Run, config: Config, graded: Graded) -> tuple[list[F
         "C": main.probe.C,
         "scaling": main.probe.scaling,
         "folds": folds.count,
+        "beats_shuffles": beats_shuffles(
+            run.residuals().take(graded.rows), main, graded.groups, config.probe, config.seed
+        ),
         "chosen_by_fold": [setting._asdict() for setting in main._fit.settings],
         "auroc_by_layer": {name: sweep.auroc_by_layer.tolist() for name, sweep in sweeps.items()},
     }

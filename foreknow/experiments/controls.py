@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy.special import expit
@@ -24,6 +25,7 @@ from foreknow.probes.kinds import KINDS, fit_kind
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.learning import learning_curve
 from foreknow.probes.parallel import over_layers
+from foreknow.probes.shuffling import shuffled_aurocs
 from foreknow.probes.splits import CrossFit, Folds, select, stack
 from foreknow.probes.text import text_baseline
 from foreknow.store import Run
@@ -70,13 +72,14 @@ def controls(run: Run, worker: Worker) -> None:
     scored = score({"probe": probe, **fits, "best control": best, "any site": any_site})
     calibrated = expit(probe.calibrated().out_of_fold)
     ranked = {"probe": probe.out_of_fold} | {name: stored[name] for name in ("logprob", "verbal_expected")}
+    shuffles = shuffled_aurocs(x, folds, graded.groups, config.probe, config.seed)
     section = {
         "settings": config.controls.model_dump() | {"other_model": other},
         "forecasts": scored["forecasts"],
         "comparisons": scored["comparisons"],
         "best_control_by_fold": list(best.settings),
         "added": added,
-        "shuffled": _shuffled(x, folds, graded.groups, config),
+        "shuffled": list(islice(shuffles, config.controls.shuffles)),
         "sites": sites,
         "site_by_fold": list(any_site.settings),
         "learning": learning_curve(x, probe, graded.groups, config.seed),
@@ -119,21 +122,6 @@ def _logprob_fit(stored: Mapping[str, np.ndarray], folds: Folds, config: Config)
     """All the log-probability forecasts together. Their logarithms help, as they bunch up near zero."""
     values = np.stack([v for name, v in stored.items() if name.startswith("logprob") and not np.isnan(v).any()], 1)
     return fit_kind(np.c_[values, np.log(1e-4 - np.minimum(values, 0))], folds, "logistic", config.probe)
-
-
-def _shuffled(x: object, folds: Folds, groups: np.ndarray, config: Config) -> list[float]:
-    """The whole sweep on labels shuffled within each fold, scored against those labels."""
-    rng, found = np.random.default_rng(config.seed), []
-    for number in range(config.controls.shuffles):
-        y = folds.y.copy()
-        for fold in range(folds.count):
-            # Groups move as blocks, so that the samples of an item stay as alike as they were.
-            rows = np.flatnonzero(folds.index == fold)
-            codes = np.unique(groups[rows], return_inverse=True)[1]
-            moved = np.argsort(rng.permutation(codes.max() + 1)[codes], kind="stable")
-            y[rows[np.argsort(codes, kind="stable")]] = folds.y[rows[moved]]
-        found.append(sweep_on(x, Folds(y, folds.index), config.probe, f"shuffle {number + 1}").auroc)
-    return found
 
 
 def _sites(run: Run, worker: Worker, graded: Graded, folds: Folds) -> tuple[list[Row], CrossFit]:

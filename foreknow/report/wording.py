@@ -94,6 +94,8 @@ def _knows(results: Results) -> Answer:
     probe = results["forecasts"]["probe"]
     above = bool(probe["auroc_ci"]) and probe["auroc_ci"][0] > 0.5
     detail = f"The probe's out-of-fold AUROC is {interval(probe['auroc'], probe['auroc_ci'])}, where chance is 0.50."
+    if above and results["sweep"].get("beats_shuffles") is False:
+        above, detail = False, f"{detail} But the same sweep did as well on shuffled labels."
     if within := probe.get("auroc_within_topic_ci"):
         detail += f" Within topics it is {interval(probe['auroc_within_topic'], within)}"
         detail += ", so it may only be recognising easy topics." if above and within[0] <= 0.5 else "."

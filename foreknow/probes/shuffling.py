@@ -1,0 +1,42 @@
+"""The whole sweep on shuffled labels: what it scores when there is nothing to find."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+
+from foreknow.config import ProbeConfig
+from foreknow.metrics.discrimination import delong_variance
+from foreknow.probes.layers import Sweep, sweep_on
+from foreknow.probes.splits import Folds
+
+SHUFFLES = 19
+_BEYOND_DOUBT = 6
+"""Standard errors above chance past which the test is not worth nineteen more sweeps."""
+
+
+def shuffled_aurocs(x: Any, folds: Folds, groups: np.ndarray, config: ProbeConfig, seed: int) -> Iterator[float]:
+    """Labels are shuffled within each fold, and each sweep is scored against its own."""
+    rng = np.random.default_rng(seed)
+    for number in count(1):
+        y = folds.y.copy()
+        for fold in range(folds.count):
+            # Groups move as blocks, so that the samples of an item stay as alike as they were.
+            rows = np.flatnonzero(folds.index == fold)
+            codes = np.unique(groups[rows], return_inverse=True)[1]
+            moved = np.argsort(rng.permutation(codes.max() + 1)[codes], kind="stable")
+            y[rows[np.argsort(codes, kind="stable")]] = folds.y[rows[moved]]
+        yield sweep_on(x, Folds(y, folds.index), config, f"shuffle {number}").auroc
+
+
+def beats_shuffles(x: Any, sweep: Sweep, groups: np.ndarray, config: ProbeConfig, seed: int) -> bool | None:
+    """A permutation test at 5%, for an AUROC that is neither clearly chance nor clearly more; otherwise None.
+
+    With few items a cross-validated AUROC has heavier tails than its interval allows for.
+    """
+    folds = sweep._fit.folds
+    error = (delong_variance(folds.y, sweep.scores) * len(groups) / len(np.unique(groups))) ** 0.5
+    if not error < sweep.auroc - 0.5 < _BEYOND_DOUBT * error:
+        return None
+    return all(value < sweep.auroc for value in islice(shuffled_aurocs(x, folds, groups, config, seed), SHUFFLES))
