@@ -69,7 +69,7 @@ def score_forecasts(
 
 def too_few(y: np.ndarray, groups: np.ndarray, min_class: int) -> str | None:
     """Why these outcomes cannot support an AUROC, or None if they can."""
-    for name, rows in (("successes", y), ("failures", ~y)):
+    for name, rows in sorted((("successes", y), ("failures", ~y)), key=lambda pair: pair[1].sum()):
         count = len(np.unique(groups[rows]))
         if count < min_class:
             spread = f" in {count} distinct groups" if count != rows.sum() else ""
