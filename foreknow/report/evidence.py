@@ -32,11 +32,12 @@ def controls(found: Results) -> Section:
     learning, abstention, calibrated = found["learning"], found["abstention"], found["calibrated"]
     gains = [interval(row["difference"], row["difference_ci"], "+.3f") for row in found["added"]]
     detail = f"It adds {gains[0]} AUROC to the best control ({best}), and {gains[1]} to the log-probabilities. "
-    detail += (
-        f"About {learning['enough']} training items come within {learning['within']} of its full AUROC."
-        if learning["enough"]
-        else "Its learning curve is still rising, so more items would help."
-    )
+    if not _above(found["forecasts"]["probe"]["auroc_ci"], 0.5):
+        detail += "The probe itself is not detectably above chance, so try more items."
+    elif learning["enough"]:
+        detail += f"About {learning['enough']} training items come within {learning['within']} of its full AUROC."
+    else:
+        detail += "Its learning curve is still rising, so more items would help."
     headline = (
         "It reads more than the controls do."
         if _above(over_control["difference_ci"])
