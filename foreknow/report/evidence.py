@@ -154,7 +154,9 @@ def _causal_answer(found: Results) -> Answer:
     elif found["verdict"] == "specific effect" and meaning["effect"] < 0:
         detail += " The effect runs the wrong way: towards success means accepting less."
     if found["control_verdicts"]["accept minus decline"]["verdict"] != "specific effect":
-        detail += " The positive control showed no specific effect, so this test may be unable to find one."
+        found_one = found["verdict"] == "specific effect"
+        advice = "repeat this on more items" if found_one else "this test may be unable to find one"
+        detail += f" The positive control showed no specific effect, so {advice}."
     if (found["label_agreement"] or 0) <= 0:
         detail += " Unsteered, the model's choices do not follow the labels' meaning when they are swapped."
     headline = {"specific effect": "Yes: a specific effect.", "general bias": "No: it is a general bias."}
