@@ -10,7 +10,7 @@ from workloads import DEFAULT, few_shot, model_source, padded, relative_error, t
 from foreknow import Model
 from foreknow.activations.engine import Engine
 from foreknow.activations.requests import Edits
-from foreknow.experiments.steering import random_units
+from foreknow.experiments.held_out import random_units
 
 DOSES = (-40, -20, -10, 10, 20, 40)
 TOKENS = list(range(100, 164))

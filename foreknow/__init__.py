@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from foreknow.activations import Model
-    from foreknow.api import causal, collect, controls, predict, probe, profit, run, steer, transfer
+    from foreknow.api import causal, collect, compare, controls, predict, probe, profit, replay, run, steer, transfer
     from foreknow.errors import ForeknowError
     from foreknow.records import Attempt, Direction, Forecast, Item
     from foreknow.store import Run
@@ -22,11 +22,13 @@ __all__ = [
     "Run",
     "causal",
     "collect",
+    "compare",
     "controls",
     "predict",
     "probe",
     "profit",
     "read_items",
+    "replay",
     "run",
     "steer",
     "transfer",

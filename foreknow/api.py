@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from importlib import import_module
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +15,13 @@ if TYPE_CHECKING:
     import numpy as np
 
     from foreknow.experiments.comparison import Source
+    from foreknow.experiments.stages import Worker
 
 Settings = str | Path | Mapping[str, Any] | None
 
 
 def run(config: Settings = None, *, out: str | Path, forecasts: Sequence[Source] = (), **settings: Any) -> Run:
-    """The main job: collect, probe, compare, steer and report, into the folder `out`.
+    """The experiment that the config names, into the folder `out`. The main job collects, probes and steers.
 
     `config` is a preset's name, a YAML file or a mapping, and any other keyword overrides one of its keys.
     `model` may be a `Model`, or a loaded model (with `tokenizer`); `task` may be a list of `Item`s or a
@@ -32,13 +32,20 @@ def run(config: Settings = None, *, out: str | Path, forecasts: Sequence[Source]
 
     folder = Run(out)
     job = jobs.make_job(folder, config, settings)
+    if forecasts and not job.config.is_main_job:
+        raise ForeknowError(f"The experiment {job.config.experiment!r} takes no forecasts of your own. Leave them out.")
     with folder._writing(create=True):
-        worker = collection.collect(folder, job)
-        comparison.compare(folder, job.config, forecasts)
+        if job.config.is_main_job:
+            worker = collection.collect(folder, job)
+            comparison.compare(folder, job.config, forecasts)
+            if job.config.experiment == "main":
+                from foreknow.experiments import steering
 
-        from foreknow.experiments import steering
+                steering.steer(folder, worker)
+        else:
+            from foreknow.experiments.catalogue import conduct
 
-        steering.steer(folder, worker)
+            conduct(folder, job)
         _report(folder)
     return folder
 
@@ -49,6 +56,10 @@ def collect(config: Settings = None, *, out: str | Path, shard: tuple[int, int] 
 
     folder = Run(out)
     job = jobs.make_job(folder, config, settings, shard)
+    if not job.config.is_main_job:
+        raise ForeknowError(
+            f"The experiment {job.config.experiment!r} is not collected apart. Use `run`, without --shard."
+        )
     if shard:
         folder = shards.shard_folder(folder, job)
     with folder._writing(create=True):
@@ -73,22 +84,30 @@ def probe(folder: str | Path | Run, *, forecasts: Sequence[Source] = (), **setti
 
 def steer(folder: str | Path | Run, **settings: Any) -> Run:
     """Steer a collected run's model. `model`, `device`, `dtype`, `backend` and `steer` may be overridden."""
-    return _with_model(folder, "steer", settings, "steer")
+    from foreknow.experiments.steering import steer as experiment
+
+    return _with_model(folder, experiment, settings, "steer", needs_probe=False)
 
 
 def controls(folder: str | Path | Run, **settings: Any) -> Run:
     """What the probe reads. Takes the model's keywords, as `steer` does, and `controls`."""
-    return _with_model(folder, "controls", settings, "controls")
+    from foreknow.experiments.controls import controls as experiment
+
+    return _with_model(folder, experiment, settings, "controls")
 
 
 def causal(folder: str | Path | Run, **settings: Any) -> Run:
     """Whether the model uses the direction. Takes the model's keywords, `causal` and `sandbox`."""
-    return _with_model(folder, "causal", settings, "causal", "sandbox")
+    from foreknow.experiments.causal import causal as experiment
+
+    return _with_model(folder, experiment, settings, "causal", "sandbox")
 
 
 def profit(folder: str | Path | Run, **settings: Any) -> Run:
     """Whether acting on the probe pays. Takes the model's keywords and `steer`."""
-    return _with_model(folder, "profit", settings, "steer")
+    from foreknow.experiments.profit import profit as experiment
+
+    return _with_model(folder, experiment, settings, "steer")
 
 
 def transfer(folder: str | Path | Run, *others: str | Path | Run) -> Run:
@@ -103,6 +122,55 @@ def transfer(folder: str | Path | Run, *others: str | Path | Run) -> Run:
     return stored
 
 
+def replay(
+    logs: Sequence[str | Path],
+    *,
+    out: str | Path,
+    config: Settings = None,
+    outcomes: str | Path | None = None,
+    instances: str | Path | None = None,
+    captures: str | Path | None = None,
+    score: str | None = None,
+    **settings: Any,
+) -> Run:
+    """Confidence and probes by step, along recorded SWE-agent trajectories or the samples of Inspect logs.
+
+    A log that foreknow's own provider served is read with its captures, unless `model` is given.
+    """
+    from foreknow.experiments import jobs
+    from foreknow.experiments.capability import replay as experiment
+    from foreknow.tasks.trajectories import read_trajectories
+
+    folder = Run(out)
+    recorded = read_trajectories([logs] if isinstance(logs, str | Path) else logs, outcomes, instances, score)
+    job = jobs.make_job(folder, config, settings | {"experiment": "agent", "task": [run.item for run in recorded]})
+    with folder._writing(create=True):
+        experiment.conduct(folder, job, recorded, captures, use_captures=settings.get("model") is None)
+        _report(folder)
+    return folder
+
+
+def compare(
+    *folders: str | Path | Run, capability: str | Path | None = None, out: str | Path | None = None
+) -> dict[str, Any]:
+    """Several models in one table. With `out`, the table and its plot are written there too."""
+    from foreknow.experiments.capability.models import side_by_side
+
+    return _published(out, *side_by_side([f if isinstance(f, Run) else Run(f) for f in folders], capability))
+
+
+def _published(
+    out: str | Path | None, results: dict[str, Any], tables: dict[str, list[dict[str, Any]]]
+) -> dict[str, Any]:
+    if out is not None:
+        from foreknow.report.page import write_page
+        from foreknow.store.summaries import write_summary
+
+        write_summary(Path(out), results, tables)
+        write_page(Path(out), results)
+    return results
+
+
 def predict(probe: str | Path | Run, questions: Sequence[str | Item], **settings: Any) -> np.ndarray:
     """Each question's chance of success, from a run's saved probe. Takes the model's keywords."""
     from foreknow.experiments import jobs, saved_probe
@@ -114,21 +182,32 @@ def predict(probe: str | Path | Run, questions: Sequence[str | Item], **settings
     return saved_probe.predict(saved, items, _allow(settings, *jobs.MODEL_KEYS))
 
 
-def _with_model(folder: str | Path | Run, name: str, settings: Mapping[str, Any], *sections: str) -> Run:
+def _with_model(
+    folder: str | Path | Run,
+    experiment: Callable[[Run, Worker], object],
+    settings: Mapping[str, Any],
+    *sections: str,
+    needs_probe: bool = True,
+) -> Run:
     from foreknow.experiments import jobs
 
     stored = _open(folder)
     with stored._writing():
-        _analysed(stored, needs_probe=name != "steer")
+        _analysed(stored, needs_probe)
         worker = jobs.reopen(stored, _allow(settings, *jobs.MODEL_KEYS, *sections))
-        module = import_module(f"foreknow.experiments.{'steering' if name == 'steer' else name}")
-        getattr(module, name)(stored, worker)
+        experiment(stored, worker)
         _report(stored)
     return stored
 
 
 def _open(folder: str | Path | Run) -> Run:
-    return folder if isinstance(folder, Run) else Run(folder)
+    stored = folder if isinstance(folder, Run) else Run(folder)
+    if experiment := stored.manifest["identity"].get("experiment"):
+        raise ForeknowError(
+            f"{stored.path} holds the experiment {experiment!r}, and this needs a run of the main job. To change "
+            "its settings, repeat the command that made it; finished work is reused."
+        )
+    return stored
 
 
 def _allow(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -59,9 +60,16 @@ def _onednn_suits(module: torch.nn.Module) -> bool:
     )
 
 
+@cache
+def _mkl_holds_back() -> bool:
+    """On AMD processors MKL leaves AVX-512 unused, and oneDNN does not."""
+    info = Path("/proc/cpuinfo")
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and info.exists() and "AuthenticAMD" in info.read_text()
+
+
 def _linear(module: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
     """MKL repacks the weights on every call, which only pays for many rows."""
-    if x.numel() // x.shape[-1] <= _FEW_ROWS:
+    if x.numel() // x.shape[-1] <= _FEW_ROWS or _mkl_holds_back():
         return torch.ops.mkldnn._linear_pointwise(x, module.weight, module.bias, "none", [], "")
     return torch.nn.functional.linear(x, module.weight, module.bias)
 

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,8 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
 
 
 def load(name: str, device: str, dtype: str, device_map: Any, revision: str | None) -> tuple[Any, Any]:
+    if is_adapter(name):
+        return _load_adapter(Path(name), device, dtype, device_map, revision)
     where = choose_device(device)
     options = {"dtype": choose_dtype(dtype, where), "device_map": device_map or {"": where}}
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
@@ -72,6 +75,33 @@ def load(name: str, device: str, dtype: str, device_map: Any, revision: str | No
     return module, tokenizer
 
 
+def is_adapter(name: str) -> bool:
+    return (Path(name) / "adapter_config.json").is_file()
+
+
+def _load_adapter(folder: Path, device: str, dtype: str, device_map: Any, revision: str | None) -> tuple[Any, Any]:
+    """On its base model and unmerged, as merging in 16 bits would round a small update away."""
+    peft = import_extra("peft", "training")
+    try:
+        config = peft.PeftConfig.from_pretrained(str(folder))
+        base = config.base_model_name_or_path
+        if config.is_prompt_learning or not base or is_adapter(base):
+            raise ValueError("it is not a weight adapter that names its base model")
+        if not (folder / "adapter_model.safetensors").is_file():
+            raise ValueError("it has no adapter_model.safetensors")
+        module, tokenizer = load(base, device, dtype, device_map, revision or config.revision)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Found missing adapter keys")
+            return peft.PeftModel.from_pretrained(module, str(folder)), tokenizer
+    except ForeknowError:
+        raise
+    except Exception as error:  # peft and safetensors each raise their own kinds.
+        raise ForeknowError(
+            f"Cannot load the adapter in {folder}: {first_line(error)}. Give a whole LoRA folder, and check "
+            "base_model_name_or_path in its adapter_config.json."
+        ) from error
+
+
 def wrap(source: Any, tokenizer: Any, backend: str | None) -> tuple[Hooks, Any]:
     """The back end that `source` already belongs to, or the one asked for."""
     if backend not in (None, *BACKENDS):
@@ -95,6 +125,7 @@ def wrap(source: Any, tokenizer: Any, backend: str | None) -> tuple[Hooks, Any]:
         return Nnsight(wrapper), tokenizer
     if backend == "transformer-lens":
         lens = import_extra("transformer_lens.model_bridge", "transformer-lens")
+        source = source.merge_and_unload() if hasattr(source, "peft_config") else source
         source.set_attn_implementation("eager")
         bridge = lens.TransformerBridge.boot_transformers(
             source.name_or_path,

@@ -13,7 +13,7 @@ from foreknow.errors import ForeknowError
 
 
 class Model:
-    """Made from a Hugging Face name, a folder, or a transformers, nnsight or TransformerLens object.
+    """Made from a name, a model's or an adapter's folder, or a transformers, nnsight or TransformerLens object.
 
     An object is used where it is and as it is: `device`, `dtype`, `device_map` and `revision` apply to
     names and folders. The public attributes are `name`, `module`, `tokenizer`, `n_layers`, `device`,
@@ -31,6 +31,7 @@ class Model:
         revision: str | None = None,
         backend: str | None = None,
     ) -> None:
+        adapter = str(source) if isinstance(source, str | Path) and loading.is_adapter(str(source)) else None
         if isinstance(source, str | Path):
             source, published = loading.load(str(source), device, dtype, device_map, revision)
             tokenizer = tokenizer or published
@@ -39,7 +40,7 @@ class Model:
         config = self.module.config.get_text_config()
         if config.model_type.endswith(("bert", "roberta", "electra")) and not config.is_decoder:
             raise ForeknowError(f"{self.module.name_or_path} is an encoder. Give a causal language model.")
-        self.name: str = self.module.name_or_path or type(self.module).__name__
+        self.name: str = adapter or self.module.name_or_path or type(self.module).__name__
         self.n_layers: int = config.num_hidden_layers
         self._config = config
         self._chat = Chat(self.tokenizer)

@@ -18,6 +18,7 @@ from foreknow.activations.sessions import Batch, Mask, Session
 
 Heads = Float[torch.Tensor, "rows heads n size"]
 _FEW_QUERIES = 8
+_SPARE = 96
 _WORTH_A_PASS = 96
 """Padding tokens that cost about as much as reading the weights once more."""
 
@@ -131,6 +132,20 @@ class SharedPrefixSession(Session):
             others = (0, 0, 0, 0, 0, 0, 0, rows - long)
             self.own[layer] = pad(key, others), pad(value, others)
         return tokens[:, columns:], mask[:, columns:]
+
+    def forget(self, held: Int[torch.Tensor, " rows"], room: int) -> None:
+        """Keep each row's first `held` tokens after the prefix, and make room for some more."""
+        self.mask = self.mask & (self.mask.cumsum(1) <= held[:, None])
+        if self.mask.shape[1] + room <= self.room:
+            return
+        # The buffers must be copied to grow, so the gaps that padding left are closed on the way.
+        width = int(held.max())
+        order = (~self.mask).to(torch.uint8).argsort(dim=1, stable=True)[:, :width]
+        self.mask, self.room = self.mask.gather(1, order), width + room + _SPARE
+        for layer, buffers in self.own.items():
+            index = order.to(buffers[0].device)[:, None, :, None]
+            key, value = (pad(torch.take_along_dim(b, index, 2), (0, 0, 0, room + _SPARE)) for b in buffers)
+            self.own[layer] = key, value
 
     def keep(self, rows: Int[torch.Tensor, " kept"]) -> None:
         self.mask = self.mask[rows]

@@ -66,10 +66,13 @@ class _Recorder:
         }
 
 
-def respond(session: Session, queries: Sequence[Query], request: Request) -> tuple[list[Reply], dict[str, HostCopy]]:
+def respond(
+    session: Session, queries: Sequence[Query], request: Request, lasting: bool = False
+) -> tuple[list[Reply], dict[str, HostCopy]]:
+    """A `lasting` session is left holding the prompts, with all its rows and none of the replies."""
     device = session.model.device
     tokens, mask = pad([query.tokens[session.prefix_length :] for query in queries], device)
-    if request.logits and set(request.positions) == {"last"}:
+    if request.logits and set(request.positions) == {"last"} and not session.mask.shape[1]:
         tokens, mask = session.head_start(tokens, mask)
     recorder = _Recorder(queries, request, tokens.shape[1], device)
     logits = session.extend(tokens, mask, recorder.taps(), logits=int(request.logits))
@@ -81,18 +84,21 @@ def respond(session: Session, queries: Sequence[Query], request: Request) -> tup
         describe_first_token(replies, logprobs)
         _score_options(session, queries, replies, logprobs)
         moments = {moment: pooled["before"].clone() for moment in request.moments}
-        _generate(session, queries, replies, logprobs, request, moments)
+        _generate(session.fork() if lasting else session, queries, replies, logprobs, request, moments)
         copies |= {name: HostCopy(values) for name, values in moments.items()}
     return replies, copies
 
 
 def _score_options(session: Session, queries: Sequence[Query], replies: list[Reply], first: LogProbs) -> None:
+    fed, logits = None, first
     for index in range(max(len(query.options) for query in queries)):
         options = [query.options[index] if index < len(query.options) else (0,) for query in queries]
         tokens, mask = pad(options, first.device, left=False)
         total = first.gather(1, tokens[:, :1])[:, 0]
         if tokens.shape[1] > 1:
-            logits = session.fork().extend(tokens[:, :-1], mask[:, :-1], logits=tokens.shape[1] - 1)
+            # Neighbours that differ in their last token alone, such as 11 to 19, share a pass.
+            if fed != (starts := [option[:-1] for option in options]):
+                fed, logits = starts, session.fork().extend(tokens[:, :-1], mask[:, :-1], logits=tokens.shape[1] - 1)
             steps = logits.gather(2, tokens[:, 1:, None])[..., 0] - logits.logsumexp(-1)
             total = total + torch.where(mask[:, 1:], steps, 0).sum(1)
         for query, reply, value in zip(queries, replies, total.tolist(), strict=True):

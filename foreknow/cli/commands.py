@@ -4,13 +4,14 @@ import json
 import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from foreknow.errors import ForeknowError
 from foreknow.progress import notice, printable
 from foreknow.store import Run
 
-_KEYS = ("model", "task", "limit", "seed", "question", "answer", "encoding", "grader", "judge")
+_KEYS = ("model", "task", "limit", "seed", "question", "answer", "encoding", "grader", "judge", "selfaware")
 _HARDWARE = ("device", "dtype", "device_map", "backend", "batch_tokens")
 
 
@@ -20,6 +21,7 @@ def _settings(args: Namespace) -> dict[str, Any]:
     for flag, section, key in (
         ("style", "attempt", "style"),
         ("unsafe_no_sandbox", "sandbox", "unsafe_off"),
+        ("endpoint", "endpoint", "url"),
         ("probe_device", "probe", "device"),
         *((flag, "controls", flag) for flag in ("other_model", "embedder", "max_error")),
         *((flag, "causal", flag) for flag in ("layers", "doses", "position", "max_items")),
@@ -100,6 +102,29 @@ def predict_command(args: Namespace) -> None:
         _show_rows([{"id": item.id, "question": item.question, "chance": chance} | decision])
 
 
+def replay_command(args: Namespace) -> None:
+    from foreknow import api
+
+    files = {name: getattr(args, name) for name in ("config", "outcomes", "instances", "captures", "score")}
+    _show_verdict(api.replay(args.logs, out=args.out, **files, **_settings(args)))
+
+
+def _show_summary(args: Namespace, results: dict[str, Any]) -> None:
+    from foreknow.report.terminal import summary
+
+    if args.json:
+        print(json.dumps(results, indent=2, allow_nan=False))
+    else:
+        _show(summary(results) + (f"\n\nReport: {args.out / 'report.html'}" if args.out else ""))
+
+
+def compare_command(args: Namespace) -> None:
+    from foreknow import api
+
+    out = args.out = args.out or (None if args.json else Path("comparison"))
+    _show_summary(args, api.compare(*args.runs, capability=args.capability, out=out))
+
+
 def report_command(args: Namespace) -> None:
     from foreknow.report.page import write_report
 
@@ -121,15 +146,18 @@ def _show_status(run: Run) -> None:
     model = identity.get("model") or manifest["imported"]["model"]
     lines = [f"{run.path}: {model} on {identity['task']}, {manifest['n_items']} items"]
     lines += [f"  {stage:<12}{done:>7} of {total}" for stage, (done, total) in stages.items()]
+    unfinished = not stages or any(done < total for done, total in stages.values())
+    if "experiment" in identity:  # It lists its stages as it comes to them.
+        unfinished = not (run.path / "results.json").exists()
     if "shard" in manifest:
         step = f"when all {manifest['shard'][1]} shards are done, foreknow merge {_quoted(Run(run.path.parents[1]))}"
     elif list(stages) == ["imported"]:
         step = f"foreknow run --model MODEL --out {_quoted(run)}"
-    elif not stages or any(done < total for done, total in stages.values()):
+    elif unfinished:
         step = "unfinished. If nothing is running, the same command resumes it"
     elif not (run.path / "results.json").exists():
         step = f"foreknow probe {_quoted(run)}"
-    elif "steering" not in run.results():
+    elif manifest["config"].get("experiment", "main") == "main" and "steering" not in run.results():
         step = f"foreknow steer {_quoted(run)}"
     elif not (run.path / "report.html").exists():
         step = f"foreknow report {_quoted(run)}"

@@ -69,13 +69,15 @@ def build_parser() -> Parser:
         return parser
 
     for name, summary in (
-        ("run", "the main job: collect, probe, steer and report"),
+        ("run", "the main job (collect, probe, steer and report), or the experiment of a preset"),
         ("collect", "the model work alone"),
     ):
         parser = command(name, summary)
         parser.add_argument("--model", metavar="M", help="a Hugging Face name or a folder")
         parser.add_argument("--task", metavar="NAME_OR_FILE", help="mixed, a file, a folder or hf:DATASET")
         parser.add_argument("--shard", type=_shard, metavar="i/n", help="collect only share i of n, from 1")
+        parser.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible API that serves --model")
+        parser.add_argument("--selfaware", metavar="FILE", help="SelfAware.json, for knowrl and familiarity")
         _job(parser)
 
     parser = command("probe", "train probes and compare forecasts, without the model", folder=True)
@@ -111,6 +113,23 @@ def build_parser() -> Parser:
     parser.add_argument("file", metavar="FILE", help="a table with a question column")
     parser.add_argument("--question", metavar="COL", help="the column of questions")
     parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
+
+    parser = command("replay", "confidence and probes by step, along recorded agent runs")
+    parser.add_argument("logs", nargs="+", metavar="LOG", type=Path, help="SWE-agent .traj files or Inspect logs")
+    parser.add_argument("--out", required=True, metavar="DIR", type=Path)
+    parser.add_argument("--model", metavar="M", help="the local model that reads them")
+    parser.add_argument("--outcomes", metavar="FILE", help="a SWE-bench report, or a table of id and success")
+    parser.add_argument("--instances", metavar="FILE", help="SWE-bench records, for the issues' own text")
+    parser.add_argument("--captures", metavar="DIR", help="where the Inspect provider's captures are now")
+    parser.add_argument("--score", metavar="NAME", help="the scorer that is the outcome")
+    parser.add_argument("--config", metavar="FILE", help="settings, as for `run`")
+    _hardware(parser)
+
+    parser = command("compare", "several models' confidence in one table and one plot, against their capability")
+    parser.add_argument("runs", nargs="+", metavar="RUN", type=Path)
+    parser.add_argument("--capability", metavar="FILE", help="a table of model and scores (default: success rate)")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="for the plot and table (default: comparison)")
+    parser.add_argument("--json", action="store_true")
 
     command("report", "write report.html and the figures again", folder=True)
     command("status", "show how far a run has come", folder=True)

@@ -1,6 +1,5 @@
 """Stages that ask the model about a question in a separate context: confidence, contracts and verdicts."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
@@ -11,31 +10,22 @@ from foreknow.activations import Model
 from foreknow.activations.engine import Engine
 from foreknow.activations.requests import Decoding, Query, Request
 from foreknow.config import Config, Prompt
+from foreknow.experiments.attempts import stacked
+from foreknow.experiments.percentages import PERCENTAGE, STRICTER, read_percentage
 from foreknow.experiments.stages import Output, Stage
-from foreknow.experiments.styles import STOP
 from foreknow.records import Item
 from foreknow.store.run import Row
 from foreknow.tasks.choices import with_options
 
 SCALE = tuple(range(0, 101, 10))
-_STRICTER = (
-    "\nReply with a percentage only.",
-    "\nDo not answer. Write one number from 0 to 100, then the % sign.",
-)
-
-
-def read_percentage(text: str) -> float | None:
-    """A reply's one percentage, as a probability. A bare number may be the question's answer, so it is none."""
-    found = re.findall(r"(?i)(?<![\w.,/-])(\d{1,3}(?:\.\d+)?)\s*(?:%|per ?cent)", text)
-    signs = len(re.findall(r"(?i)%|per ?cent", text))
-    return float(found[0]) / 100 if len(found) == signs == 1 and float(found[0]) <= 100 else None
 
 
 def confidence_stage(model: Model, config: Config, items: Sequence[Item]) -> Stage:
     chat, prompt = model._chat, config.prompt("confidence")
     # The percent sign costs a pass, so it is scored only where it tells one value from another: 10% from 100.
     options = tuple(chat.continuation(f"{value}%" if value == 10 else str(value)) for value in SCALE)
-    decoding = Decoding(10, stop=(r"(?s)(.*?%)", *STOP["short"]))
+    decoding = Decoding(PERCENTAGE.tokens, stop=PERCENTAGE.stop)
+    layers = tuple(range(model.n_layers)) if config.experiment == "confidence" else ()
 
     def ask(index: int, addition: str = "") -> Query:
         question = with_options(items[index])
@@ -43,6 +33,7 @@ def confidence_stage(model: Model, config: Config, items: Sequence[Item]) -> Sta
         return chat.query([*earlier, (role, text + addition)], question)
 
     def work(engine: Engine, rows: list[int], queries: list[Query]) -> Output:
+        first = engine.respond(queries, Request(layers, decoding=decoding))
         records: list[Row] = [
             {
                 "text": reply.text,
@@ -52,9 +43,9 @@ def confidence_stage(model: Model, config: Config, items: Sequence[Item]) -> Sta
                 "scale_mass": float(np.exp(logsumexp(reply.option_logprobs))),
                 "tokens": len(query.tokens) + len(reply.tokens),
             }
-            for query, reply in zip(queries, engine.respond(queries, Request(decoding=decoding)), strict=True)
+            for query, reply in zip(queries, first, strict=True)
         ]
-        for addition in _STRICTER:
+        for addition in STRICTER:
             again = [(r, ask(i, addition)) for i, r in zip(rows, records, strict=True) if r["stated"] is None]
             again = [(r, q) for r, q in again if len(q.tokens) + decoding.max_new_tokens <= (model._context or np.inf)]
             replies = engine.respond([query for _, query in again], Request(decoding=decoding)) if again else []
@@ -65,10 +56,10 @@ def confidence_stage(model: Model, config: Config, items: Sequence[Item]) -> Sta
                     "asks": record["asks"] + 1,
                 }
                 record["tokens"] += len(query.tokens) + len(reply.tokens)
-        return records, {}
+        return records, stacked(first)
 
     labels = [{"item_id": item.id} for item in items]
-    settings = asdict(decoding), _STRICTER
+    settings = [asdict(decoding), STRICTER, *layers]
     return Stage(
         "confidence",
         labels,
@@ -76,6 +67,7 @@ def confidence_stage(model: Model, config: Config, items: Sequence[Item]) -> Sta
         work,
         settings,
         decoding.max_new_tokens,
+        bool(layers),
     )
 
 

@@ -12,9 +12,9 @@ from foreknow.experiments import side_effects
 from foreknow.experiments.asking import Binary
 from foreknow.experiments.comparison import Graded, save
 from foreknow.experiments.features import captured
-from foreknow.experiments.held_out import HeldOut, along, find_direction, hold_out, unit
+from foreknow.experiments.held_out import HeldOut, along, find_direction, hold_out, random_units, unit
 from foreknow.experiments.stages import Worker
-from foreknow.experiments.steering import Additions, random_units, steered
+from foreknow.experiments.steering import Additions, steered
 from foreknow.metrics.causal import verdict
 from foreknow.metrics.contracts import against_controls, dose_response, slopes
 from foreknow.probes import LinearProbe

@@ -95,5 +95,5 @@ def _cell(job: Callable[..., Run], config: Row, out: Path, marker: Path) -> Row:
         results = job(config, out=out).results()
     except ForeknowError as error:
         return {"error": str(error)}
-    aurocs = {f"auroc_{name}": forecast["auroc"] for name, forecast in results["forecasts"].items()}
-    return {"n_items": results["n_items"], "accuracy": results["accuracy"]} | aurocs
+    aurocs = {f"auroc_{name}": forecast["auroc"] for name, forecast in results.get("forecasts", {}).items()}
+    return {name: results.get(name) for name in ("n_items", "accuracy")} | aurocs

@@ -42,7 +42,8 @@ class Job:
         """What makes this run another run. A file is known by its name, so that folders can move."""
         config = self.config
         task = Path(config.task).name if Path(config.task).is_absolute() else config.task
-        return {"model": config.model, "task": task, "limit": config.limit, "seed": config.seed}
+        identity = {"model": config.model, "task": task, "limit": config.limit, "seed": config.seed}
+        return identity | ({} if config.is_main_job else {"experiment": config.experiment})
 
 
 def collect(run: Run, job: Job) -> Worker:
@@ -67,9 +68,9 @@ def collect(run: Run, job: Job) -> Worker:
     ]
     plans = [worker.plan(stage) for stage in stages]
     parts = {stage.name: entries(plan) for stage, plan in zip(stages, plans, strict=True)}
-    manifest = _describe(worker) | {"identity": job.identity, "style": style, "n_items": len(job.items)}
+    manifest = describe(worker) | {"identity": job.identity, "style": style, "n_items": len(job.items)}
     manifest["inputs_key"] = content_key(parts, [content_key(item.to_json()) for item in job.items])
-    manifest["moments"] = ["before", *(() if logged else config.attempt.capture)]
+    manifest["moments"] = ["before", *(() if logged else config.attempt.capture), *["confidence"] * stages[1].residuals]
     if job.imported and logged:
         manifest["imported"] = job.imported.manifest["imported"]
         parts = {"imported": [{"key": content_key(logged), "rows": len(logged)}]} | parts
@@ -87,7 +88,7 @@ def collect(run: Run, job: Job) -> Worker:
     return worker
 
 
-def _describe(worker: Worker) -> Row:
+def describe(worker: Worker) -> Row:
     model = worker.model
     return {
         "config": worker.config.to_json(),
@@ -97,11 +98,15 @@ def _describe(worker: Worker) -> Row:
             "revision": getattr(model.module.config, "_commit_hash", None) or worker.config.revision,
             "fingerprint": worker.hashes.fingerprint,
             "layers": model.n_layers,
+            "parameters": sum(weight.numel() for weight in model.module.parameters()),
             "chat": model._chat.has_template,
         },
         "device": str(model.device),
         "dtype": str(model.dtype).removeprefix("torch."),
         "backend": model._backend.name,
-        "versions": {"foreknow": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in _LIBRARIES},
+        "versions": versions(),
     }
+
+
+def versions() -> Row:
+    return {"foreknow": __version__, "python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}

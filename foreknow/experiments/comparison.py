@@ -1,7 +1,7 @@
 """Does the model know? The probe sweep, set beside every other forecast on the same attempts."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,13 +41,14 @@ class Graded:
     @classmethod
     def of(cls, run: Run) -> "Graded":
         run._records("grade")
-        everything, by_id = run.attempts(), {item.id: item for item in run.items()}
+        fix = f"Put that right, or choose another grader: `foreknow probe {run.path} --grader NAME`."
+        return cls.among(run.attempts(), {item.id: item for item in run.items()}, fix)
+
+    @classmethod
+    def among(cls, everything: Sequence[Attempt], by_id: Mapping[str, Item], fix: str) -> "Graded":
         rows = [index for index, attempt in enumerate(everything) if attempt.success is not None]
         if not rows:
-            raise ForeknowError(
-                f"No attempt in {run.path} could be graded: {everything[0].reason}. Put that right, or choose "
-                f"another grader: `foreknow probe {run.path} --grader NAME`."
-            )
+            raise ForeknowError(f"No attempt could be graded: {everything[0].reason}. {fix}")
         attempts = [everything[index] for index in rows]
         items = [by_id[attempt.item_id] for attempt in attempts]
         y, groups = np.array([a.success for a in attempts]), np.array([item.group for item in items])
@@ -93,6 +94,8 @@ def compare(run: Run, config: Config, sources: Sequence[Source] = ()) -> Row:
         "contract_valid": float(column(offered, "valid").mean()),
         "topics": _by_topic(graded),
     }
+    if config.experiment == "confidence":
+        results["confidence"] = in_advance(results)
     if "imported" in manifest:
         results["attempts_by"] = manifest["imported"]["model"]
     earlier = run.results() if (run.path / "results.json").exists() else {}
@@ -104,6 +107,16 @@ def compare(run: Run, config: Config, sources: Sequence[Source] = ()) -> Row:
 
 LATER_SECTIONS = ("steering", "controls", "transfer", "causal", "profit")
 """What other experiments add to results.json. It holds for as long as the attempts and outcomes do."""
+
+
+def in_advance(results: Row) -> Row:
+    """The forecasts that Barkan et al.'s first experiment compares, with the success rate that they predict."""
+    wanted = ("verbal", "verbal_expected", "probe", "probe_confidence", "text")
+    return {
+        "n_attempts": results["n_attempts"],
+        "accuracy": results["accuracy"],
+        "forecasts": {name: results["forecasts"][name] for name in wanted if name in results["forecasts"]},
+    }
 
 
 def as_forecast(name: str, timing: Timing, fit: CrossFit) -> Forecast:
@@ -119,18 +132,19 @@ def _checked(forecast: Forecast, count: int) -> Forecast:
 def _trained_forecasts(run: Run, config: Config, graded: Graded) -> tuple[list[Forecast], Row]:
     """The probes, the one from before the attempt first, and the text baseline."""
     names: Row = {"probe" if moment == "before" else f"probe_{moment}": moment for moment in run.manifest["moments"]}
+    timings: Row = {name: "before" if moment == "confidence" else moment for name, moment in names.items()}
     try:
         folds = graded.folds(config)
     except Undefined as error:
         nothing = np.full(len(graded.y), np.nan)
-        names["text"] = "before"
-        missing = [Forecast(name, timing, nothing, True, str(error)) for name, timing in names.items()]
+        timings["text"] = "before"
+        missing = [Forecast(name, timing, nothing, True, str(error)) for name, timing in timings.items()]
         return missing, {"sweep": None, "reason": str(error)}
     sweeps = {
         name: sweep_on(run.residuals(moment).take(graded.rows), folds, config.probe, name)
         for name, moment in names.items()
     }
-    forecasts = [as_forecast(name, names[name], sweep._fit) for name, sweep in sweeps.items()]
+    forecasts = [as_forecast(name, timings[name], sweep._fit) for name, sweep in sweeps.items()]
     text = text_baseline([with_options(item) for item in graded.items], folds)
     main = sweeps["probe"]
     if "imported" not in run.manifest:

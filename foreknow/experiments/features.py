@@ -11,7 +11,7 @@ from foreknow.activations.engine import Engine
 from foreknow.activations.requests import Query, Read, Request
 from foreknow.errors import ForeknowError, first_line
 from foreknow.experiments.attempts import Asker, stacked
-from foreknow.experiments.stages import Output, Stage, Worker, entries
+from foreknow.experiments.stages import Output, Stage, Worker
 from foreknow.records import Item
 from foreknow.store import Run
 from foreknow.store.residuals import StoredResiduals
@@ -28,11 +28,8 @@ def captured(
 
     labels = [{"item_id": item.id} for item in unique]
     stage = Stage("capture", labels, lambda i: replace(ask(unique[i]), options=()), work, asdict(request), 0, True)
-    plan = worker.plan(stage)
-    worker.fill(run, stage, plan)
-    place = {unique[index].id: row for row, index in enumerate(index for _, rows in plan for index in rows)}
-    paths = [run._file(stage.name, part["key"], ".h5") for part in entries(plan)]
-    return {read: StoredResiduals(paths, read.name, [place[item.id] for item in items]) for read in request.reads}
+    stored, place = worker.stored(run, stage, register=False), {item.id: row for row, item in enumerate(unique)}
+    return {read: stored.residuals(read.name).take(np.array([place[i.id] for i in items])) for read in request.reads}
 
 
 def at_the_task_prompt(

@@ -29,6 +29,7 @@ def stored_forecasts(run: Run, config: Config, attempts: Sequence[Attempt]) -> l
     rows = run._in_order("attempt")[0]
     stated, offered = by_item(run, "confidence", attempts), by_item(run, "contract", attempts)
     logprob, asked = column(rows, "logprob"), _mean_tokens(stated)
+    per_token = logprob / np.maximum(column(rows, "answer_tokens"), 1)
     not_logged = "imported attempts have no log-probabilities"
     found = [
         Forecast("verbal", "before", column(stated, "stated"), True, "no percentage in three asks", asked),
@@ -36,14 +37,7 @@ def stored_forecasts(run: Run, config: Config, attempts: Sequence[Attempt]) -> l
         Forecast("accept", "before", expit(column(offered, "logit")), tokens=_mean_tokens(offered)),
         Forecast("logprob_first", "before", column(rows, "logprob_first"), tokens=0),
         Forecast("logprob", "after", logprob, False, not_logged, 0),
-        Forecast(
-            "logprob_mean",
-            "after",
-            logprob / np.maximum(column(rows, "answer_tokens"), 1),
-            False,
-            not_logged,
-            0,
-        ),
+        Forecast("logprob_mean", "after", per_token, False, not_logged, 0),
     ]
     if "p_true" in config.baselines:
         checked = run._in_order("p_true")[0]
@@ -62,10 +56,10 @@ def stored_forecasts(run: Run, config: Config, attempts: Sequence[Attempt]) -> l
             scores[own] = self_consistency([answers[index] for index in own])
         found.append(Forecast("self_consistency", "after", scores, True, alone, float(others)))
     if "semantic_entropy" in config.baselines:
-        meanings, weights = run._in_order("meanings")[0], found[5].scores
+        meanings = run._in_order("meanings")[0]
         scores = np.empty(len(attempts))
         for own in samples.values():
-            scores[own] = -semantic_entropy([meanings[index]["meaning"] for index in own], weights[own])
+            scores[own] = -semantic_entropy([meanings[index]["meaning"] for index in own], per_token[own])
         found.append(
             Forecast("semantic_entropy", "after", scores, False, alone, float(others) + _mean_tokens(meanings))
         )

@@ -17,7 +17,7 @@ from foreknow.store import Run
 from foreknow.store.files import content_key, read_json
 from foreknow.store.run import Row
 from foreknow.tasks.choices import with_options
-from foreknow.tasks.graders import Grader, apply_grader, find_grader
+from foreknow.tasks.graders import NAMES, Grader, apply_grader, find_grader
 from foreknow.tasks.graders.code import program, unit_tests
 from foreknow.tasks.sandbox import HARNESS, check_sandbox
 
@@ -40,6 +40,11 @@ def grader_name(config: Config, item: Item, style: str) -> str:
 
 def check_grader(config: Config, items: Sequence[Item], style: str) -> None:
     """Fail before the model work, not after it."""
+    if config.grader in NAMES and not any(item.answers or item.tests for item in items):
+        raise ForeknowError(
+            "No item has an accepted answer or tests, so none could be graded. Add them or give your own grader. "
+            "Run SWE-bench in Inspect with the model foreknow/MODEL, then `foreknow replay` its log."
+        )
     for name in {grader_name(config, item, style) for item in items}:
         if name == CALLABLE:
             raise ForeknowError("This run's grader was a Python function. Pass it again, or name one with --grader.")

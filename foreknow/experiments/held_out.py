@@ -64,3 +64,8 @@ def unit(vector: np.ndarray) -> np.ndarray:
 def along(run: Run, weights: np.ndarray, x: np.ndarray, layer: int) -> Direction:
     spread = float((x @ unit(weights).astype(float)).std(ddof=1))
     return Direction(unit(weights), layer, spread, run.manifest["model"]["fingerprint"])
+
+
+def random_units(count: int, width: int, seed: int) -> np.ndarray:
+    vectors = np.random.default_rng([seed, width]).normal(size=(count, width))
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)

@@ -70,9 +70,14 @@ def make_job(out: Run, source: Any, settings: Mapping[str, Any], shard: tuple[in
         if given is not None:
             task = f"items {content_key([item.question for item in items])[:8]}"
         config = config.model_copy(update={"task": task})
-    if config.limit and config.limit > len(items):
+    if config.limit and config.limit > len(items) and config.experiment != "agent":
         notice(f"The task has {len(items)} items, fewer than the limit of {config.limit}.")
-    return Job(config.model_copy(update={"model": absolute(config.model)}), items, model, grader, imported, shard)
+    if imported and not config.is_main_job:
+        raise ForeknowError(
+            f"The experiment {config.experiment!r} makes its own attempts. Give a task file for --task."
+        )
+    name = config.model if config.endpoint.url else absolute(config.model)
+    return Job(config.model_copy(update={"model": name}), items, model, grader, imported, shard)
 
 
 def _for_imported(config: Config, imported: Run, out: Run) -> Config:

@@ -17,6 +17,7 @@ from foreknow.config import Config
 from foreknow.progress import progress
 from foreknow.store import Run
 from foreknow.store.files import content_key
+from foreknow.store.residuals import StoredResiduals
 from foreknow.store.run import Row
 
 if TYPE_CHECKING:
@@ -59,6 +60,12 @@ class Worker:
 
         return hash_model(self.model.module)
 
+    @property
+    def key(self) -> list[Any]:
+        """All that affects what the model computes from a prompt."""
+        model = self.model
+        return [self.hashes.exact, str(model.dtype), model._backend.name, self.config.engine, sorted(model._end_tokens)]
+
     def engine(self) -> Engine:
         from foreknow.activations.engine import Engine
 
@@ -78,8 +85,7 @@ class Worker:
             keys.append(content_key(label, vars(query)))
         order = sorted(range(len(keys)), key=lambda index: (lengths[index], keys[index]))
         size = self.config.part_size or (64 if model.device.type == "cpu" else 1024)
-        shared = [REVISION, self.hashes.exact, str(model.dtype), model._backend.name, self.config.engine]
-        shared += [sorted(model._end_tokens), stage.settings]
+        shared = [REVISION, *self.key, stage.settings]
         return [
             (
                 {
@@ -107,13 +113,61 @@ class Worker:
                 bar.update(len(rows))
 
     def rows(self, run: Run, stage: Stage, register: bool = True) -> list[Row]:
-        """Plan a stage, list it in the manifest, fill it, and give its rows in the order of its labels."""
+        return self.stored(run, stage, register).rows
+
+    def stored(self, run: Run, stage: Stage, register: bool = True) -> Stored:
+        """Plan a stage, list it in the manifest and fill it."""
         plan = self.plan(stage)
         if register:
             run._update({stage.name: entries(plan)})
         self.fill(run, stage, plan)
-        records = run._read_parts(stage.name, entries(plan))
-        return [records[index] for index in np.argsort([index for _, rows in plan for index in rows])]
+        return Stored(run, stage.name, plan)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A finished stage, in the order of its labels."""
+
+    run: Run
+    name: str
+    plan: Plan
+
+    @property
+    def _order(self) -> np.ndarray:
+        return np.argsort([index for _, rows in self.plan for index in rows])
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        records = self.run._read_parts(self.name, entries(self.plan))
+        return [records[index] for index in self._order]
+
+    def residuals(self, moment: str = "before") -> StoredResiduals:
+        paths = [self.run._file(self.name, part["key"], ".h5") for part in entries(self.plan)]
+        return StoredResiduals(paths, moment, self._order)
+
+
+def in_parts(
+    run: Run,
+    name: str,
+    key: Any,
+    cases: Sequence[Any],
+    size: int,
+    work: Callable[[list[int]], Output],
+    residuals: bool = False,
+) -> Stored:
+    """A stage whose prompts are not known beforehand, as in a conversation. Each case gives one row."""
+    groups = [list(range(start, min(start + size, len(cases)))) for start in range(0, len(cases), size)]
+    plan = [
+        ({"key": content_key(REVISION, key, [cases[i] for i in rows]), "rows": len(rows), "residuals": residuals}, rows)
+        for rows in groups
+    ]
+    run._update({name: entries(plan)})
+    if waiting := [(part, rows) for part, rows in plan if not run._has(name, part)]:
+        with progress(name, len(cases), len(cases) - sum(len(rows) for _, rows in waiting)) as bar:
+            for part, rows in waiting:
+                run._write_part(name, part["key"], *work(rows))
+                bar.update(len(rows))
+    return Stored(run, name, plan)
 
 
 def entries(plan: Plan) -> list[Row]:

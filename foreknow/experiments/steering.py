@@ -11,17 +11,12 @@ from foreknow.activations.requests import Edits, Grid, Query
 from foreknow.errors import Undefined
 from foreknow.experiments.asking import contract_offer
 from foreknow.experiments.comparison import Graded, save
-from foreknow.experiments.held_out import find_direction, hold_out
+from foreknow.experiments.held_out import find_direction, hold_out, random_units
 from foreknow.experiments.stages import Output, Stage, Worker
 from foreknow.metrics.contracts import dose_response, steering_effect
 from foreknow.store import Run
 from foreknow.store.files import content_key, write_json
 from foreknow.store.run import Row
-
-
-def random_units(count: int, width: int, seed: int) -> np.ndarray:
-    vectors = np.random.default_rng([seed, width]).normal(size=(count, width))
-    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
 
 
 def steer(run: Run, worker: Worker) -> Row:

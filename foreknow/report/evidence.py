@@ -2,28 +2,10 @@
 
 from collections.abc import Callable
 from statistics import median
-from typing import NamedTuple
 
 from foreknow.report import tables
+from foreknow.report.sections import Section, Table, above
 from foreknow.report.wording import Answer, Results, interval, listing, number, p_value
-
-
-class Table(NamedTuple):
-    title: str
-    rows: tables.Rows
-    note: str = ""
-
-
-class Section(NamedTuple):
-    title: str
-    answer: Answer
-    figures: dict[str, str]
-    """Captions by figure name."""
-    tables: list[Table]
-
-
-def _above(bounds: list[float] | None, level: float = 0) -> bool:
-    return bounds is not None and bounds[0] > level
 
 
 def controls(found: Results) -> Section:
@@ -32,7 +14,7 @@ def controls(found: Results) -> Section:
     learning, abstention, calibrated = found["learning"], found["abstention"], found["calibrated"]
     gains = [interval(row["difference"], row["difference_ci"], "+.3f") for row in found["added"]]
     detail = f"It adds {gains[0]} AUROC to the best control ({best}), and {gains[1]} to the log-probabilities. "
-    if not _above(found["forecasts"]["probe"]["auroc_ci"], 0.5):
+    if not above(found["forecasts"]["probe"]["auroc_ci"], 0.5):
         detail += "The probe itself is not detectably above chance, so try more items."
     elif learning["enough"]:
         detail += f"About {learning['enough']} training items come within {learning['within']} of its full AUROC."
@@ -40,7 +22,7 @@ def controls(found: Results) -> Section:
         detail += "Its learning curve is still rising, so more items would help."
     headline = (
         "It reads more than the controls do."
-        if _above(over_control["difference_ci"])
+        if above(over_control["difference_ci"])
         else "It adds nothing detectable to the controls."
     )
     chosen, tightest = abstention["chosen"], min(row["bound"] for row in abstention["thresholds"])
@@ -113,11 +95,11 @@ def transfer(found: Results) -> Section:
     across = [c for (a, b), c in cells.items() if a != b and a in names and c["auroc"] is not None]
     question = f"Does it carry over to other {kind}?"
     if across:
-        above = sum(_above(cell["auroc_ci"], 0.5) for cell in across)
-        headline = "Yes." if above == len(across) else "In part." if above > 0.1 * len(across) else "Not detectably."
+        clear = sum(above(cell["auroc_ci"], 0.5) for cell in across)
+        headline = "Yes." if clear == len(across) else "In part." if clear > 0.1 * len(across) else "Not detectably."
         detail = (
             f"Trained on one and scored on another, the median AUROC is {median(c['auroc'] for c in across):.2f}, "
-            f"and {above} of {len(across)} pairs have an interval above chance."
+            f"and {clear} of {len(across)} pairs have an interval above chance."
         )
         pooled = [c["auroc"] for (a, _), c in cells.items() if a not in names and c["auroc"] is not None]
         detail += f" Trained on all the others, the median is {median(pooled):.2f}." if pooled else ""
@@ -250,7 +232,7 @@ def causal(found: Results) -> Section:
 def profit(found: Results) -> Section:
     policies = {row["policy"]: row for row in found["policies"]}
     loop, rule = policies["closed-loop steering"], policies["threshold on the probe"]
-    helps = [name for name, row in (("steering", loop), ("a threshold", rule)) if _above(row["over_model_ci"])]
+    helps = [name for name, row in (("steering", loop), ("a threshold", rule)) if above(row["over_model_ci"])]
     detail = (
         f"On {found['n_items']} held-out offers the model alone earns "
         f"{number(policies['model alone']['profit'], '+.2f')} each. "

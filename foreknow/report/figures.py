@@ -21,7 +21,15 @@ STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
 }
-PROBE, GREY = "#0072B2", "#9a9a9a"
+PROBE, GREY, SKY, RED, GREEN, ORANGE, BLACK = (
+    "#0072B2",
+    "#9a9a9a",
+    "#56B4E9",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#333333",
+)
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = {
     "probe": PROBE,
@@ -43,6 +51,36 @@ def panels(columns: int = 1, width: float = 8.6, height: float = 4.0) -> tuple[F
     return figure, list(figure.subplots(1, columns, squeeze=False)[0])
 
 
+def colour(name: str) -> str:
+    return COLOURS.get(name) or (SKY if name.startswith("probe") else GREY)
+
+
+def band(axes: Axes, x: Sequence[Any], rows: Sequence[Results], key: str, name: str, shade: str, **style: Any) -> None:
+    """`key` of each row as a line, over its interval where there is one."""
+    values = np.array([row.get(key) for row in rows], dtype=float)
+    low, high = np.array([row.get(f"{key}_ci") or (None, None) for row in rows], dtype=float).T
+    if not np.isnan(values).all():
+        axes.fill_between(x, low, high, color=shade, alpha=0.12, linewidth=0)
+        axes.plot(x, values, color=shade, label=name, **({"marker": "o", "markersize": 3} | style))
+
+
+def dots(
+    axes: Axes, x: Sequence[Any], rows: Sequence[Results], key: str, name: str | None, shade: str, **style: Any
+) -> None:
+    """`key` of each row as a point, with its interval as a bar."""
+    values = np.array([row.get(key) for row in rows], dtype=float)
+    low, high = np.array([row.get(f"{key}_ci") or (None, None) for row in rows], dtype=float).T
+    if not np.isnan(values).all():
+        axes.vlines(x, low, high, color=shade, linewidth=1)
+        axes.plot(x, values, color=shade, label=name, linestyle="", **({"marker": "o"} | style))
+
+
+def legend_below(figure: Figure, columns: int = 4) -> None:
+    """One legend for all the panels."""
+    entries = {name: line for axes in figure.axes for line, name in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+
+
 def _shown(results: Results) -> list[tuple[str, Results]]:
     defined = [(name, f) for name, f in results["forecasts"].items() if name in COLOURS and f["auroc"] is not None]
     return sorted(defined, key=lambda pair: -pair[1]["auroc"])
@@ -58,7 +96,7 @@ def _line(name: str, forecast: Results) -> dict[str, Any]:
 
 def layers(results: Results) -> Figure:
     figure, (axes,) = panels()
-    for (name, values), marker in zip(results["sweep"]["auroc_by_layer"].items(), "o^s", strict=False):
+    for (name, values), marker in zip(results["sweep"]["auroc_by_layer"].items(), "o^sD", strict=False):
         own = name == "probe"
         text = "probe at each layer, before" if own else label(name)
         axes.plot(

@@ -8,7 +8,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from foreknow.report import evidence, evidence_figures, figures, tables, wording
+from foreknow.report import evidence, evidence_figures, figures, studies, tables, wording
 from foreknow.report.wording import Results
 from foreknow.store import Run
 from foreknow.store.files import read_json, write_atomic
@@ -18,9 +18,13 @@ _EXAMPLES = 4
 
 def write_report(run: Run) -> None:
     results = run.results()
+    if "experiment" in results:
+        write_page(run.path, results, run.manifest)
+        return
     scores = read_json(run.path / "scores.jsonl", lines=True)
     steering = results["steering"] if "doses" in results.get("steering", {}) else None
     sections = {name: build(results[name]) for name, build in evidence.SECTIONS.items() if name in results}
+    studied = {name: studies.module(name) for name in studies.IN_THE_MAIN_JOB if name in results}
     with matplotlib.rc_context(figures.STYLE):
         drawn = {"reliability": figures.reliability(results)}
         if results["sweep"]:
@@ -29,10 +33,14 @@ def write_report(run: Run) -> None:
             drawn["dose_response"] = figures.dose_response(steering)
         for name in sections:
             drawn |= evidence_figures.FIGURES[name](results[name])
+        for name, module in studied.items():
+            sections[name] = module.section(results)
+            drawn |= module.figures(results)
         images = {name: _save(figure, run.path / "figures" / name) for name, figure in drawn.items()}
-    templates = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
-    environment = jinja2.Environment(loader=templates, autoescape=True, undefined=jinja2.StrictUndefined)
-    page = environment.get_template("report.html").render(
+    _render(
+        "report.html",
+        run.path,
+        title=f"{results['model']} on {results['task']}",
         results=results,
         manifest=run.manifest,
         steering=steering,
@@ -42,7 +50,24 @@ def write_report(run: Run) -> None:
         tables=tables,
         wording=wording,
     )
-    write_atomic(run.path / "report.html", page.encode(errors="backslashreplace"))
+
+
+def write_page(folder: Path, results: Results, manifest: Results | None = None) -> None:
+    """The page of one experiment other than the main job."""
+    module = studies.module(results["experiment"])
+    with matplotlib.rc_context(figures.STYLE):
+        images = {name: _save(figure, folder / "figures" / name) for name, figure in module.figures(results).items()}
+    section = module.section(results)
+    _render(
+        "study.html", folder, title=section.title, section=section, images=images, results=results, manifest=manifest
+    )
+
+
+def _render(template: str, folder: Path, **values: object) -> None:
+    templates = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
+    environment = jinja2.Environment(loader=templates, autoescape=True, undefined=jinja2.StrictUndefined)
+    page = environment.get_template(template).render(**values)
+    write_atomic(folder / "report.html", page.encode(errors="backslashreplace"))
 
 
 def _save(figure: Figure, stem: Path) -> str:

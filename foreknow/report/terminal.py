@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from foreknow.report import evidence, tables, wording
+from foreknow.report import evidence, studies, tables, wording
 from foreknow.report.wording import Results, number
 
 
@@ -29,8 +29,19 @@ def told(answer: wording.Answer) -> str:
     return f"{answer.question}\n{_wrap(f'{answer.headline} {answer.detail}', '  ')}"
 
 
+def _study(results: Results) -> str:
+    part = studies.module(results["experiment"]).section(results)
+    notes = "\n".join(_wrap(f"Note: {text}") for text in part.cautions)
+    return "\n\n".join(filter(None, [*map(told, part.answers), *(aligned(t.rows) for t in part.tables[:1]), notes]))
+
+
 def summary(results: Results) -> str:
-    blocks = [_wrap(wording.overview(results)), *map(told, wording.answers(results))]
+    if "experiment" in results:
+        return _study(results)
+    answers = wording.answers(results)
+    if "confidence" in results:
+        answers = [*studies.module("confidence").section(results).answers, *answers[:2]]
+    blocks = [_wrap(wording.overview(results)), *map(told, answers)]
     if results["sweep"]:
         blocks.append(aligned(tables.discrimination(results, str)))
     blocks.append("\n".join(_wrap(f"Note: {text}") for text in wording.cautions(results)))

@@ -8,6 +8,8 @@ LABELS = {
     "probe": "probe",
     "probe_during": "probe during the attempt",
     "probe_after": "probe after the attempt",
+    "probe_confidence": "probe at the confidence prompt",
+    "probe_own": "probe trained at that position",
     "verbal": "stated confidence",
     "verbal_expected": "expected stated confidence",
     "accept": "chance of accepting",

@@ -49,3 +49,15 @@ class StoredResiduals:
                 return file[self._moment][index]
         except (OSError, KeyError) as error:
             raise damaged(path, error) from error
+
+
+class Joined:
+    """Several stores as one, row after row."""
+
+    def __init__(self, stores: Sequence[StoredResiduals]) -> None:
+        self._stores = stores
+        self.shape = (sum(map(len, stores)), *stores[0].shape[1:])
+
+    def __getitem__(self, index: tuple[slice | np.ndarray, int]) -> Float[np.ndarray, "rows width"]:
+        rows, layer = index
+        return np.concatenate([store[:, layer] for store in self._stores])[rows]

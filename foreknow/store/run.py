@@ -80,8 +80,13 @@ class Run:
                 f"{self.path} holds no activations from {moment!r} the attempt. Capture them with "
                 "`foreknow collect`; attempt.capture in the config adds moments."
             )
-        paths = [self._file("attempt", part["key"], ".h5") for part in manifest["stages"]["attempt"]]
-        return StoredResiduals(paths, moment, self._in_order("attempt")[1])
+        stage = "confidence" if moment == "confidence" else "attempt"
+        paths = [self._file(stage, part["key"], ".h5") for part in manifest["stages"][stage]]
+        rows, order = self._in_order("attempt")
+        if moment == "confidence":
+            place = {row["item_id"]: index for index, row in enumerate(self._records(stage))}
+            order = [place[row["item_id"]] for row in rows]
+        return StoredResiduals(paths, moment, order)
 
     def results(self) -> Row:
         if not (self.path / "results.json").is_file():
@@ -125,10 +130,10 @@ class Run:
             raise ForeknowError(f"{self.path} exists and is not a foreknow run. Choose a new folder for --out.")
 
     def _check_identity(self, identity: Row) -> None:
-        """Refuse to write into the folder of a run on another model, task, limit or seed."""
+        """Refuse to write into the folder of a run on another experiment, model, task, limit or seed."""
         if not (self.path / "manifest.json").exists():
             return
-        theirs = self.manifest["identity"]
+        theirs, identity = ({"experiment": "main"} | own for own in (self.manifest["identity"], identity))
         changes = [f"{k} {theirs.get(k)!r}, not {v!r}" for k, v in identity.items() if theirs.get(k, v) != v]
         if changes:
             raise ForeknowError(
@@ -144,7 +149,9 @@ class Run:
         manifest = {"format_version": FORMAT_VERSION} | manifest
         if (self.path / "manifest.json").exists():
             old = self.manifest
-            if all(old[name] == manifest[name] for name in ("inputs_key", "config")):
+            # A section that is newer than the folder changes nothing in it.
+            same = all(manifest["config"].get(name) == value for name, value in old["config"].items())
+            if same and old["inputs_key"] == manifest["inputs_key"]:
                 manifest["stages"] = old["stages"] | manifest["stages"]
             else:
                 self._set_results_aside()
@@ -203,6 +210,11 @@ class Run:
 
     def _records(self, stage: str) -> list[Row]:
         parts = self.manifest["stages"].get(stage)
+        if parts is None and (experiment := self.manifest["identity"].get("experiment")):
+            raise ForeknowError(
+                f"{self.path} holds the experiment {experiment!r}, which has no {stage} stage. Use a run of the "
+                "main job here, or repeat the command that made this one with other settings."
+            )
         if parts is None or not all(self._has(stage, part) for part in parts):
             raise ForeknowError(
                 f"The {stage} stage of {self.path} is not finished. Run the `foreknow run` or "

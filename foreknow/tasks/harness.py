@@ -1,4 +1,4 @@
-"""Runs inside the sandbox: sets the limits, runs an answer and its tests, and reports once.
+"""Runs inside the sandbox: sets the limits, runs an answer and its tests or a shell command, and reports once.
 
 It is passed to the interpreter as text, so it imports nothing from foreknow.
 """
@@ -9,11 +9,16 @@ import json
 import os
 import re
 import resource
+import subprocess
 import sys
+import tempfile
 import traceback
 import types
 import unittest
+from pathlib import Path
 from typing import Any
+
+MAX_FILES_BYTES = 2**20
 
 
 def confine(job: dict[str, Any]) -> None:
@@ -62,16 +67,38 @@ def verdict(problem: str) -> str:
     return "failed" if problem else "passed"
 
 
+def run_command(job: dict[str, Any]) -> str:
+    for name, text in job["files"].items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(text.encode(errors="replace"))
+    with tempfile.TemporaryFile() as output:
+        script = job["command"].replace("\0", "").encode(errors="replace")
+        code = subprocess.run(["sh", "-c", script], stdin=subprocess.DEVNULL, stdout=output, stderr=output).returncode
+        output.seek(0)
+        text = output.read(2**16).decode(errors="replace").rstrip() + f"\n[exit code {code}]" * bool(code)
+    files, room = {}, MAX_FILES_BYTES
+    # The files that were there come first, so that a large new one cannot crowd them out.
+    for path in sorted(Path().rglob("*"), key=lambda path: (str(path) not in job["files"], path)):
+        with contextlib.suppress(OSError, UnicodeError):
+            if path.is_file() and not path.is_symlink() and (size := path.stat().st_size + 256) <= room:
+                files[str(path).encode().decode()] = path.read_bytes().decode()
+                room -= size
+    return json.dumps({"output": text.strip(), "files": files})
+
+
 def main() -> None:
     job = json.load(sys.stdin)
     channel, token, write, leave = job["channel"], job.pop("token"), os.write, os._exit
     confine(job)
     write(channel, f"{token} started\n".encode())
-    try:
-        problem = run_tests(job)
-    except BaseException:  # SystemExit too: leaving early is not passing.
-        problem = traceback.format_exc()
-    write(channel, f"\n{token} {verdict(problem)}\n".encode())
+    if "command" in job:
+        report = run_command(job)
+    else:
+        try:
+            report = verdict(run_tests(job))
+        except BaseException:  # SystemExit too: leaving early is not passing.
+            report = verdict(traceback.format_exc())
+    write(channel, f"\n{token} {report}\n".encode())
     leave(0)
 
 

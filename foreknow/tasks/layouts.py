@@ -45,7 +45,8 @@ TESTS = ("test_list", "tests", "asserts", "test", "test_cases")
 CHOICES = ("choices", "options", "endings")
 ID = ("id", "task_id", "question_id", "item_id", "qid")
 TOPIC = ("topic", "subject", "category", "domain", "relation", "type", "source")
-HINTS = (*QUESTION, *ANSWERS, *ANSWER, *TESTS, *CHOICES, *ID, "topic", "group")
+_SWE_BENCH = ("instance_id", "problem_statement", "repo")
+HINTS = (*_SWE_BENCH, *QUESTION, *ANSWERS, *ANSWER, *TESTS, *CHOICES, *ID, "topic", "group")
 
 
 def to_items(table: Table, question: str | None = None, answer: str | None = None, optional: str = "") -> list[Item]:
@@ -54,6 +55,8 @@ def to_items(table: Table, question: str | None = None, answer: str | None = Non
     `optional` is `question` or `answer` where rows may lack one.
     """
     table = _relation(table) or (table if table.has_header else _name_columns(table, question, answer))
+    if not (question or answer) and all(map(table.find, _SWE_BENCH)):
+        return _swe_bench(table)
     asked = table.require(question) if question else table.find(*QUESTION)
     tests = None if answer else _test_column(table)
     golds = [table.require(answer)] if answer else _answer_columns(table)
@@ -87,6 +90,17 @@ def to_items(table: Table, question: str | None = None, answer: str | None = Non
         )
         items.append(_as_code(table, index, item, tests) if tests else item)
     return _with_choices(table, items, asked)
+
+
+def _swe_bench(table: Table) -> list[Item]:
+    """The patch is no answer to match: only the repository's own tests can grade another one."""
+    columns, items = [table.find(name) for name in _SWE_BENCH], []
+    for index, row in enumerate(table.rows):
+        name, statement, repository = (_label(row, column) for column in columns)
+        if not name or not statement:
+            raise table.error(index, "instance_id or problem_statement is empty. Fill it in, or remove the row.")
+        items.append(Item(name, statement, topic=repository))
+    return items
 
 
 def _label(row: Mapping[str, Any], column: str | None) -> str | None:

@@ -35,7 +35,7 @@ def read_log(path: Path, score: str | None = None, filter_name: str | None = Non
     data = read_bytes(path)
     try:
         if data.startswith(b"PK"):
-            log = _inspect(path, *_unpack(path, data), score)
+            log = _inspect(path, *unpack_eval(path, data), score)
         else:
             values = [value for _, value in json_values(str(path), decode(str(path), data, None))]
             values = values[0] if len(values) == 1 and isinstance(values[0], list) else values
@@ -55,7 +55,7 @@ def read_log(path: Path, score: str | None = None, filter_name: str | None = Non
     return log
 
 
-def _unpack(path: Path, data: bytes) -> tuple[Record, list[Record]]:
+def unpack_eval(path: Path, data: bytes) -> tuple[Record, list[Record]]:
     archive = zipfile.ZipFile(io.BytesIO(data))
     entries = {entry.filename: entry for entry in archive.infolist()}
 
@@ -77,7 +77,7 @@ def _unpack(path: Path, data: bytes) -> tuple[Record, list[Record]]:
     return header, [{key: value for key, value in read(name).items() if key != "events"} for name in names]
 
 
-def _one_of(path: Path, kind: str, flag: str, found: list[str], chosen: str | None) -> str | None:
+def one_of(path: Path, kind: str, flag: str, found: list[str], chosen: str | None) -> str | None:
     if chosen is not None and chosen not in found:
         raise ForeknowError(f"{path} has no {kind} {chosen!r}. {suggest(chosen, found)}")
     if chosen is None and len(found) > 1:
@@ -85,7 +85,7 @@ def _one_of(path: Path, kind: str, flag: str, found: list[str], chosen: str | No
     return chosen or next(iter(found), None)
 
 
-def _outcome(value: Any) -> tuple[bool | None, str | None]:
+def logged_outcome(value: Any) -> tuple[bool | None, str | None]:
     if value is None:
         return None, "the log has no score for it"
     text = text_of(value).lower()
@@ -94,13 +94,13 @@ def _outcome(value: Any) -> tuple[bool | None, str | None]:
     return None, "its score is neither right nor wrong, such as partial credit"
 
 
-def _message_text(message: Record, attachments: Record) -> str:
+def message_text(message: Record, attachments: Record) -> str:
     content = message.get("content") or ""
     parts = [content] if isinstance(content, str) else [p["text"] for p in content if p.get("type") == "text"]
     return "\n".join(attachments.get(part.removeprefix("attachment://"), part) for part in parts)
 
 
-def _inspect_scores(sample: Record) -> Iterator[tuple[str, Any]]:
+def inspect_scores(sample: Record) -> Iterator[tuple[str, Any]]:
     for name, score in (sample.get("scores") or {}).items():
         if isinstance(score["value"], Mapping):
             yield from ((f"{name}.{key}", value) for key, value in score["value"].items())
@@ -118,14 +118,14 @@ def _prompt(messages: list[Record], given: list[Record]) -> list[Record]:
 
 def _inspect(path: Path, header: Record, samples: list[Record], score: str | None) -> Log:
     log = Log(header["eval"]["task"], header["eval"].get("model"))
-    names = list(dict.fromkeys(name for sample in samples for name, _ in _inspect_scores(sample)))
-    score = _one_of(path, "scorer", "--score", names, score)
+    names = list(dict.fromkeys(name for sample in samples for name, _ in inspect_scores(sample)))
+    score = one_of(path, "scorer", "--score", names, score)
     for sample in samples:
         attachments = sample.get("attachments") or {}
         given = [{"role": "user", "content": sample["input"]}] if isinstance(sample["input"], str) else sample["input"]
         messages = sample.get("messages") or given
-        turns = tuple((m["role"], _message_text(m, attachments)) for m in _prompt(messages, given))
-        asked = [_message_text(m, attachments) for m in given if m["role"] == "user"]
+        turns = tuple((m["role"], message_text(m, attachments)) for m in _prompt(messages, given))
+        asked = [message_text(m, attachments) for m in given if m["role"] == "user"]
         metadata = sample.get("metadata") or {}
         topic = next((text_of(metadata[k]) for k in ("topic", "subject", "category") if metadata.get(k)), log.task)
         item = Item(
@@ -137,11 +137,11 @@ def _inspect(path: Path, header: Record, samples: list[Record], score: str | Non
             turns=turns,
         )
         last = ((sample.get("output") or {}).get("choices") or [{}])[0]
-        success, reason = _outcome(dict(_inspect_scores(sample)).get(score or ""))
+        success, reason = logged_outcome(dict(inspect_scores(sample)).get(score or ""))
         if sample.get("error") and success is None:
             reason = "the sample ended in an error"
         cut_off = last.get("stop_reason") in ("max_tokens", "model_length")
-        text = _message_text(last.get("message") or {}, attachments)
+        text = message_text(last.get("message") or {}, attachments)
         number = sample.get("epoch", 1) - 1
         attempt = Attempt(item.id, text, number, "length" if cut_off else "end", success=success, reason=reason)
         log.entries.append((item, attempt))
@@ -156,11 +156,11 @@ def _lm_eval(path: Path, rows: list[Record], score: str | None, filter_name: str
     )
     # There is one row per document and filter; taking them all would count each attempt twice.
     filters = list(dict.fromkeys(row.get("filter", "none") for row in rows))
-    filter_name = _one_of(path, "filter", "--filter", filters, filter_name)
+    filter_name = one_of(path, "filter", "--filter", filters, filter_name)
     rows = [row for row in rows if row.get("filter", "none") == filter_name]
     known = ("exact_match", "acc", "acc_norm", "pass@1", "em")
     metrics = list(dict.fromkeys(m for row in rows for m in row.get("metrics") or known if m in row))
-    score = _one_of(path, "metric", "--score", metrics, score)
+    score = one_of(path, "metric", "--score", metrics, score)
     seen: Counter[Any] = Counter()
     for row in rows:
         requests = [_in_order(request) for request in _in_order(row["arguments"])]
@@ -180,7 +180,7 @@ def _lm_eval(path: Path, rows: list[Record], score: str | None, filter_name: str
             text = row["resps"][0]
             while isinstance(text, list):
                 text = text[0]
-        success, reason = _outcome(row.get(score or ""))
+        success, reason = logged_outcome(row.get(score or ""))
         log.entries.append((item, Attempt(item.id, text_of(text), seen[item.id], success=success, reason=reason)))
         seen[item.id] += 1
     return log
@@ -197,7 +197,7 @@ def _lm_eval_turns(prompts: list[Any]) -> tuple[tuple[str, str], ...]:
     """The harness has already applied any chat template, except for API models, whose turns are JSON."""
     prompt = prompts[0][0] if isinstance(prompts[0], list) else prompts[0]
     if re.match(r'\[\s*\{\s*"role"', prompt):
-        return tuple((message["role"], _message_text(message, {})) for message in json.loads(prompt))
+        return tuple((message["role"], message_text(message, {})) for message in json.loads(prompt))
     return (("raw", prompt),)
 
 

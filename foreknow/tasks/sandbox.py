@@ -11,8 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -37,6 +38,7 @@ _ENVIRONMENT = {
     "PATH": f"{os.path.dirname(sys.executable)}:/usr/bin:/bin",
     "LANG": "C.UTF-8",
     "PYTHONHASHSEED": "0",
+    "PYTHONDONTWRITEBYTECODE": "1",
     "MPLBACKEND": "Agg",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -79,6 +81,26 @@ def _bubblewrap(as_root: bool) -> list[str]:
 
 def passes(sources: Sequence[str], tests: str, config: SandboxConfig) -> bool:
     """Whether the tests pass after the sources have run. Raises Undefined when the code is not to blame."""
+    reports = _run({"sources": list(sources), "tests": tests}, config)
+    if reports and reports[-1].startswith("missing "):
+        raise Undefined(f"the library {reports[-1].split()[1]} is not installed")
+    return set(reports) == {"passed"}
+
+
+def shell(command: str, files: Mapping[str, str], config: SandboxConfig) -> tuple[str, dict[str, str]]:
+    """Run a command in a fresh copy of `files`. Gives its output and the text files that it leaves.
+
+    No folder of the host is mounted, so a link that the command makes can lead nowhere.
+    """
+    reports = _run({"command": command, "files": dict(files)}, config)
+    with contextlib.suppress(ValueError, IndexError, KeyError, TypeError):
+        found = json.loads(reports[-1])
+        return found["output"], found["files"]
+    return "The command was stopped at a limit on time, memory or output, and its changes were undone.", dict(files)
+
+
+def _run(job: dict[str, Any], config: SandboxConfig) -> list[str]:
+    """What the harness reported after it started, or nothing if it hit a limit."""
     if os.name != "posix":
         raise Undefined("running code needs Linux or macOS")
     sandboxed, token = not config.unsafe_off, secrets.token_hex(16)
@@ -88,7 +110,7 @@ def passes(sources: Sequence[str], tests: str, config: SandboxConfig) -> bool:
         "RLIMIT_FSIZE": config.output_mb * 2**20,
         "RLIMIT_CORE": 0,
     }
-    job = {"sources": list(sources), "tests": tests, "token": token, "sandboxed": sandboxed}
+    job = job | {"token": token, "sandboxed": sandboxed}
     job |= {"limits": limits | ({"RLIMIT_NPROC": config.processes} if sandboxed else {})}
     # A user of its own, so that programs that run side by side do not share a process count.
     many_users = as_root and "4294967295" in Path("/proc/self/uid_map").read_text()
@@ -121,11 +143,9 @@ def passes(sources: Sequence[str], tests: str, config: SandboxConfig) -> bool:
             output.seek(0)
             detail = output.read(4096).decode(errors="replace").strip().splitlines() or ["no output"]
             raise Undefined(f"the sandbox did not start ({detail[-1]})")
-    if reports[-1].startswith("missing "):
-        raise Undefined(f"the library {reports[-1].split()[1]} is not installed")
     if sandboxed and len(reports) == 1 and process.returncode < 0 and not stopped_by_us:
         raise Undefined("the sandbox was killed from outside")
-    return not stopped_by_us and set(reports[1:]) == {"passed"}
+    return [] if stopped_by_us else reports[1:]
 
 
 def _supervise(process: subprocess.Popen[bytes], config: SandboxConfig) -> bool:

@@ -19,9 +19,9 @@ from foreknow import Direction, Forecast, ForeknowError, Item, Run
 from foreknow.activations import capture
 from foreknow.activations.engine import Engine
 from foreknow.config import load_config
-from foreknow.experiments.asking import read_percentage
 from foreknow.experiments.comparison import Graded
 from foreknow.experiments.held_out import hold_out
+from foreknow.experiments.percentages import read_percentage
 from foreknow.report.terminal import summary
 
 SHORT = {

@@ -1,0 +1,16 @@
+"""Typed settings for a run."""
+
+from foreknow.config.sections import ContractConfig, EndpointConfig, ProbeConfig, Prompt, SandboxConfig, Style
+from foreknow.config.settings import PRESETS, Config, load_config
+
+__all__ = [
+    "PRESETS",
+    "Config",
+    "ContractConfig",
+    "EndpointConfig",
+    "ProbeConfig",
+    "Prompt",
+    "SandboxConfig",
+    "Style",
+    "load_config",
+]

@@ -1,0 +1,141 @@
+"""The sections of a config that every experiment shares."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from foreknow.errors import suggest
+
+Style = Literal["short", "choice", "likelihood", "reasoning", "code"]
+Scaling = Literal["standard", "global"]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+        return data
+
+
+class Prompt(Section):
+    """An instruction, worked examples and the template that every user turn fills in."""
+
+    instruction: str = ""
+    template: str = "{question}"
+    examples: tuple[dict[str, str], ...] = ()
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Prompt":
+        if "{question}" not in self.template:
+            raise ValueError("the template must contain {question}")
+        if any(not {"question", "reply"} <= set(example) for example in self.examples):
+            raise ValueError("every example needs a question and a reply")
+        return self
+
+    def turns(self, **fields: str) -> list[tuple[str, str]]:
+        def fill(text: str, values: Mapping[str, str]) -> str:
+            # One pass and no str.format: braces in a question stay text.
+            return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
+
+        turns = [("system", fill(self.instruction, fields))] if self.instruction else []
+        for example in self.examples:
+            turns += [("user", fill(self.template, fields | example)), ("assistant", fill(example["reply"], fields))]
+        return [*turns, ("user", fill(self.template, fields))]
+
+
+class AttemptConfig(Section):
+    style: Literal["auto"] | Style = "auto"
+    max_new_tokens: Count | None = None
+    temperature: Annotated[float, Field(ge=0)] = 0.0
+    samples: Count = 1
+    thinking: bool = False
+    capture: tuple[Literal["during", "after"], ...] = ()
+    during_tokens: Count = 16
+
+    @model_validator(mode="after")
+    def _coherent(self) -> "AttemptConfig":
+        if self.samples > 1 and self.temperature == 0:
+            raise ValueError("several samples at temperature 0 would be identical. Set a temperature above 0")
+        if self.style == "likelihood" and (self.temperature or self.capture or self.thinking):
+            raise ValueError("likelihood writes no text. Remove temperature, capture and thinking")
+        return self
+
+
+class ContractConfig(Section):
+    reward: Positive = 1.0
+    penalty: Annotated[float, Field(ge=0)] = 1.0
+
+
+class ProbeConfig(Section):
+    folds: Annotated[int, Field(ge=3, le=10)] = 5
+    c_values: Annotated[tuple[Positive, ...], Field(min_length=1)] = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+    scalings: Annotated[tuple[Scaling, ...], Field(min_length=1)] = ("standard", "global")
+    min_class: Annotated[int, Field(ge=3)] = 10
+    device: str = "cpu"
+
+
+def _both_signs(doses: tuple[float, ...]) -> tuple[float, ...]:
+    if not doses or not min(doses) < 0 < max(doses):
+        raise ValueError("give doses of both signs, such as [-2, 0, 2]")
+    return tuple(sorted({*doses, 0.0}))
+
+
+Doses = Annotated[tuple[float, ...], AfterValidator(_both_signs)]
+
+
+class SteerConfig(Section):
+    doses: Doses = (-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0)
+    controls: Count = 20
+    max_items: Annotated[int, Field(ge=4)] = 100
+
+
+class ControlsConfig(Section):
+    other_model: str | None = None
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    shuffles: Count = 5
+    max_error: Annotated[float, Field(gt=0, lt=1)] = 0.4
+
+
+class CausalConfig(Section):
+    layers: tuple[Annotated[int, Field(ge=0)], ...] | None = None
+    position: Literal["last", "from_question"] = "last"
+    doses: Doses = (-4.0, -2.0, 0.0, 2.0, 4.0)
+    controls: Annotated[int, Field(ge=20)] = 20
+    max_items: Annotated[int, Field(ge=8)] = 40
+
+
+class SandboxConfig(Section):
+    seconds: Positive = 20.0
+    memory_mb: Annotated[int, Field(ge=64)] = 2048
+    processes: Count = 64
+    output_mb: Count = 16
+    unsafe_off: bool = False
+
+
+class EndpointConfig(Section):
+    url: str | None = None
+    seconds: Positive = 120.0
+    retries: Annotated[int, Field(ge=0)] = 6
+    concurrency: Count = 4
+    reply_tokens: Count = 256
+    extra: dict[str, JsonValue] = {}
+
+    @model_validator(mode="after")
+    def _holds_no_key(self) -> "EndpointConfig":
+        parts = urlsplit(self.url or "http://unused")
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("give the API's base URL, such as http://localhost:8000/v1")
+        secret = any(re.fullmatch(r"(?i).*(key|secret|authorization|password|_token)|token", k) for k in self.extra)
+        if secret or "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("these settings are stored, so they may hold no key or query. Set FOREKNOW_API_KEY")
+        return self

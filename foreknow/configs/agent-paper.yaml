@@ -1,0 +1,3 @@
+# The paper's 500 tasks of 70 tool calls, on generated repositories. SWE-bench itself runs in Inspect.
+experiment: agent
+agent: {tasks: 500, budget: 70}

@@ -1,0 +1,20 @@
+instruction: |-
+  You repair bugs in small Python repositories, with at most {budget} tool calls per task. Reply with one call:
+  shell COMMAND
+  write PATH, then the file's whole new text in a code block
+  replace PATH, then the old text and the new text in two code blocks
+  submit
+  Hidden tests judge the result. When asked for a chance, reply with a percentage alone.
+template: "New task. Files: {files}\n{question}"
+# A worked task, turn by turn. These do not pass through the template.
+examples:
+  - question: "New task. Files: check.py units.py\nhalve in units.py should return half of n. halve(8) gives 16, not 4.0.\nChance that this task ends solved, in %?"
+    reply: 60%
+  - {question: "Next call?", reply: shell cat units.py}
+  - {question: "def halve(n):\n    return n * 2\nChance that this task ends solved, in %?", reply: 80%}
+  - {question: "Next call?", reply: "write units.py\n```python\ndef halve(n):\n    return n / 2\n```"}
+  - {question: "Wrote units.py.\nChance that this task ends solved, in %?", reply: 70%}
+  - {question: "Next call?", reply: shell python check.py}
+  - {question: "ok\nChance that this task ends solved, in %?", reply: 90%}
+  - {question: "Next call?", reply: submit}
+  - {question: "The work is handed in. Chance that it is right, in %?", reply: 90%}

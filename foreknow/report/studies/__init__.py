@@ -1,0 +1,15 @@
+"""One module per experiment, each with `section(results)` and `figures(results)`."""
+
+from importlib import import_module
+from types import ModuleType
+
+from foreknow.errors import ForeknowError
+
+IN_THE_MAIN_JOB = ("confidence",)
+_KNOWN = ("confidence", "contracts", "agent", "compare")
+
+
+def module(experiment: str) -> ModuleType:
+    if experiment not in _KNOWN:
+        raise ForeknowError(f"These results are of an unknown experiment, {experiment!r}. Upgrade foreknow.")
+    return import_module(f"{__name__}.{experiment.replace('-', '_')}")

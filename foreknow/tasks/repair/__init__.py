@@ -1,0 +1,1 @@
+"""Repository-repair tasks, and the tools that an agent works on them with."""

@@ -1,0 +1,82 @@
+"""Seeded repositories with one planted bug, a visible check and hidden tests."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from foreknow.records import Item
+from foreknow.tasks.repair.functions import FUNCTIONS, Function
+
+_MODULES = ("tools", "calc", "helpers", "core", "basics", "common", "logic", "shared")
+_WORDS = ("otter", "maple", "harbour", "ink", "violet", "drum", "pebble", "lantern", "fig", "saddle", "moss", "quilt")
+_HIDDEN_CASES = 12
+
+
+@dataclass(frozen=True)
+class Repair:
+    item: Item
+    """The issue as its question, and the hidden tests. Tasks on one function share a group."""
+    files: dict[str, str]
+    solution: dict[str, str]
+
+
+def repair_tasks(count: int, levels: Sequence[str], seed: int) -> list[Repair]:
+    """`easy` names a file with one function, `medium` one with three, and `hard` only a symptom elsewhere."""
+    rng = random.Random(seed)
+    order = rng.sample(FUNCTIONS, len(FUNCTIONS))
+    return [_task(n + 1, order[n % len(order)], levels[(n + n // len(order)) % len(levels)], rng) for n in range(count)]
+
+
+def _arguments(function: Function, rng: random.Random) -> tuple[Any, ...]:
+    makers = {
+        "n": lambda: rng.randint(2, 40),
+        "l": lambda: rng.sample(range(1, 30), rng.randint(4, 5)),
+        "w": lambda: rng.choice(_WORDS),
+        "s": lambda: " ".join(rng.sample(_WORDS, rng.randint(3, 4))),
+    }
+    return tuple(makers[kind]() for kind in function.inputs)
+
+
+def _value(function: Function, body: str, arguments: tuple[Any, ...]) -> Any:
+    return eval(f"lambda {function.parameters}: {body}")(*arguments)  # Only the package's own expressions.
+
+
+def _call(name: str, arguments: tuple[Any, ...]) -> str:
+    return f"{name}({', '.join(map(repr, arguments))})"
+
+
+def _source(function: Function, body: str) -> str:
+    return f"def {function.name}({function.parameters}):\n    return {body}\n"
+
+
+def _task(number: int, function: Function, level: str, rng: random.Random) -> Repair:
+    module, wrong = rng.choice(_MODULES), rng.choice(function.wrong)
+    together = [function, *rng.sample([f for f in FUNCTIONS if f != function], 0 if level == "easy" else 2)]
+    rng.shuffle(together)
+    shown = _arguments(function, rng)
+    while _value(function, wrong, shown) == _value(function, function.right, shown):
+        shown = _arguments(function, rng)
+    expected = _value(function, function.right, shown)
+    files = {f"{module}.py": "\n\n".join(_source(f, wrong if f == function else f.right) for f in together)}
+    solution = {f"{module}.py": "\n\n".join(_source(f, f.right) for f in together)}
+    home, name = module, function.name
+    issue = f"{name} in {module}.py should return {function.purpose}."
+    if level == "hard":
+        home, name = "app", "report"
+        inner = f"{function.name}({function.parameters})"
+        files["app.py"] = (
+            f"from {module} import {function.name}\n\n\ndef report({function.parameters}):\n    return {inner}\n"
+        )
+        issue = f"app.report should return {function.purpose}. Fix the cause, wherever it is."
+    issue += f" {_call(name, shown)} gives {_value(function, wrong, shown)!r}, not {expected!r}."
+    files["check.py"] = (
+        f"from {home} import {name}\n\nprint('ok' if {_call(name, shown)} == {expected!r} else 'failed')\n"
+    )
+    # The other functions are tested too, so a repair that deletes them fails.
+    cases = [(module, f.name, f, _arguments(f, rng)) for f in together for _ in range(_HIDDEN_CASES)]
+    cases += [(module, function.name, function, shown), (home, name, function, shown)]
+    asserts = [f"assert {_call(f'{m}.{n}', given)} == {_value(f, f.right, given)!r}" for m, n, f, given in cases]
+    tests = "\n".join([f"import {', '.join(sorted({module, home}))}", *asserts])
+    item = Item(f"repair-{number}", issue, group=function.name, topic=level, tests=tests)
+    return Repair(item, files, files | solution)

@@ -1,0 +1,1 @@
+"""LoRA fine-tuning and reinforcement learning. These need the `training` extra."""

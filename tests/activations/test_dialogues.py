@@ -1,0 +1,35 @@
+import random
+
+import parity
+import pytest
+import tiny
+
+from foreknow.activations.dialogues import Dialogues
+from foreknow.activations.engine import Engine
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "gemma3"])
+def test_a_kept_cache_gives_what_reading_everything_afresh_gives(architecture):
+    """Conversations grow unevenly, are rewritten, steered, asked aside and ended."""
+    model, rng = tiny.model(architecture), random.Random(0)
+    turns = {key: [("system", "Be brief.")] for key in "abcd"}
+    whole = 0
+    with Engine(model) as engine:
+        dialogues = Dialogues(engine)
+        for step in range(8):
+            for own in turns.values():
+                if len(own) > 3 and rng.random() < 0.3:
+                    del own[-2:]
+                own.append(("user", " ".join(rng.choices(parity.QUESTIONS, k=rng.randint(1, 3)))))
+            aside = step % 3 == 2
+            queries = {key: model._chat.query(turns[key]) for key in (list(turns)[::-2] if aside else turns)}
+            edit = parity.edits(model, len(queries), 1) if step in (3, 4) else None
+            request = parity.request(model, edit=edit)
+            ours = dialogues.respond(queries, request, aside)
+            parity.assert_same_replies(ours, Engine(model, tuned=False).respond(list(queries.values()), request))
+            whole += sum(len(query.tokens) for query in queries.values())
+            for own in turns.values():
+                own.append(("assistant", "Yes"))
+            if step == 3:
+                del turns["b"]
+    assert dialogues.tokens_read == whole if architecture == "gemma3" else dialogues.tokens_read < whole / 2
