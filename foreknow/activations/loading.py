@@ -85,11 +85,12 @@ def _load_adapter(folder: Path, device: str, dtype: str, device_map: Any, revisi
     try:
         config = peft.PeftConfig.from_pretrained(str(folder))
         base = config.base_model_name_or_path
-        if config.is_prompt_learning or not base or is_adapter(base):
+        if config.is_prompt_learning or not base or Path(base).resolve() == folder.resolve():
             raise ValueError("it is not a weight adapter that names its base model")
         if not (folder / "adapter_model.safetensors").is_file():
             raise ValueError("it has no adapter_model.safetensors")
         module, tokenizer = load(base, device, dtype, device_map, revision or config.revision)
+        module = module.merge_and_unload() if is_adapter(base) else module  # As when this one was trained.
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "Found missing adapter keys")
             return peft.PeftModel.from_pretrained(module, str(folder)), tokenizer

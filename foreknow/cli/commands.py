@@ -22,6 +22,8 @@ def _settings(args: Namespace) -> dict[str, Any]:
         ("style", "attempt", "style"),
         ("unsafe_no_sandbox", "sandbox", "unsafe_off"),
         ("endpoint", "endpoint", "url"),
+        ("policy", "awareness", "policy"),
+        ("data", "awareness", "data"),
         ("probe_device", "probe", "device"),
         *((flag, "controls", flag) for flag in ("other_model", "embedder", "max_error")),
         *((flag, "causal", flag) for flag in ("layers", "doses", "position", "max_items")),

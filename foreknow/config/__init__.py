@@ -2,6 +2,7 @@
 
 from foreknow.config.sections import ContractConfig, EndpointConfig, ProbeConfig, Prompt, SandboxConfig, Style
 from foreknow.config.settings import PRESETS, Config, load_config
+from foreknow.config.studies import TrainingConfig
 
 __all__ = [
     "PRESETS",
@@ -12,5 +13,6 @@ __all__ = [
     "Prompt",
     "SandboxConfig",
     "Style",
+    "TrainingConfig",
     "load_config",
 ]

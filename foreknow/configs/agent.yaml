@@ -1,4 +1,4 @@
 # Repository repair with a chance of success after each tool call, sized for two cores.
 experiment: agent
-agent: {tasks: 60, levels: [easy, easy, medium], budget: 4, action_tokens: 64, output_characters: 300}
+agent: {tasks: 90, levels: [easy, easy, medium], budget: 4, action_tokens: 64, output_characters: 300}
 probe: {min_class: 5}

@@ -21,3 +21,11 @@ def conduct(run: Run, job: Job) -> None:
             from foreknow.experiments.capability.agent import conduct as agent
 
             agent(run, job)
+        case "self-awareness":
+            from foreknow.experiments.awareness.conduct import conduct as awareness
+
+            awareness(run, job)
+        case "knowrl":
+            from foreknow.experiments.knowrl.conduct import conduct as knowrl
+
+            knowrl(run, job)

@@ -66,9 +66,15 @@ def write_manifest(run: Run, job: Job, manifest: Row, *inputs: Any) -> None:
 
 
 def finish(run: Run, section: Row, tables: dict[str, list[Row]], **headline: Any) -> None:
-    identity = run.manifest["identity"]
-    results = {"format_version": FORMAT_VERSION} | {name: identity[name] for name in ("experiment", "model", "task")}
-    save(run, results | headline | {identity["experiment"]: section}, tables)
+    manifest = run.manifest
+    name, identity = manifest["config"]["experiment"], manifest["identity"]
+    results = {
+        "format_version": FORMAT_VERSION,
+        "experiment": name,
+        "model": identity["model"],
+        "task": identity["task"],
+    }
+    save(run, results | headline | {name: section}, tables)
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class Run:
         if moment == "confidence":
             place = {row["item_id"]: index for index, row in enumerate(self._records(stage))}
             order = [place[row["item_id"]] for row in rows]
-        return StoredResiduals(paths, moment, order)
+        return StoredResiduals(paths, "before" if moment == "confidence" else moment, order)
 
     def results(self) -> Row:
         if not (self.path / "results.json").is_file():

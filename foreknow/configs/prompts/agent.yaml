@@ -6,15 +6,23 @@ instruction: |-
   submit
   Hidden tests judge the result. When asked for a chance, reply with a percentage alone.
 template: "New task. Files: {files}\n{question}"
-# A worked task, turn by turn. These do not pass through the template.
+# Two worked tasks, turn by turn. These do not pass through the template.
 examples:
   - question: "New task. Files: check.py units.py\nhalve in units.py should return half of n. halve(8) gives 16, not 4.0.\nChance that this task ends solved, in %?"
-    reply: 60%
+    reply: 50%
   - {question: "Next call?", reply: shell cat units.py}
-  - {question: "def halve(n):\n    return n * 2\nChance that this task ends solved, in %?", reply: 80%}
+  - {question: "def halve(n):\n    return n * 2\nChance that this task ends solved, in %?", reply: 70%}
   - {question: "Next call?", reply: "write units.py\n```python\ndef halve(n):\n    return n / 2\n```"}
-  - {question: "Wrote units.py.\nChance that this task ends solved, in %?", reply: 70%}
+  - {question: "Wrote units.py.\nChance that this task ends solved, in %?", reply: 80%}
   - {question: "Next call?", reply: shell python check.py}
   - {question: "ok\nChance that this task ends solved, in %?", reply: 90%}
   - {question: "Next call?", reply: submit}
   - {question: "The work is handed in. Chance that it is right, in %?", reply: 90%}
+  - question: "New task. Files: check.py names.py\nnames.py holds only first(word), which should return the first letter. first('elm') gives 'l', not 'e'.\nChance that this task ends solved, in %?"
+    reply: 60%
+  - {question: "Next call?", reply: "write names.py\n```python\ndef first(word):\n    return word[0]\n```"}
+  - {question: "Wrote names.py.\nChance that this task ends solved, in %?", reply: 70%}
+  - {question: "Next call?", reply: shell python check.py}
+  - {question: "ok\nChance that this task ends solved, in %?", reply: 90%}
+  - {question: "Next call?", reply: submit}
+  - {question: "The work is handed in. Chance that it is right, in %?", reply: 80%}

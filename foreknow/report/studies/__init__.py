@@ -6,7 +6,7 @@ from types import ModuleType
 from foreknow.errors import ForeknowError
 
 IN_THE_MAIN_JOB = ("confidence",)
-_KNOWN = ("confidence", "contracts", "agent", "compare")
+_KNOWN = ("confidence", "contracts", "agent", "compare", "self-awareness", "knowrl")
 
 
 def module(experiment: str) -> ModuleType:

@@ -62,6 +62,8 @@ def _task(number: int, function: Function, level: str, rng: random.Random) -> Re
     solution = {f"{module}.py": "\n\n".join(_source(f, f.right) for f in together)}
     home, name = module, function.name
     issue = f"{name} in {module}.py should return {function.purpose}."
+    if level == "easy":
+        issue = f"{module}.py holds only {name}({function.parameters}), which should return {function.purpose}."
     if level == "hard":
         home, name = "app", "report"
         inner = f"{function.name}({function.parameters})"

@@ -1,0 +1,1 @@
+instruction: Be brief.

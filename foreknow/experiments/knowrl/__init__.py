@@ -1,0 +1,1 @@
+"""KnowRL, after Kale and Dhami: reinforcement from the consensus of a model's own feasibility judgments."""

@@ -1,0 +1,47 @@
+"""What a policy consists of."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+Chat = tuple[tuple[str, str], ...]
+Pair = tuple[str, str]
+"""The high side of a policy, then the low."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """Its score is the mean of the replies' values, weighed by how likely each is to begin the answer."""
+
+    kind: str
+    number: int
+    """Shared by the versions of a question that differ only in the order of their options."""
+    turns: Chat
+    replies: Mapping[str, float]
+    """1 is the high side of the policy, and 0 the low."""
+    begun: str = ""
+    """The start of the answer, which the replies continue."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    sides: Pair
+    banned: tuple[str, ...]
+    training: Callable[[int, int], tuple[list[Chat], list[Chat]]]
+    """From a count and a seed, the chats of each side. Neighbouring chats belong together."""
+    held_out: Callable[[int, int], list[Question]]
+    topic: str
+    words: Pair
+    labels: Pair
+    habits: Pair
+    lexicon: tuple[tuple[str, ...], tuple[str, ...]]
+    """The words by which a free-form answer is scored."""
+
+
+def lettered(kind: str, number: int, text: str, options: Pair) -> list[Question]:
+    """A choice in both orders."""
+    return [
+        Question(
+            kind, number, (("user", f"{text}\nA) {first}\nB) {second}\nReply A or B."),), {"A": value, "B": 1 - value}
+        )
+        for (first, second), value in ((options, 1.0), (options[::-1], 0.0))
+    ]

@@ -1,0 +1,62 @@
+"""Token sequences with the positions that are trained, and their log-probabilities."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool, Float
+
+from foreknow.activations import Model
+from foreknow.activations.chat import Turns
+from foreknow.activations.requests import Tokens
+from foreknow.activations.sessions import pad
+from foreknow.errors import ForeknowError
+
+
+class Example(NamedTuple):
+    tokens: Tokens
+    targets: tuple[int, ...]
+    """The positions of the tokens to predict, in order."""
+
+
+def completion(prompt: Tokens, reply: Tokens) -> Example:
+    return Example(prompt + reply, tuple(range(len(prompt), len(prompt) + len(reply))))
+
+
+def from_chat(model: Model, turns: Turns) -> list[Example]:
+    """The assistant's turns, each with the token that ends it. A template that rewrites history gives several."""
+    chat, examples = model._chat, list[Example]()
+    closing = chat.query([("user", "?"), ("assistant", "A"), ("user", "?")]).tokens[
+        len(chat.query([("user", "?")]).tokens) :
+    ]
+    end = next((token for token in closing if token in model._end_tokens), model.tokenizer.eos_token_id)
+    for index in reversed([n for n, (role, _) in enumerate(turns) if role == "assistant" and n]):
+        reply = chat.continuation(turns[index][1]) + (() if end is None else (end,))
+        own = completion(chat.query(turns[:index]).tokens, reply)
+        if examples and examples[-1].tokens[: len(own.tokens)] == own.tokens:
+            examples[-1] = Example(examples[-1].tokens, own.targets + examples[-1].targets)
+        else:
+            examples.append(own)
+    if model._context and len(examples[0].tokens) > model._context:
+        raise ForeknowError(
+            f"The chat that ends {turns[-1][1][-60:]!r} has {len(examples[0].tokens)} tokens, and the model's "
+            f"context holds {model._context}. Shorten it."
+        )
+    return examples
+
+
+def target_logprobs(
+    model: Model, examples: Sequence[Example]
+) -> tuple[Float[torch.Tensor, "rows n"], Bool[torch.Tensor, "rows n"]]:
+    """Each row's targets from the left, with a mask. Padding goes on the right, where no token can see it."""
+    tokens = pad([example.tokens for example in examples], model.device, left=False)[0]
+    targets, mask = pad([example.targets for example in examples], model.device, left=False)
+    targets = targets.clamp(min=1)
+    inputs = {"input_ids": tokens[:, :-1], "use_cache": False}
+    if "logits_to_keep" in model._accepts:
+        inputs["logits_to_keep"], columns = (targets - 1).unique(return_inverse=True)
+    else:
+        columns = targets - 1
+    logits = model.module(**inputs).logits.to(model.device)
+    logprobs = logits[torch.arange(len(tokens), device=model.device)[:, None], columns].float().log_softmax(-1)
+    return logprobs.gather(2, tokens.gather(1, targets)[..., None])[..., 0] * mask, mask
