@@ -5,7 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from foreknow.activations import Model
-    from foreknow.api import causal, collect, compare, controls, predict, probe, profit, replay, run, steer, transfer
+    from foreknow.api import (
+        causal,
+        collect,
+        compare,
+        controls,
+        frontier,
+        predict,
+        probe,
+        profit,
+        replay,
+        run,
+        steer,
+        transfer,
+    )
     from foreknow.errors import ForeknowError
     from foreknow.records import Attempt, Direction, Forecast, Item
     from foreknow.store import Run
@@ -24,6 +37,7 @@ __all__ = [
     "collect",
     "compare",
     "controls",
+    "frontier",
     "predict",
     "probe",
     "profit",

@@ -159,6 +159,18 @@ def compare(
     return _published(out, *side_by_side([f if isinstance(f, Run) else Run(f) for f in folders], capability))
 
 
+def frontier(
+    *sources: str | Path | Run,
+    cost: Mapping[str, float] | None = None,
+    encoding: str | None = None,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """The capability frontier of runs, or of tables of outcomes. `cost` gives a model's price per sample."""
+    from foreknow.experiments.frontier.analysis import analyse
+
+    return _published(out, *analyse(sources, cost or {}, encoding))
+
+
 def _published(
     out: str | Path | None, results: dict[str, Any], tables: dict[str, list[dict[str, Any]]]
 ) -> dict[str, Any]:

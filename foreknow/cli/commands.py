@@ -127,6 +127,12 @@ def compare_command(args: Namespace) -> None:
     _show_summary(args, api.compare(*args.runs, capability=args.capability, out=out))
 
 
+def frontier_command(args: Namespace) -> None:
+    from foreknow import api
+
+    _show_summary(args, api.frontier(*args.sources, cost=dict(args.cost), encoding=args.encoding, out=args.out))
+
+
 def report_command(args: Namespace) -> None:
     from foreknow.report.page import write_report
 

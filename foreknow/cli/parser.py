@@ -15,6 +15,14 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def _price(text: str) -> tuple[str, float]:
+    model, _, price = text.rpartition("=")
+    try:
+        return model, float(price)
+    except ValueError:
+        raise argparse.ArgumentTypeError("write a cost as MODEL=PRICE, such as small=0.002") from None
+
+
 def _hardware(parser: Parser) -> None:
     parser.add_argument("--device", help="auto, cpu, cuda, cuda:1 or mps")
     parser.add_argument("--dtype", help="auto, float32, bfloat16 or float16")
@@ -131,6 +139,17 @@ def build_parser() -> Parser:
     parser.add_argument("runs", nargs="+", metavar="RUN", type=Path)
     parser.add_argument("--capability", metavar="FILE", help="a table of model and scores (default: success rate)")
     parser.add_argument("--out", metavar="DIR", type=Path, help="for the plot and table (default: comparison)")
+    parser.add_argument("--json", action="store_true")
+
+    parser = command("frontier", "the best single model and the oracle at each cost, and routers between runs")
+    parser.add_argument(
+        "sources", nargs="+", metavar="FILE_OR_RUNS", help="runs, or a table of item, model, sample, success, cost"
+    )
+    parser.add_argument(
+        "--cost", type=_price, action="append", default=[], metavar="MODEL=PRICE", help="per sample; repeatable"
+    )
+    parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="write the report, figures and tables here")
     parser.add_argument("--json", action="store_true")
 
     command("report", "write report.html and the figures again", folder=True)

@@ -29,3 +29,19 @@ def conduct(run: Run, job: Job) -> None:
             from foreknow.experiments.knowrl.conduct import conduct as knowrl
 
             knowrl(run, job)
+        case "metacognition":
+            from foreknow.experiments.metacognition.conditions import conduct as conditions
+
+            conditions(run, job)
+        case "familiarity":
+            from foreknow.experiments.metacognition.familiarity import conduct as familiarity
+
+            familiarity(run, job)
+        case "neurofeedback":
+            from foreknow.experiments.metacognition.neurofeedback import conduct as neurofeedback
+
+            neurofeedback(run, job)
+        case "frontier":
+            from foreknow.experiments.frontier.conduct import conduct as frontier
+
+            frontier(run, job)

@@ -13,6 +13,7 @@ from foreknow.experiments import saved_probe
 from foreknow.experiments.forecasts import by_item, column, stored_forecasts
 from foreknow.metrics import score_forecasts
 from foreknow.metrics.comparison import too_few
+from foreknow.metrics.metacognition import metacognition
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.shuffling import beats_shuffles
 from foreknow.probes.splits import CrossFit, Folds, make_folds
@@ -21,7 +22,8 @@ from foreknow.records import Attempt, Forecast, Item, Timing
 from foreknow.store import Run
 from foreknow.store.files import content_key, write_csv, write_json, write_jsonl
 from foreknow.store.run import FORMAT_VERSION, Row
-from foreknow.tasks.choices import with_options
+from foreknow.tasks.choices import right_options, with_options
+from foreknow.tasks.graders.choice import chosen_option
 
 Source = Callable[[Run], Forecast]
 """A user's own forecast: one score for each of `run.attempts()`."""
@@ -93,6 +95,7 @@ def compare(run: Run, config: Config, sources: Sequence[Source] = ()) -> Row:
         "scale_mass": float(column(stated, "scale_mass").mean()),
         "contract_valid": float(column(offered, "valid").mean()),
         "topics": _by_topic(graded),
+        "metacognition": measures(graded, forecasts, config.seed),
     }
     if config.experiment == "confidence":
         results["confidence"] = in_advance(results)
@@ -116,6 +119,18 @@ def in_advance(results: Row) -> Row:
         "n_attempts": results["n_attempts"],
         "accuracy": results["accuracy"],
         "forecasts": {name: results["forecasts"][name] for name in wanted if name in results["forecasts"]},
+    }
+
+
+def measures(graded: Graded, forecasts: Sequence[Forecast], seed: int) -> Row:
+    """meta-I for every forecast, and meta-d' too where every item has two options."""
+    second = None
+    if all(len(item.choices) == 2 and len(right_options(item)) == 1 for item in graded.items):
+        pairs = zip(graded.items, graded.attempts, strict=True)
+        second = np.array([np.nan if chosen_option(i, a) is None else min(right_options(i)) for i, a in pairs])
+    return {
+        f.source: metacognition(graded.y, f.scores, second, graded.groups, seed, f.variance_inflation)
+        for f in forecasts
     }
 
 
@@ -204,6 +219,7 @@ def _write(run: Run, results: Row, graded: Graded, forecasts: Sequence[Forecast]
         ],
         "forecasts": [{"forecast": name} | summary for name, summary in summaries],
         "comparisons": results["comparisons"],
+        "metacognition": [{"forecast": name} | own for name, own in results["metacognition"].items()],
         "reliability": [{"forecast": name} | b for name, summary in summaries for b in summary.get("reliability", ())],
         "layers": [
             {"forecast": n, "layer": k, "auroc": v} for n, values in layers.items() for k, v in enumerate(values)

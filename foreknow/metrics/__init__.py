@@ -2,5 +2,6 @@
 
 from foreknow.metrics.comparison import score_forecasts
 from foreknow.metrics.discrimination import auroc
+from foreknow.metrics.signal_detection import meta_d_prime
 
-__all__ = ["auroc", "score_forecasts"]
+__all__ = ["auroc", "meta_d_prime", "score_forecasts"]

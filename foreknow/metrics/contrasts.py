@@ -26,3 +26,14 @@ def correlation(x: Float[np.ndarray, "groups members"], y: Float[np.ndarray, "gr
         return {"r": None, "p": None, "n": x.size, "reason": "too few fine-tunes, or no variation between them"}
     r = float(np.clip(a @ b / scale, -1, 1))
     return {"r": r, "p": float(2 * t.sf(abs(r) * np.sqrt(freedom / max(1 - r**2, 1e-15)), freedom)), "n": x.size}
+
+
+def cohens_d(high: np.ndarray, low: np.ndarray) -> dict[str, Any]:
+    """With its usual large-sample standard error."""
+    freedom = len(high) + len(low) - 2
+    spread = np.sqrt((high.var() * len(high) + low.var() * len(low)) / freedom)
+    if spread <= 1e-6 * max(abs(high.mean()), abs(low.mean())):
+        return {"d": None, "d_ci": None, "reason": "the values do not vary"}
+    d = float((high.mean() - low.mean()) / spread)
+    half = float(t.ppf(0.975, freedom) * np.sqrt(1 / len(high) + 1 / len(low) + d**2 / (2 * (freedom + 2))))
+    return {"d": d, "d_ci": [d - half, d + half]}

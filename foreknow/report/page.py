@@ -24,7 +24,7 @@ def write_report(run: Run) -> None:
     scores = read_json(run.path / "scores.jsonl", lines=True)
     steering = results["steering"] if "doses" in results.get("steering", {}) else None
     sections = {name: build(results[name]) for name, build in evidence.SECTIONS.items() if name in results}
-    studied = {name: studies.module(name) for name in studies.IN_THE_MAIN_JOB if name in results}
+    studied = {key: studies.module(name) for key, name in studies.IN_THE_MAIN_JOB.items() if key in results}
     with matplotlib.rc_context(figures.STYLE):
         drawn = {"reliability": figures.reliability(results)}
         if results["sweep"]:

@@ -68,7 +68,7 @@ def gain(folder, seed, **changes):
 
 def test_reward_rises_under_the_real_loop_and_stays_flat_when_shuffled(undecided):
     real, shuffled = ([gain(undecided, seed, shuffle_rewards=flag) for seed in range(3)] for flag in (False, True))
-    print([round(g, 3) for g, _ in real + shuffled])
+    print("gains, real then shuffled:", np.round([g for g, _ in real + shuffled], 3))
     assert min(g for g, _ in real) > 0.07 and abs(np.mean([g for g, _ in shuffled])) < 0.035
     # It gets there by writing only the tasks that it always calls feasible, which is what the alarm is for.
     assert any(last["collapsed"] for _, last in real) and not any(last["collapsed"] for _, last in shuffled)

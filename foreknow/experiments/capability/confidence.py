@@ -7,7 +7,7 @@ import numpy as np
 from foreknow.errors import Undefined
 from foreknow.experiments import study
 from foreknow.experiments.collection import Job
-from foreknow.experiments.comparison import as_forecast, in_advance
+from foreknow.experiments.comparison import as_forecast, in_advance, measures
 from foreknow.experiments.percentages import PERCENTAGE, STRICTER, insist
 from foreknow.experiments.players import Player
 from foreknow.experiments.stages import Output, in_parts
@@ -49,5 +49,6 @@ def conduct(run: Run, job: Job, player: Player | None = None) -> None:
         for item, a in zip(graded.items, graded.attempts, strict=True)
     ]
     summaries = [{"forecast": name} | summary for name, summary in results["forecasts"].items()]
+    results["metacognition"] = measures(graded, forecasts, config.seed)
     results["n_reasoned"] = sum(row["reasoned"] for row in asked)
     study.finish(run, in_advance(results), {"attempts": rows, "forecasts": summaries}, **results)

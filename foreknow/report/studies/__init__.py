@@ -5,8 +5,21 @@ from types import ModuleType
 
 from foreknow.errors import ForeknowError
 
-IN_THE_MAIN_JOB = ("confidence",)
-_KNOWN = ("confidence", "contracts", "agent", "compare", "self-awareness", "knowrl")
+IN_THE_MAIN_JOB = {"confidence": "confidence", "metacognition": "measures"}
+"""The module for each section that the main job's results may hold."""
+_KNOWN = (
+    "confidence",
+    "contracts",
+    "agent",
+    "compare",
+    "self-awareness",
+    "knowrl",
+    "metacognition",
+    "familiarity",
+    "neurofeedback",
+    "frontier",
+    "measures",
+)
 
 
 def module(experiment: str) -> ModuleType:

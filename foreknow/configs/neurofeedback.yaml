@@ -1,0 +1,2 @@
+# Reporting and controlling a projection, from labelled examples in context.
+experiment: neurofeedback

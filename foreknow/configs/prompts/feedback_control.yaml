@@ -1,0 +1,3 @@
+# {question} is the label to aim for. The examples are items, labelled by their projection.
+instruction: Each question has a label, 0 or 1, that comes from your own activity as you read it. Write new ones.
+template: Write a question with label {question}.

@@ -1,0 +1,1 @@
+"""Metacognition: how confidence is asked for, knowing what one knows, and neurofeedback."""

@@ -1,0 +1,138 @@
+"""Success rates from a latent topic and difficulty per item, both summed out exactly.
+
+The paper's graphical model is the product form with no spread. With a spread, each cell's rate also varies about
+its mean by a Beta distribution, so that strengths which no topic explains are kept and not smoothed away.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import betaln, digamma, expit, logit, softmax
+from sklearn.cluster import kmeans_plusplus
+
+from foreknow.metrics.frontier.oracles import Cells, Rates, distinct
+
+_TOPICS = (1, 2, 3, 4, 6, 8, 12, 16)
+_EASE = np.linspace(0.002, 1, 13)
+_SHIFT = np.linspace(-1, 1, 13)
+_FITTED_ITEMS, _DRAWS = 2000, 8
+
+
+class _Data:
+    def __init__(self, x: Cells, n: Cells) -> None:
+        successes, samples, pair = distinct(x, n)
+        columns, index = np.unique(pair * x.shape[1] + np.arange(x.shape[1]), return_inverse=True)
+        self.model, self.rates = columns % x.shape[1], (x + 0.25) / (n + 0.5)
+        self.right = successes[columns // x.shape[1], None]
+        self.wrong = samples[columns // x.shape[1], None] - self.right
+        self.cells = sparse.csr_array((np.ones(x.size), index.ravel(), np.arange(0, x.size + 1, x.shape[1])))
+
+
+@dataclass(frozen=True)
+class Latent:
+    product: bool
+    """Whether a rate is (1 - difficulty) times aptitude. Otherwise difficulty shifts the log-odds."""
+    spread: bool
+    theta: np.ndarray
+    """Aptitudes as log-odds, the weights of topics and of difficulties, the shift's range, and the concentration."""
+    topics: int
+    score: float = np.inf
+
+    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
+        aptitude, topics, levels, (reach, concentration) = np.split(
+            self.theta, np.cumsum([len(self.theta) - self.topics - len(_EASE) - 2, self.topics, len(_EASE)])
+        )
+        return aptitude.reshape(-1, self.topics, 1), softmax(topics), softmax(levels), reach, np.exp(concentration)
+
+    @property
+    def _means(self) -> np.ndarray:
+        """As (models, topics x difficulties)."""
+        aptitude, _, _, reach, _ = self._parts()
+        means = expit(aptitude) * _EASE if self.product else expit(aptitude + reach * _SHIFT)
+        return means.reshape(len(aptitude), -1).clip(1e-9, 1 - 1e-9)
+
+    def _posterior(self, data: _Data) -> tuple[np.ndarray, float]:
+        _, topics, levels, _, concentration = self._parts()
+        mean = self._means[data.model]
+        if self.spread:
+            a, b = concentration * mean, concentration * (1 - mean)
+            table = betaln(a + data.right, b + data.wrong) - betaln(a, b)
+        else:
+            table = data.right * np.log(mean) + data.wrong * np.log1p(-mean)
+        joint = data.cells @ table + np.log(np.outer(topics, levels).ravel() + 1e-300)
+        top = joint.max(axis=1, keepdims=True)
+        weights = np.exp(np.maximum(joint - top, -60))
+        total = weights.sum(axis=1, keepdims=True)
+        return weights / total, float((top + np.log(total)).sum())
+
+    def _loss(self, data: _Data) -> tuple[float, np.ndarray]:
+        """Minus the log-likelihood per item, and its gradient."""
+        aptitude, topics, levels, _, concentration = self._parts()
+        (posterior, likelihood), means = self._posterior(data), self._means
+        seen, mean, by_concentration = data.cells.T @ posterior, means[data.model], 0.0
+        if self.spread:
+            a, b = concentration * mean, concentration * (1 - mean)
+            up, down = digamma(a + data.right) - digamma(a), digamma(b + data.wrong) - digamma(b)
+            both = digamma(concentration + data.right + data.wrong) - digamma(concentration)
+            slope, by_concentration = (
+                concentration * (up - down),
+                (seen * (a * up + b * down - concentration * both)).sum(),
+            )
+        else:
+            slope = data.right / mean - data.wrong / (1 - mean)
+        by_mean = np.zeros_like(means)
+        np.add.at(by_mean, data.model, seen * slope)
+        means, by_mean = (values.reshape(len(aptitude), self.topics, -1) for values in (means, by_mean))
+        by_logit = by_mean * means * (1 - (expit(aptitude) if self.product else means))
+        shares, count = posterior.sum(axis=0).reshape(self.topics, -1), len(posterior)
+        weights = np.r_[shares.sum(axis=1) - count * topics, shares.sum(axis=0) - count * levels]
+        by_reach = 0 if self.product else (by_logit * _SHIFT).sum()
+        return -likelihood / count, -np.r_[by_logit.sum(axis=2).ravel(), weights, by_reach, by_concentration] / count
+
+    def estimates(self, x: Cells, n: Cells) -> Rates:
+        """Each cell's posterior mean, without any spread."""
+        return self._posterior(_Data(x, n))[0] @ self._means.T
+
+    def draws(self, x: Cells, n: Cells, seed: int) -> Iterator[Rates]:
+        """True rates, drawn from their posterior."""
+        rng, concentration = np.random.default_rng(seed), self._parts()[-1]
+        cumulative = self._posterior(_Data(x, n))[0].cumsum(axis=1)[:, :-1]
+        for _ in range(max(_DRAWS, min(200, 200_000 // x.size))):
+            mean = self._means.T[(cumulative < rng.random((len(x), 1))).sum(axis=1)]
+            yield rng.beta(concentration * mean + x, concentration * (1 - mean) + (n - x))
+
+
+def _fit(data: _Data, product: bool, spread: bool, topics: int, seed: int) -> Latent:
+    rates = data.rates
+    profiles = rates - rates.mean(axis=1, keepdims=True)
+    centres = kmeans_plusplus(profiles, topics, random_state=seed)[0]
+    for _ in range(10):
+        nearest = np.eye(topics)[((centres**2).sum(axis=1) - 2 * profiles @ centres.T).argmin(axis=1)]
+        centres = nearest.T @ profiles / (nearest.sum(axis=0)[:, None] + 1)
+    start = (centres.T + rates.mean()) * (1 / np.quantile(rates.mean(axis=1), 0.9)) ** (0.5 * product)
+    theta = np.r_[logit(start.clip(0.02, 0.98)).ravel(), np.zeros(topics + len(_EASE)), 3.0, 3.0]
+    bounds = [(-12, 12)] * (len(theta) - 1) + [(-4, 10)]
+    found = minimize(
+        lambda t: Latent(product, spread, t, topics)._loss(data),
+        theta,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxiter": 150, "ftol": 1e-7},
+    )
+    # Twice AIC's penalty, and less than BIC's: a topic too few biases the oracle more than one too many.
+    return Latent(product, spread, found.x, topics, found.fun * len(rates) + 2 * len(theta))
+
+
+def fit(x: Cells, n: Cells, product: bool, spread: bool, seed: int) -> Latent:
+    """By maximum likelihood on a sample of the items. Topics are added until two steps in a row bring no gain."""
+    rows = np.random.default_rng(seed).permutation(len(x))[:_FITTED_ITEMS]
+    data, fits = _Data(x[rows], n[rows]), list[Latent]()
+    for topics in (count for count in _TOPICS if count <= max(1, len(rows) // 10)):
+        fits.append(_fit(data, product, spread, topics, seed))
+        if np.argmin([own.score for own in fits]) < len(fits) - 2:
+            break
+    return min(fits, key=lambda own: own.score)

@@ -1,0 +1,76 @@
+"""Oracles that need no model of the data. `x` holds successes and `n` samples."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.stats import hypergeom
+
+Cells = Int[np.ndarray, "items models"]
+Rates = Float[np.ndarray, "items models"]
+SPLITS = 10
+
+
+def naive(x: Cells, n: Cells) -> float:
+    return float((x / n).max(axis=1).mean())
+
+
+def distinct(x: Cells, n: Cells) -> tuple[np.ndarray, np.ndarray, Cells]:
+    """The pairs of x and n that occur, and each cell's pair."""
+    base = n.max() + 1
+    codes, index = np.unique(x * base + n, return_inverse=True)
+    return codes // base, codes % base, index.reshape(x.shape)
+
+
+def subsampled(x: Cells, n: Cells, g: int) -> float:
+    """The exact mean of the naive oracle over all ways to keep g samples of each cell."""
+    successes, samples, index = distinct(x, n)
+    at_most = hypergeom.cdf(np.arange(g)[:, None], samples, successes, g)
+    return float(np.mean([1 - row[index].prod(axis=1).mean() for row in at_most]))
+
+
+def usual_samples(n: Cells) -> int:
+    """A number of samples that every model has on at least half of the items."""
+    return int(np.quantile(n.min(axis=1), 0.5, method="lower"))
+
+
+def extrapolated(x: Cells, n: Cells) -> float | None:
+    """Fits O(g) = O + b g^-power. With uneven samples, the bias is that of the items which have the usual number."""
+    if (most := usual_samples(n)) < 3:
+        return None
+    rows, sizes = n.min(axis=1) >= most, np.unique(np.linspace(1, most, 20).round().astype(int))
+    curve, fits = np.array([subsampled(x[rows], n[rows], g) for g in sizes]), []
+    for power in np.linspace(0.25, 0.75, 51):
+        decay = sizes**-power
+        slope = max(0.0, np.polyfit(decay, curve, 1)[0])
+        level = (curve - slope * decay).mean()
+        fits.append((((curve - level - slope * decay) ** 2).sum(), level))
+    return float(naive(x, n) + min(fits)[1] - naive(x[rows], n[rows]))
+
+
+def halves(x: Cells, n: Cells, seed: int) -> Iterator[tuple[Rates, Rates]]:
+    """Rates to choose by, and rates from other samples to score by. A lone sample is only scored."""
+    rng, size = np.random.default_rng(seed), n // 2
+    for _ in range(SPLITS):
+        part = rng.hypergeometric(x, n - x, size)
+        other = np.where(n > 1, n - size, 0)
+        for seen, count in ((part, size), (np.where(n > 1, x - part, 0), other)):
+            # Ties, and cells with nothing to go by, fall to the model that is best overall.
+            overall = (seen.sum(axis=0) + 0.5) / (count.sum(axis=0) + 1)
+            yield (seen + 1e-6 * overall) / (count + 1e-6), (x - seen) / (n - count)
+
+
+def pass_at(x: Cells, n: Cells, k: int) -> Rates:
+    successes, samples, index = distinct(x, n)
+    return (1 - hypergeom.pmf(0, samples, successes, k))[index]
+
+
+def gain_by_entropy(models: int, seed: int, topics: int = 8, worlds: int = 300) -> list[dict[str, float]]:
+    """The graphical model with uniform aptitudes and difficulty, as its topics go from one to all equally."""
+    aptitude, rows = np.random.default_rng(seed).random((worlds, models, topics)), []
+    for spread in np.linspace(0, 1, 11):
+        weights = (1 - spread) * np.eye(topics)[0] + spread / topics
+        gains = 0.5 * (aptitude.max(axis=1) @ weights - (aptitude @ weights).max(axis=1))
+        entropy = -(weights[weights > 0] @ np.log(weights[weights > 0]))
+        rows.append({"entropy": float(abs(entropy)), "gain": float(gains.mean())})
+    return rows

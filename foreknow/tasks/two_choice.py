@@ -1,0 +1,43 @@
+"""Any task as a choice between the right answer and one distractor."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+from foreknow.errors import ForeknowError
+from foreknow.records import Item
+from foreknow.tasks.choices import right_options
+
+_CLOSEST = 5
+
+
+def two_choice(items: Sequence[Item], seed: int) -> list[Item]:
+    """The distractor is a wrong option, or else the answer to another item of the topic, of about the same length.
+
+    The right answer comes first in half of them. Items with no distractor are left out.
+    """
+    rng, pairs = random.Random(seed), []
+    by_topic: dict[str | None, dict[str, None]] = {}
+    for item in items:
+        if item.answers and not (item.choices or item.tests):
+            by_topic.setdefault(item.topic, {})[item.answers[0]] = None
+    for item in items:
+        if not item.answers or item.tests or (item.choices and not right_options(item)):
+            continue
+        accepted = [item.choices[n] for n in sorted(right_options(item))] if item.choices else item.answers
+        taken = {answer.casefold() for answer in accepted}
+        wrong = [text for text in item.choices or by_topic[item.topic] if text.casefold() not in taken and text.strip()]
+        rng.shuffle(wrong)
+        if not item.choices:
+            wrong = sorted(wrong, key=lambda text: abs(len(text) - len(accepted[0])))[:_CLOSEST]
+        if wrong:
+            pairs.append((item, accepted[0], rng.choice(wrong)))
+    if len(pairs) < 4:
+        raise ForeknowError(
+            "Too few items can be made into a choice between two. Use a task with choices or short answers."
+        )
+    places = rng.sample(range(len(pairs)), len(pairs))
+    return [
+        replace(item, choices=(wrong, right) if place % 2 else (right, wrong), answers=("AB"[place % 2],))
+        for (item, right, wrong), place in zip(pairs, places, strict=True)
+    ]
