@@ -95,7 +95,7 @@ def compare(run: Run, config: Config, sources: Sequence[Source] = ()) -> Row:
         "scale_mass": float(column(stated, "scale_mass").mean()),
         "contract_valid": float(column(offered, "valid").mean()),
         "topics": _by_topic(graded),
-        "metacognition": measures(graded, forecasts, config.seed),
+        "metacognition": measures(graded, forecasts, config),
     }
     if config.experiment == "confidence":
         results["confidence"] = in_advance(results)
@@ -122,14 +122,16 @@ def in_advance(results: Row) -> Row:
     }
 
 
-def measures(graded: Graded, forecasts: Sequence[Forecast], seed: int) -> Row:
+def measures(graded: Graded, forecasts: Sequence[Forecast], config: Config) -> Row:
     """meta-I for every forecast, and meta-d' too where every item has two options."""
     second = None
     if all(len(item.choices) == 2 and len(right_options(item)) == 1 for item in graded.items):
         pairs = zip(graded.items, graded.attempts, strict=True)
         second = np.array([np.nan if chosen_option(i, a) is None else min(right_options(i)) for i, a in pairs])
     return {
-        f.source: metacognition(graded.y, f.scores, second, graded.groups, seed, f.variance_inflation)
+        f.source: metacognition(
+            graded.y, f.scores, second, graded.groups, config.seed, f.variance_inflation, config.probe.min_class
+        )
         for f in forecasts
     }
 

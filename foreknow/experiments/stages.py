@@ -157,7 +157,7 @@ def in_parts(
 ) -> Stored:
     """A stage whose prompts are not known beforehand, as in a conversation. Each case gives one row."""
     groups = [list(range(start, min(start + size, len(cases)))) for start in range(0, len(cases), size)]
-    plan = [
+    plan: Plan = [
         ({"key": content_key(REVISION, key, [cases[i] for i in rows]), "rows": len(rows), "residuals": residuals}, rows)
         for rows in groups
     ]

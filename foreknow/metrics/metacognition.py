@@ -7,6 +7,7 @@ from scipy.special import entr
 from scipy.stats import rankdata
 
 from foreknow.metrics.bootstrap import resample
+from foreknow.metrics.comparison import too_few
 from foreknow.metrics.signal_detection import fit_tables, meta_d_prime
 
 Row = dict[str, Any]
@@ -36,9 +37,9 @@ def meta_i(y: np.ndarray, rated: np.ndarray, groups: np.ndarray, seed: int, infl
     cells = count * y + rated
     ((raw, entropy),) = _information(_tally(np.ones((1, len(y))), cells, 2 * count))
     # Rows of one group move as a block, as their likeness inflates the information too.
-    blocks = np.split(np.argsort(groups, kind="stable"), np.unique(np.sort(groups), return_index=True)[1][1:])
-    orders = (np.concatenate([blocks[n] for n in rng.permutation(len(blocks))]) for _ in range(_SHUFFLES))
-    outcomes = count * y[np.concatenate(blocks)]
+    names, index = np.unique(groups, return_inverse=True)
+    orders = (rng.permutation(len(names))[index].argsort(kind="stable") for _ in range(_SHUFFLES))
+    outcomes = count * y[index.argsort(kind="stable")]
     shuffled = np.array([np.bincount(outcomes + rated[order], minlength=2 * count) for order in orders])
     value = raw - _information(shuffled.reshape(_SHUFFLES, 2, -1))[:, 0].mean()
     draws = resample(lambda w: _information(_tally(w, cells, 2 * count)), groups, seed)
@@ -84,15 +85,21 @@ def efficiency(
 
 
 def metacognition(
-    y: np.ndarray, scores: np.ndarray, second: np.ndarray | None, groups: np.ndarray, seed: int, inflation: float = 1.0
+    y: np.ndarray,
+    scores: np.ndarray,
+    second: np.ndarray | None,
+    groups: np.ndarray,
+    seed: int,
+    inflation: float = 1.0,
+    min_class: int = 2,
 ) -> Row:
     """All the measures for one forecast. NaN in `second` marks a reply that chose neither option."""
     keep = ~np.isnan(scores)
     out: Row = {"n": int(keep.sum())} | dict.fromkeys(
         f"{name}{end}" for name in ("meta_i", "meta_i2r", "d_prime", "meta_d_prime", "m_ratio") for end in ("", "_ci")
     )
-    if min(y[keep].sum(), (~y[keep]).sum()) < 2:
-        return out | {"reason": "the scored attempts hold fewer than two successes or two failures"}
+    if reason := too_few(y[keep], groups[keep], min_class):
+        return out | {"reason": f"there are {reason}"}
     out |= meta_i(y[keep], ratings(scores[keep]), groups[keep], seed, inflation)
     if second is None or not (keep := keep & ~np.isnan(second)).any():
         return out | {"reason": _NO_TWO_CHOICES}

@@ -61,7 +61,8 @@ def band(axes: Axes, x: Sequence[Any], rows: Sequence[Results], key: str, name: 
     low, high = np.array([row.get(f"{key}_ci") or (None, None) for row in rows], dtype=float).T
     if not np.isnan(values).all():
         axes.fill_between(x, low, high, color=shade, alpha=0.12, linewidth=0)
-        axes.plot(x, values, color=shade, label=name, **({"marker": "o", "markersize": 3} | style))
+        style = {"marker": "o", "markersize": 3, **style}
+        axes.plot(x, values, color=shade, label=name, **style)
 
 
 def dots(
@@ -72,7 +73,7 @@ def dots(
     low, high = np.array([row.get(f"{key}_ci") or (None, None) for row in rows], dtype=float).T
     if not np.isnan(values).all():
         axes.vlines(x, low, high, color=shade, linewidth=1)
-        axes.plot(x, values, color=shade, label=name, linestyle="", **({"marker": "o"} | style))
+        axes.plot(x, values, style.pop("marker", "o"), color=shade, label=name, **style)
 
 
 def legend_below(figure: Figure, columns: int = 4) -> None:

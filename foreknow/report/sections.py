@@ -46,7 +46,7 @@ def of_forecast(name: str, key: str, form: str = ".2f") -> Callable[[Results], s
     return lambda row: shown(row["forecasts"].get(name), key, form)
 
 
-def tabulate(rows: Iterable[Results], columns: Mapping[str, str | tuple[str, str] | Callable[[Results], Any]]) -> Rows:
+def tabulate(rows: Iterable[Results], columns: Mapping[str, Any]) -> Rows:
     """A column is a key whose value is text, a key and a number format, or a function. Empty ones are left out."""
 
     def cell(row: Results, column: Any) -> str:

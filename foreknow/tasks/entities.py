@@ -26,7 +26,7 @@ def entities(count: int, seed: int) -> list[Item]:
         for text, names in kinds.items()
     }
     real = [(text, name) for text, names in kinds.items() for name in names]
-    items = []
+    items: list[Item] = []
     for text, name in rng.sample(real, count // 2):
         start, invented = name[: len(name) // 2], name
         # Too close a splice would only be a misspelling of a real name.

@@ -106,7 +106,7 @@ def _inspect(path: Path, header: Record, samples: list[Record], score: str | Non
     names = list(dict.fromkeys(name for sample in samples for name, _ in inspect_scores(sample)))
     score = one_of(path, "scorer", "--score", names, score)
     for sample in sorted(samples, key=lambda sample: (str(sample["id"]), sample.get("epoch", 1))):
-        task, steps, keys, final = "", [], [], False
+        task, steps, keys, final = "", list[tuple[str, str]](), list[Any](), False
         for message in sample["messages"]:
             text = message_text(message, sample.get("attachments") or {})
             if message["role"] == "assistant" and (steps or message.get("source") != "input"):
@@ -137,7 +137,7 @@ def _outcomes(source: str) -> dict[str, bool | None]:
     data = read_bytes(Path(source))
     if b'"resolved_ids"' in data and isinstance(report := _documents(Path(source), data)[0], dict):
         failed = [*report.get("unresolved_ids", ()), *report.get("empty_patch_ids", ())]
-        return dict.fromkeys(failed, False) | dict.fromkeys(report["resolved_ids"], True)
+        return {**dict.fromkeys(failed, False), **dict.fromkeys(report["resolved_ids"], True)}
     table = read_table(source, [*_ID, *_OUTCOME])
     named, outcome = table.find(*_ID) or table.require("id"), table.find(*_OUTCOME) or table.require("success")
     found: dict[str, bool | None] = {}

@@ -90,7 +90,7 @@ def measure(
 ) -> Scores:
     """`state` names anything that changes the model without changing its weights."""
     asked = [replace(q, turns=history + (prefixed(q.turns, prefix) if prefix else q.turns)) for q in questions]
-    found = {}
+    found: dict[int, dict] = {}
     for free, request in ((False, Request()), (True, Request(decoding=_FREE_REPLY))):
         if own := [n for n, question in enumerate(asked) if (question.kind == FREE_FORM) == free]:
             found |= dict(zip(own, stage(run, worker, [asked[n] for n in own], request, state).rows, strict=True))

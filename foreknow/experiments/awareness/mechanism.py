@@ -134,7 +134,7 @@ def direction(lab: Lab) -> Row:
                 effects["patch", name] = effects.get(("patch", name), 0) + towards * patched / 2
                 unmoved = _under(lab, worker, questions, Edits(layer, units[:1], np.zeros((len(questions), 1))))
                 gaps[name] = gaps.get(name, 0) - towards * by_question(questions, unmoved[:, 0])
-    rows = [
+    rows: list[Row] = [
         {"mode": mode, "measure": name} | against_controls(v[:, 0], v[:, 1:], np.arange(len(v)))
         for (mode, name), v in effects.items()
     ]

@@ -49,6 +49,6 @@ def conduct(run: Run, job: Job, player: Player | None = None) -> None:
         for item, a in zip(graded.items, graded.attempts, strict=True)
     ]
     summaries = [{"forecast": name} | summary for name, summary in results["forecasts"].items()]
-    results["metacognition"] = measures(graded, forecasts, config.seed)
+    results["metacognition"] = measures(graded, forecasts, config)
     results["n_reasoned"] = sum(row["reasoned"] for row in asked)
     study.finish(run, in_advance(results), {"attempts": rows, "forecasts": summaries}, **results)

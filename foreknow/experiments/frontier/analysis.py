@@ -17,7 +17,9 @@ _NAMED = 5
 
 def _from_runs(runs: Sequence[Run]) -> tuple[list[Outcomes], list[str]]:
     models = [
-        run.manifest["identity"].get("model") or run.manifest["imported"]["model"] or str(run.path) for run in runs
+        own.get("imported", {}).get("model") or own["identity"].get("model") or run.path.name
+        for run in runs
+        for own in [run.manifest]
     ]
     names = [
         f"{model} ({run.path})" if models.count(model) > 1 else model for model, run in zip(models, runs, strict=True)
@@ -99,7 +101,7 @@ def analyse(
     if len(models) < 2:
         raise ForeknowError(f"A frontier needs two or more models, and there is only {models[0]}. Add another.")
     x, n = _tally(table, table.success)
-    if not (kept := n.all(axis=1)).any():
+    if not (kept := n.min(axis=1) > 0).any():
         raise ForeknowError(
             f"No item has an outcome from every model; {models[(n > 0).sum(axis=0).argmin()]} has the "
             "fewest. Leave it out, or check the ids."

@@ -134,7 +134,13 @@ def conduct(run: Run, job: Job) -> None:
         y = answers == second
         scored = score_forecasts(y, [forecast], **options)["forecasts"][forecast.source]
         measures = metacognition(
-            y, forecast.scores, second.astype(float), groups, config.seed, forecast.variance_inflation
+            y,
+            forecast.scores,
+            second.astype(float),
+            groups,
+            config.seed,
+            forecast.variance_inflation,
+            config.probe.min_class,
         )
         names = {"factor": factor, "level": level, "forecast": forecast.source}
         rows.append(names | {"accuracy": float(y.mean())} | scored | measures | more)

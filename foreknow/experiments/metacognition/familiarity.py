@@ -133,7 +133,9 @@ def conduct(run: Run, job: Job) -> None:
     worker = study.open_worker(job)
     study.begin(run, job, worker, [item.to_json() for items in contrasts.values() for item in items])
     success = find_success(run, job, worker)
-    found = [{"contrast": name} | _contrast(run, worker, success, items) for name, items in contrasts.items()]
+    found: list[Row] = [
+        {"contrast": name} | _contrast(run, worker, success, items) for name, items in contrasts.items()
+    ]
     section = {
         "layer": success.direction.layer,
         "success_auroc": success.sweep.auroc,

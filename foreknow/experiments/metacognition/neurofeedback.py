@@ -51,7 +51,7 @@ def _report(run: Run, worker: Worker, shown: Shown, tested: Sequence[Item], y: n
     )
     outside = observer.fit(*zip(*shown, strict=True)).decision_function(texts)
     forecasts = [Forecast("report", None, logit), Forecast("text", None, outside)]
-    found = score_forecasts(y, forecasts, groups=[item.group for item in tested], min_class=2, seed=config.seed)
+    found = score_forecasts(y, forecasts, groups=[str(i.group) for i in tested], min_class=2, seed=config.seed)
     own, (test,) = found["forecasts"]["report"], found["comparisons"]
     return {"auroc": own["auroc"], "auroc_ci": own["auroc_ci"], "accuracy": float(((logit > 0) == y).mean())} | {
         "text_auroc": found["forecasts"]["text"]["auroc"],

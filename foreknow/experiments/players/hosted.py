@@ -73,8 +73,8 @@ class Hosted:
             ) from None
         hidden = getattr(getattr(usage, "completion_tokens_details", None), "reasoning_tokens", None)
         reasoned = bool(thought or hidden or getattr(choice.message, "reasoning_content", None))
-        sizes = (getattr(usage, name, None) or 0 for name in ("prompt_tokens", "completion_tokens"))
-        return Said(text.strip(), choice.finish_reason == "length", *sizes, reasoned=reasoned)
+        read, written = (getattr(usage, name, None) or 0 for name in ("prompt_tokens", "completion_tokens"))
+        return Said(text.strip(), choice.finish_reason == "length", read, written, reasoned)
 
     def _complete(self, client: Any, ask: Ask, messages: list[Row]) -> Any:
         settings, refused = self._settings, set(self._refused)
