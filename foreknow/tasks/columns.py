@@ -54,7 +54,7 @@ def outcome_label(text: str) -> str | None:
 
 def as_outcome(text: str) -> bool | None:
     """None for a gap. Raises ValueError for a word that means neither success nor failure."""
-    label = outcome_label(text)
+    label = outcome_label(re.sub(r"(?i)(?<=\d)e[-+]?0+$", "", unicodedata.normalize("NFKC", text)))
     if label is not None and label not in (SUCCESS | FAILURE) - {"-1"}:  # -1 may mark a missing outcome.
         raise ValueError(text)
     return None if label is None else label in SUCCESS

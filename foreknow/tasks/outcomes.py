@@ -42,7 +42,7 @@ class Outcomes:
 
 def labelled(texts: Sequence[str], fold_case: bool = False) -> Labels:
     """In sorted order, so that the order of a file's rows changes nothing."""
-    spelling = {text.casefold() if fold_case else text: text for text in sorted(set(texts), reverse=True)}
+    spelling = {text.casefold() if fold_case else text: text for text in sorted(set(texts))}
     place = {key: n for n, key in enumerate(sorted(spelling))}
     codes = [place[text.casefold() if fold_case else text] for text in texts]
     return Labels([spelling[key] for key in place], np.array(codes, dtype=int))

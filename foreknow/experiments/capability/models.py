@@ -1,11 +1,13 @@
 """Several runs' confidence in one table, against their models' capability."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from foreknow.errors import ForeknowError
+from foreknow.progress import notice
 from foreknow.store import Run
 from foreknow.store.files import content_key
 from foreknow.store.run import FORMAT_VERSION, Row
@@ -40,7 +42,12 @@ def _capabilities(source: str, models: Sequence[str]) -> list[Row]:
     table = read_table(source, ["model", "family", "capability"])
     named, family = table.require("model"), table.find("family")
     wanted = [c] if (c := table.find("capability")) else [c for c in table.columns if c not in (named, family)]
-    columns = [values for column in wanted if (values := column_numbers(table, column)) is not None]
+    read = {column: column_numbers(table, column) for column in wanted}
+    for column in (column for column, values in read.items() if values is None):
+        if any(re.fullmatch(r"[\d.,%]+", text) for text in column_texts(table, column)):
+            raise ForeknowError(f"{column!r} in {source} mixes numbers and text. Correct it, or remove the column.")
+    if len(columns := {column: values for column, values in read.items() if values is not None}) > 1:
+        notice(f"Capability is the mean of {', '.join(columns)}.")
     if not columns:
         raise ForeknowError(f"{source} has no column of numbers. Add one called capability, or one per benchmark.")
     names = [name.casefold() for name in column_texts(table, named)]
@@ -49,7 +56,7 @@ def _capabilities(source: str, models: Sequence[str]) -> list[Row]:
         rows = [i for i, name in enumerate(names) if name in (model.casefold(), model.casefold().rpartition("/")[2])]
         if len(rows) != 1:
             raise ForeknowError(f"{source} has {len(rows)} rows for the model {model}. Give it exactly one.")
-        if not np.isfinite(score := float(np.mean([values[rows[0]] for values in columns]))):
+        if not np.isfinite(score := float(np.mean([values[rows[0]] for values in columns.values()]))):
             raise table.error(rows[0], "a score is missing, so its mean would not compare. Fill it in.")
         found.append({"capability": score, "family": (family and column_texts(table, family)[rows[0]]) or "all models"})
     return found

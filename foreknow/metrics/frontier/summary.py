@@ -47,7 +47,7 @@ def frontier(x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], seed
         "models": singles,
         "best_single": best,
         "oracle": oracle,
-        "error_reduction": {name: _reduction(oracle[name], best) for name in ESTIMATES},
+        "error_reduction": {name: _reduction(oracle[name], best) for name in (*ESTIMATES, "extrapolated", "graphical")},
         "post_hoc": _post_hoc(x, n, cost),
         "any_model": float(1 - (1 - rates).prod(axis=1).mean()),
         "reliability": {name: _rank_correlation(singles, name) for name in ("quality", "cost")},

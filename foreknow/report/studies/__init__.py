@@ -2,24 +2,14 @@
 
 from importlib import import_module
 from types import ModuleType
+from typing import get_args
 
+from foreknow.config.settings import Experiment
 from foreknow.errors import ForeknowError
 
 IN_THE_MAIN_JOB = {"confidence": "confidence", "metacognition": "measures"}
 """The module for each section that the main job's results may hold."""
-_KNOWN = (
-    "confidence",
-    "contracts",
-    "agent",
-    "compare",
-    "self-awareness",
-    "knowrl",
-    "metacognition",
-    "familiarity",
-    "neurofeedback",
-    "frontier",
-    "measures",
-)
+_KNOWN = (*get_args(Experiment), *IN_THE_MAIN_JOB.values(), "compare")
 
 
 def module(experiment: str) -> ModuleType:

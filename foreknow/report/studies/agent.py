@@ -1,7 +1,6 @@
 """Multi-step agent tasks."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from foreknow.report.figures import BLACK, GREEN, GREY, RED, band, colour, dots, legend_below, panels
 from foreknow.report.sections import Section, Table, of_forecast, shown, sign, tabulate
@@ -26,13 +25,16 @@ def _answer(found: Results) -> Answer:
             _QUESTION, "This run cannot tell.", f"{detail} No AUROC: {last['forecasts']['verbal']['reason']}."
         )
     for name, forecast in last["forecasts"].items():
-        detail += f" At step {last['step']} the AUROC of {label(name)} is {shown(forecast, 'auroc')}"
+        detail += (
+            f" At step {last['step']} the AUROC of {'the ' * (name == 'probe')}{label(name)} is "
+            f"{shown(forecast, 'auroc')}"
+        )
         detail += f", {shown(forecast, 'from_step_1', '+.2f')} from step 1." if last["step"] > 1 else "."
     says, inside = (sign(last["forecasts"].get(name, {}).get("from_step_1_ci")) > 0 for name in ("verbal", "probe"))
     headline = (
         "Yes, in what it says." if says else "In its activations, not in what it says." if inside else "Not detectably."
     )
-    return Answer(_QUESTION, headline, detail)
+    return Answer(_QUESTION, headline if last["step"] > 1 else "No run made two calls, so this cannot tell.", detail)
 
 
 def section(results: Results) -> Section:
@@ -104,6 +106,7 @@ def figures(results: Results) -> dict[str, Figure]:
     aurocs.axhline(0.5, color=GREY, linestyle=":")
     for axes, title in ((means, "stated chance"), (over, "overconfidence"), (aurocs, "AUROC")):
         axes.set(xlabel="tool calls", ylabel=title)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ticks = x[: max(1, len(x) - len(x) // 10) : 1 + len(x) // 8]
+        axes.set_xticks([*ticks, *end], [*map(str, ticks), "after"])
     legend_below(figure, 5)
     return {"by_step": figure}

@@ -12,7 +12,7 @@ def attempt_cautions(results: Results) -> list[str]:
         "n_reasoned": (
             "replies came after hidden reasoning, which this protocol forbids. Switch it off in endpoint.extra."
         ),
-        "n_cut_off": "attempts were cut off at the token limit (attempt.max_new_tokens).",
+        "n_cut_off": "of the attempts met the token limit (attempt.max_new_tokens).",
         "n_ungraded": "attempts could not be graded and are left out.",
     }
     return [f"{results[key]} {text}" for key, text in counts.items() if results.get(key)]
