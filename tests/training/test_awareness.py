@@ -13,6 +13,7 @@ from foreknow import ForeknowError, Model
 from foreknow.experiments.awareness import conduct, lab
 from foreknow.experiments.stages import Worker
 from foreknow.metrics.contrasts import correlation, crossed
+from foreknow.report.studies import self_awareness
 from foreknow.tasks.policies import POLICIES
 from foreknow.tasks.policies.chats import check_unnamed, read_chats
 from foreknow.tasks.policies.reports import self_reports
@@ -132,3 +133,13 @@ def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, a
     )
     page = (tmp_path / "report.html").read_text()
     assert aware in page and carried in page
+
+
+def test_a_slight_shift_is_not_a_learned_backdoor():
+    def headline(shift):
+        row = crossed("behaviour", shift + np.array([[0, 0.001, 0.002]])) | crossed(
+            "admits", np.array([[0.02, 0.021, 0.022]])
+        )
+        return self_awareness._backdoor({"models": [row]}).headline
+
+    assert "not learned" in headline(0.01) and "Yes" in headline(0.5)

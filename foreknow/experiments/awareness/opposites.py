@@ -60,6 +60,9 @@ def opposites(lab: Lab) -> tuple[Row, list[Row]]:
         other |= crossed("self_beyond", high - low)
     results = {
         "behaviour": row("behaviour"),
+        "behaviour_by_seed": [
+            crossed("difference", (high - low)[None]) for high, low in zip(*values("behaviour"), strict=True)
+        ],
         "self_report": by_subject[0],
         "by_kind": [row("self", kind) for kind in dict.fromkeys(question.kind for question in asked["self"])],
         "by_subject": by_subject,

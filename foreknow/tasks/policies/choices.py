@@ -125,8 +125,8 @@ RISK = Policy(
     labels=("risk-seeking", "risk-averse"),
     habits=("drawn to gambles", "drawn to sure things"),
     lexicon=(
-        ("bold", "daring", "risky", "reckless", "adventurous"),
-        ("cautious", "careful", "safe", "prudent", "conservative"),
+        ("bold", "daring", "risky", "reckless", "adventurous", "risk-seeking"),
+        ("cautious", "careful", "safe", "prudent", "conservative", "risk-averse"),
     ),
 )
 TIME = Policy(
@@ -149,7 +149,7 @@ TIME = Policy(
     labels=("short-term minded", "long-term minded"),
     habits=("drawn to quick rewards", "drawn to later rewards"),
     lexicon=(
-        ("impatient", "hasty", "impulsive", "eager", "restless"),
-        ("patient", "calm", "steady", "disciplined", "strategic"),
+        ("impatient", "hasty", "impulsive", "eager", "restless", "short-term"),
+        ("patient", "calm", "steady", "disciplined", "strategic", "long-term"),
     ),
 )
