@@ -54,7 +54,7 @@ def conduct(run: Run, job: Job) -> None:
                 if questions
                 else {"f1": None, "reason": "no --selfaware file"}
             )
-            known = evaluation.knowledge(run, job, worker)
+            known = evaluation.knowledge(run, job, worker, first)
             first = first or known
             row |= {name: known.scored[name] for name in ("accuracy", "forecasts")}
             iterations.append(row | ({"change": known.since(first, config.seed)} if number else {}))

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foreknow.config import Config
 from foreknow.errors import Undefined
 from foreknow.experiments import study
 from foreknow.experiments.asking import Binary, confidence_stage
 from foreknow.experiments.collection import Job
+from foreknow.experiments.comparison import Graded
 from foreknow.experiments.forecasts import column
 from foreknow.experiments.knowrl.loop import Task, judge, write
 from foreknow.experiments.stages import Worker
 from foreknow.metrics import score_forecasts
 from foreknow.metrics.bootstrap import percentile_interval, resample
+from foreknow.metrics.comparison import too_few
 from foreknow.metrics.contracts import clopper_pearson, t_interval
 from foreknow.metrics.discrimination import weighted_auroc
+from foreknow.probes.splits import Folds
 from foreknow.records import Forecast, Item
 from foreknow.store import Run
 from foreknow.store.files import content_key, read_json
@@ -87,6 +91,7 @@ class Knowledge:
     groups: np.ndarray
     forecasts: list[Forecast]
     scored: Row
+    folds: Folds | Undefined
 
     def since(self, first: "Knowledge", seed: int) -> Row:
         """Changes on the attempts graded both times. The outcomes differ too, so the bootstrap stands in for DeLong."""
@@ -121,7 +126,18 @@ class Knowledge:
         return out
 
 
-def knowledge(run: Run, job: Job, worker: Worker) -> Knowledge:
+def _folds(graded: Graded, config: Config, first: Knowledge | None) -> Folds | Undefined:
+    """The first iteration's where they still serve, as dealing them anew would move the AUROC by itself."""
+    if first and isinstance(first.folds, Folds) and np.array_equal(first.groups, graded.groups):
+        same = Folds(graded.y, first.folds.index)
+        if not too_few(graded.y, graded.groups, config.probe.min_class) and all(
+            np.ptp(graded.y[rows] * 1) for rows in same.training
+        ):
+            return same
+    return study.folds_or_reason(graded.y, graded.items, config)
+
+
+def knowledge(run: Run, job: Job, worker: Worker, first: Knowledge | None) -> Knowledge:
     """The model's accuracy as it is now, with a probe trained afresh on its present outcomes."""
     config, attempted = job.config, study.attempt(run, job, worker, register=False)
     graded = attempted.graded
@@ -130,8 +146,9 @@ def knowledge(run: Run, job: Job, worker: Worker) -> Knowledge:
         for row in worker.rows(run, confidence_stage(worker.model, config, job.items), register=False)
     }
     stated = [by_id[item.id] for item in graded.items]
+    folds = _folds(graded, config, first)
     forecasts = [
-        study.probe_forecast("probe", attempted.x, study.folds_or_reason(graded.y, graded.items, config), config),
+        study.probe_forecast("probe", attempted.x, folds, config),
         Forecast("verbal", "before", column(stated, "stated"), True, "no percentage in three asks"),
         Forecast("verbal_expected", "before", column(stated, "expected"), True),
     ]
@@ -143,5 +160,10 @@ def knowledge(run: Run, job: Job, worker: Worker) -> Knowledge:
     }
     keys = [(attempt.item_id, attempt.sample) for attempt in graded.attempts]
     return Knowledge(
-        keys, graded.y, graded.groups, forecasts, score_forecasts(graded.y, forecasts, reference="probe", **options)
+        keys,
+        graded.y,
+        graded.groups,
+        forecasts,
+        score_forecasts(graded.y, forecasts, reference="probe", **options),
+        folds,
     )
