@@ -51,9 +51,10 @@ def _routes(found: Results) -> Answer:
         return Answer(question, "Not tested.", f"The cause: {found['reason']}.")
     rows = found["policies"][1:-1]
     better = [f"{row['policy']} ({row['share']:.0%})" for row in rows if sign(row["share_ci"]) > 0]
-    headline = (
-        "Yes, better than chance." if any("probe" in name for name in better) else "Not detectably better than chance."
-    )
+    probe, text = (any(word in name for name in better) for word in ("probe", "text"))
+    headline = "Not detectably better than chance."
+    if probe:
+        headline = "Better than chance, but so can the question's text." if text else "Yes, better than chance."
     detail = (
         f"At a budget midway between the two models, the oracle gains {found['oracle_gain']:.1%} over "
         "chance, and the probe's router "

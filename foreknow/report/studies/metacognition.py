@@ -43,6 +43,10 @@ def _efficient(rows: list[Results]) -> Answer:
             "No M-ratio can be given.",
             f"{detail} The cause: {own[-1]['reason']}. AUROC and meta-I still rank the forecasts.",
         )
+    bounds = [row["m_ratio_ci"] for row in own if row["forecast"].startswith("verbal") and row["m_ratio_ci"]]
+    if bounds and not any(sign(interval) or sign(interval, 1) for interval in bounds):
+        headline = "This run cannot tell its stated confidence from a blind observer's or an ideal one's."
+        return Answer(question, headline, f"{detail} M-ratios: {'; '.join(ratios)}. Use more or easier items.")
     return Answer(question, f"M-ratios: {'; '.join(ratios)}.", detail)
 
 
