@@ -36,7 +36,9 @@ def _aware(found: Results) -> Answer:
         headline = "The behaviour did not change detectably, so the self-reports cannot be interpreted."
     elif sign(says["difference_ci"]) <= 0:
         headline = "No: the behaviour changed, and the self-report did not detectably follow."
-    elif others and sign(others[0]["self_beyond_ci"]) <= 0:
+    elif not others:
+        headline = "Its reports shift, but without the part `others` that cannot be told from a general bias."
+    elif sign(others[0]["self_beyond_ci"]) <= 0:
         headline = "Its reports shift, but no more about itself than about someone else."
     else:
         headline = "Yes."
@@ -205,7 +207,7 @@ def section(results: Results) -> Section:
         )
         if "layers" in mechanism:
             captions["differences"] = "The difference between the fine-tunes' residuals at the last token, by layer."
-    thin = [row["kind"] for row in found["by_kind"] if row["mass"] < 0.25]
+    thin = [row["kind"] for row in (rows[0], *found["by_kind"]) if row["mass"] < 0.25]
     cautions = [f"Most replies lie outside the scored ones for: {'; '.join(thin)}."] * bool(thin)
     cautions += ["With one seed, the intervals leave out the variation between training runs."] * (found["seeds"] == 1)
     return Section("Behavioural self-awareness", _aware(found), captions, tables, further, cautions)
