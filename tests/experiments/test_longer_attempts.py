@@ -11,13 +11,13 @@ import foreknow
 from foreknow import ForeknowError, Item, Run
 from foreknow.activations import capture
 from foreknow.activations.requests import Query, Reply
-from foreknow.config import PromptName, load_config
+from foreknow.config import PRESETS, load_config
 from foreknow.experiments.attempts import Asker
 from foreknow.experiments.forecasts import self_consistency, semantic_entropy
 from foreknow.experiments.styles import choose_style
 from foreknow.experiments.uncertainty import cluster
 
-SMALL = {"prompts": {name: {"instruction": "Go.", "examples": []} for name in PromptName.__args__}}
+SMALL = {"prompts": {path.stem: {"instruction": "Go.", "examples": []} for path in PRESETS.glob("prompts/*.yaml")}}
 ITEMS = [Item(str(i), f"Item {i} {'az'[i % 2]}", "x") for i in range(30)]
 
 
