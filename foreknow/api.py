@@ -139,7 +139,7 @@ def replay(
     """
     from foreknow.experiments import jobs
     from foreknow.experiments.capability import replay as experiment
-    from foreknow.tasks.trajectories import read_trajectories
+    from foreknow.tasks.importers.trajectories import read_trajectories
 
     folder = Run(out)
     recorded = read_trajectories([logs] if isinstance(logs, str | Path) else logs, outcomes, instances, score)

@@ -93,8 +93,8 @@ controls_command = transfer_command = causal_command = profit_command = _section
 def predict_command(args: Namespace) -> None:
     from foreknow import api
     from foreknow.experiments.saved_probe import load
-    from foreknow.tasks.files import read_table
-    from foreknow.tasks.layouts import HINTS, to_items
+    from foreknow.tasks.reading.files import read_table
+    from foreknow.tasks.reading.layouts import HINTS, to_items
 
     settings, threshold = _settings(args), load(args.folder)["threshold"]
     table = read_table(args.file, [*HINTS, args.question or "question"], settings.pop("encoding", None))
@@ -193,7 +193,7 @@ def grade_command(args: Namespace) -> None:
 def score_command(args: Namespace) -> None:
     from foreknow.metrics import score_forecasts
     from foreknow.report.terminal import score_summary
-    from foreknow.tasks.scores import read_scores
+    from foreknow.tasks.reading.scores import read_scores
 
     table = read_scores(
         args.file, args.outcome, args.positive, args.group, args.topic, args.before, args.after, args.encoding

@@ -12,7 +12,7 @@ from foreknow.config import SandboxConfig
 from foreknow.experiments.capability import agent
 from foreknow.tasks.repair.generator import repair_tasks
 from foreknow.tasks.repair.workspace import Workspace
-from foreknow.tasks.trajectories import read_trajectories
+from foreknow.tasks.importers.trajectories import read_trajectories
 
 sandboxed = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 TASKS = repair_tasks(24, ["easy"], 0)

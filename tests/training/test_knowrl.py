@@ -11,7 +11,7 @@ import foreknow
 from foreknow import Model
 from foreknow.config import load_config
 from foreknow.experiments.knowrl import evaluation, filters, loop
-from foreknow.tasks.answerability import read_self_aware
+from foreknow.tasks.reading.answerability import read_self_aware
 from foreknow.training.examples import from_chat, target_logprobs
 from foreknow.training.lora import adapted
 

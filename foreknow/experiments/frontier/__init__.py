@@ -1,1 +1,0 @@
-"""The capability frontier, from tables or from runs, and the routers that probes can drive."""

@@ -1,1 +1,0 @@
-"""Metacognition: how confidence is asked for, knowing what one knows, and neurofeedback."""
