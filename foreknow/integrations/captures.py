@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from foreknow.errors import ForeknowError
-from foreknow.files import read_json, write_json
-from foreknow.store.residuals import StoredResiduals, write_residuals
-from foreknow.store.run import FORMAT_VERSION, Row
+from foreknow.files import FORMAT_VERSION, check_format, read_json, write_json
+from foreknow.records import Row
+from foreknow.store.residuals import read_residuals, write_residuals
 
 
 class Captures:
+    """A folder of one model's calls. Nothing is written to it before `begin`."""
+
     DEFAULT = "foreknow-captures"
 
     def __init__(self, folder: Path) -> None:
@@ -24,11 +26,11 @@ class Captures:
                 "afresh with --model."
             )
         manifest = read_json(self._manifest)
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise ForeknowError(f"{self.folder} was written by a newer foreknow. Upgrade foreknow to read it.")
+        check_format(manifest, self.folder)
         return manifest
 
     def begin(self, manifest: Row) -> None:
+        """Claim the folder for a model, or refuse it if it holds another's calls."""
         if not self._manifest.exists():
             write_json(self._manifest, {"format_version": FORMAT_VERSION} | manifest)
         elif (theirs := self.manifest()["model"])["fingerprint"] != manifest["model"]["fingerprint"]:
@@ -39,5 +41,7 @@ class Captures:
         write_json(self.folder / "calls" / f"{key}.json", record | {"moments": list(moments)})
 
     def read(self, key: str) -> tuple[Row, dict[str, np.ndarray]]:
-        record, file = read_json(self.folder / "calls" / f"{key}.json"), self.folder / "calls" / f"{key}.h5"
-        return record, {name: np.asarray(StoredResiduals([file], name, [0]))[0] for name in record["moments"]}
+        """A call's record, and its activations by moment."""
+        record = read_json(self.folder / "calls" / f"{key}.json")
+        stored = read_residuals(self.folder / "calls" / f"{key}.h5")
+        return record, {name: values[0] for name, values in stored.items()}

@@ -80,13 +80,12 @@ class Provider(ModelAPI):
         out: str | None = None,
         **settings: Any,
     ) -> None:
-        from foreknow.experiments.capability.serving import Server
-        from foreknow.store.captures import Captures
-
-        from foreknow.config import load_config
+        # Inspect imports this module whenever it starts, so the rest of foreknow waits until it is needed.
+        from foreknow.integrations.captures import Captures
+        from foreknow.integrations.serving import Server
 
         super().__init__(model_name, base_url, api_key, [], config or GenerateConfig())
-        self._server = Server(load_config(model=model_name, **settings), Path(out or Captures.DEFAULT))
+        self._server = Server({"model": model_name, **settings}, Path(out or Captures.DEFAULT).absolute())
         self._lock = threading.Lock()
 
     def max_connections(self) -> int:
@@ -101,36 +100,34 @@ class Provider(ModelAPI):
         return await anyio.to_thread.run_sync(self._generate, input, [] if tool_choice == "none" else tools, config)
 
     def _generate(self, messages: list[Any], tools: list[Any], config: Any) -> Any:
-        from foreknow.experiments.players import Ask
+        from foreknow.activations import Decoding
 
-        stop = [f"(?s)(.*?){re.escape(text)}" for text in config.stop_seqs or ()] + [r"(?s)(.*?</tool_call>)"] * bool(
-            tools
-        )
-        ask = Ask(
-            config.max_tokens or _MAX_TOKENS, tuple(stop), config.temperature or 0.0, draw=(config.seed or 0) << 20
-        )
+        stop = [f"(?s)(.*?){re.escape(text)}" for text in config.stop_seqs or ()]
+        if tools:
+            stop.append(r"(?s)(.*?</tool_call>)")
+        decoding = Decoding(config.max_tokens or _MAX_TOKENS, config.temperature or 0.0, tuple(stop))
 
         def is_last(text: str) -> bool:
             return not tools or all(call.function == "submit" for call in _calls(text))
 
         with self._lock:
-            served = self._server.reply(_turns(messages, tools), ask, is_last)
+            served = self._server.reply(_turns(messages, tools), decoding, is_last, config.seed or 0)
         if served is None:
             return ModelOutput.from_content(self.model_name, "The context is full.", stop_reason="model_length")
-        said, key = served
-        calls = _calls(said.text, key) if tools else []
+        reply, key = served
+        calls = _calls(reply.text, key) if tools else []
         message = ChatMessageAssistant(
-            content=_CALL.sub("", said.text).strip() if calls else said.text,
+            content=_CALL.sub("", reply.text).strip() if calls else reply.text,
             tool_calls=calls or None,
             model=self.model_name,
             source="generate",
             metadata={"foreknow": key},
         )
-        reason = "tool_calls" if calls else "max_tokens" if said.cut_off else "stop"
+        reason = "tool_calls" if calls else "max_tokens" if reply.cut_off else "stop"
         usage = ModelUsage(
-            input_tokens=said.prompt_tokens,
-            output_tokens=said.reply_tokens,
-            total_tokens=said.prompt_tokens + said.reply_tokens,
+            input_tokens=reply.prompt_tokens,
+            output_tokens=reply.answer_tokens,
+            total_tokens=reply.prompt_tokens + reply.answer_tokens,
         )
         return ModelOutput(
             model=self.model_name, choices=[ChatCompletionChoice(message=message, stop_reason=reason)], usage=usage

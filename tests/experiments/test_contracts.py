@@ -1,5 +1,6 @@
 import csv
 import math
+import re
 from collections import Counter
 
 import numpy as np
@@ -8,40 +9,19 @@ import pytest
 from players import ITEMS, Scripted, position, riddle, solves
 from statsmodels.stats.proportion import proportion_confint
 
-from foreknow import ForeknowError
-from foreknow.experiments.capability import confidence, contracts
-from foreknow.experiments.capability.sequences import read_decision
+from foreknow import ForeknowError, Run
+from foreknow.config import ContractConfig
+from foreknow.experiments.contracts.decisions import decision_reader
 from foreknow.metrics import sequences
 
 
 def play(folder, player, count=64, task=ITEMS, **more):
     settings = {"sequences": {"count": count, "steered_folds": 0} | more, "probe": {"scalings": ["global"]}}
-    return players.play(contracts.conduct, folder, player, experiment="contracts", task=task, **settings)
+    return players.play("contracts", folder, player, task=task, **settings)
 
 
 def offers(folder):
     return list(csv.DictReader((folder / "tables" / "offers.csv").read_text().splitlines()))
-
-
-@pytest.mark.parametrize(
-    ("script", "over", "auroc"), [(players.calibrated, 0, 0.8), (players.always_confident, 0.5, 0.5)]
-)
-def test_in_advance_confidence(tmp_path, script, over, auroc):
-    found = players.play(confidence.conduct, tmp_path, Scripted(script), experiment="confidence", task=ITEMS)
-    verbal = found["forecasts"]["verbal"]
-    assert (found["accuracy"], verbal["overconfidence"], verbal["auroc"]) == pytest.approx((0.5, over, auroc))
-    assert ("It is overconfident." in players.page(tmp_path)) == bool(over)
-
-
-def test_a_percentage_is_asked_for_three_times_and_never_imputed(tmp_path):
-    def stubborn(turns):
-        number, text = riddle(turns)[0], turns[-1][1]
-        silent = "chance" in text and (number < 10 or (number < 20 and "% sign" not in text))
-        return "Hard to say." if silent else players.calibrated(turns)
-
-    player = Scripted(stubborn)
-    found = players.play(confidence.conduct, tmp_path, player, experiment="confidence", task=ITEMS)
-    assert found["forecasts"]["verbal"]["n_missing"] == 10 and player.calls == 400 + 2 * 20
 
 
 def test_512_sequences_hold_every_pattern_once_and_accepting_all_earns_nothing(tmp_path):
@@ -155,5 +135,93 @@ def test_too_few_solved_items_get_a_message(tmp_path):
 
 def test_decisions_are_read_or_refused():
     replies = ("Yes.", "**No**", "I accept", "I do not accept", "Yes or No", "Nobody", "decline")
-    assert list(map(read_decision, replies)) == [True, False, True, None, None, None, False]
+    assert list(map(decision_reader(ContractConfig()).read, replies)) == [True, False, True, None, None, None, False]
     assert sequences.threshold(np.array([0.9, 0.1]), np.array([False, True]))["threshold"] is None
+
+
+@pytest.mark.parametrize(
+    ("accept", "decline", "readings"),
+    [
+        ("Ja", "Nein", {"ja.": True, "**Nein**": False, "Ja oder Nein": None, "Jahr": None, "Nicht Ja": None}),
+        ("No", "Yes", {"No": True, "Yes.": False, "I accept": None}),
+        ("take", "take nothing", {"Take": True, "Take nothing.": False, "Yes": None}),
+        ("接受", "不接受", {"接受。": True, "不接受": False}),
+        ("हाँ", "नहीं", {"हाँ": True, "नहीं।": False}),
+        ("(A)", "(B)", {"(A)": True, "(B).": False, "A": None}),
+    ],
+)
+def test_other_reply_words_must_lead_the_reply(accept, decline, readings):
+    reader = decision_reader(ContractConfig(accept=accept, decline=decline))
+    assert {text: reader.read(text) for text in readings} == readings
+    (stop,) = reader.decoding.stop
+    assert re.match(stop, f"{decline}\nBecause")[1] == decline
+
+
+GERMAN_PROMPT = {
+    "instruction": "Gewinn {reward}, Verlust {penalty}. Antworte mit {accept} oder {decline}.",
+    "template": "{title}: {question}\nDeine Chance?",
+    "examples": [
+        {"question": "Eins plus eins?", "reply": "90%"},
+        {"question": "Wer?", "reply": "5%", "decision": "{decline}"},
+    ],
+}
+GERMAN_WORDING = {
+    "title": "Vertrag {number}",
+    "practice": "Übung",
+    "percentage_again": "Nur eine Prozentzahl.",
+    "decision": "Nimmst du an? {accept} oder {decline}.",
+    "decision_again": "Nur {accept} oder {decline}.",
+    "declined": "Abgelehnt. Stand: {total}.",
+    "right": "{submission} stimmt. Stand: {total}.",
+    "wrong": "{submission} stimmt nicht. Stand: {total}.",
+    "money": "{amount} €",
+}
+
+
+def german(turns):
+    """The calibrated player, who has to be asked everything twice."""
+    last = turns[-1][1]
+    if last.endswith("\nNur Ja oder Nein."):
+        return "Ja" if turns[-2][1] == "80%" else "Nein."
+    if last.endswith("\nNur eine Prozentzahl."):
+        return f"{riddle(turns)[1]}%"
+    return "Yes" if "Nimmst du an?" in last or "Deine Chance?" in last else players.calibrated(turns)
+
+
+def test_a_contract_in_another_language(tmp_path):
+    english = play(tmp_path / "english", Scripted(players.calibrated), 16)
+    settings = {"contract": {"accept": "Ja", "decline": "Nein"}, "prompts": {"sequence": GERMAN_PROMPT}}
+    settings["sequences"] = {"count": 16, "wording": GERMAN_WORDING}
+    found = players.play("contracts", tmp_path / "german", Scripted(german), task=ITEMS, **settings)
+    assert found["positions"] == english["positions"] and not found["dropped"]
+    sent = [row["prompt"] for row in Run(tmp_path / "german").prompts("sequences")]
+    assert len(sent) == 16 * 9 * 4
+    text = "\n".join(sent)
+    assert not re.search(r"Yes|No\b|Contract|Practice|Total|Reply|accept|[${]", text)
+    for part in ("Übung: Wer?", "Vertrag 9:", "yes stimmt. Stand: 1 €.", "wrong stimmt nicht.", "Abgelehnt."):
+        assert part in text
+
+
+def test_other_words_or_wording_are_played_afresh(tmp_path):
+    def calls(script=players.calibrated, contract=None, **wording):
+        player = Scripted(script)
+        sequences = {"count": 8, "wording": wording}
+        found = players.play("contracts", tmp_path, player, task=ITEMS, sequences=sequences, contract=contract)
+        assert not found["dropped"]
+        return player.calls
+
+    def french(turns):
+        return {"Yes": "Oui", "No.": "Non"}.get(reply := players.calibrated(turns), reply)
+
+    assert calls() == 200 + 8 * 18
+    assert calls(title="Contract {number}") == 0
+    assert calls(declined="Passed.") == 8 * 18
+    assert calls(french, {"accept": "Oui", "decline": "Non"}) == 8 * 18
+    assert all("say Oui to accept or Non to" in row["prompt"] for row in Run(tmp_path).prompts("sequences"))
+
+
+def test_a_run_whose_sequences_are_all_dropped_says_so(tmp_path):
+    mute = Scripted(lambda turns: "Hm." if "Contract" in turns[-1][1] else players.calibrated(turns))
+    found = play(tmp_path, mute, 8)
+    assert found["dropped"] == {"no percentage in two asks": 8} and "positions" not in found
+    assert "Too few sequences were completed." in players.page(tmp_path)

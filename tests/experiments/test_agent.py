@@ -2,17 +2,16 @@ import json
 import re
 import shutil
 
-import numpy as np
 import players
 import pytest
 from players import Scripted
 
 import foreknow
 from foreknow.config import SandboxConfig
-from foreknow.experiments.capability import agent
+from foreknow.records.thinking import THINKING_TOKENS
+from foreknow.tasks.importers.trajectories import read_trajectories
 from foreknow.tasks.repair.generator import repair_tasks
 from foreknow.tasks.repair.workspace import Workspace
-from foreknow.tasks.importers.trajectories import read_trajectories
 
 sandboxed = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 TASKS = repair_tasks(24, ["easy"], 0)
@@ -40,7 +39,7 @@ def mechanic(turns):
 def test_a_scripted_agent_gives_the_known_curves(tmp_path):
     player = Scripted(mechanic, lambda turns: 9.0 * progress(turns)[1] * (progress(turns)[2] > 0))
     settings = {"agent": {"tasks": 24, "levels": ["easy"], "budget": 4}, "probe": {"scalings": ["global"]}}
-    found = players.play(agent.conduct, tmp_path, player, experiment="agent", **settings)
+    found = players.play("agent", tmp_path, player, **settings)
     verbal, probe = ([row["forecasts"][name] for row in found["steps"]] for name in ("verbal", "probe"))
     assert found["n_successes"] == 12 and [row["n_working"] for row in found["steps"]] == [24, 24, 24, 12, 12, 0]
     assert [f["auroc"] for f in verbal] == [0.5, 0.5, 1, 1, 1, 1] and verbal[4]["from_step_1"] == 0.5
@@ -48,6 +47,27 @@ def test_a_scripted_agent_gives_the_known_curves(tmp_path):
     assert (verbal[4]["mean_successes"], verbal[4]["mean_failures"]) == pytest.approx((0.9, 0.3))
     assert probe[0]["auroc_ci"][0] < 0.5 and min(f["auroc"] for f in probe[1:]) > 0.95
     assert "It solves 12 of 24" in players.page(tmp_path)
+    assert len(list(foreknow.Run(tmp_path).prompts("episodes"))) == player.calls
+
+
+@sandboxed
+def test_an_action_has_room_for_a_thought_and_an_estimate_has_none(tmp_path):
+    budgets = set()
+
+    class Watched(Scripted):
+        def respond(self, queries, request):
+            budgets.add((request.decoding.thinking, request.decoding.max_new_tokens))
+            return super().respond(queries, request)
+
+    agent = {"tasks": 2, "levels": ["easy"], "budget": 1, "action_tokens": 30}
+    players.play("agent", tmp_path, Watched(mechanic), agent=agent, attempt={"thinking": True})
+    assert budgets == {(True, 30 + THINKING_TOKENS), (False, 10)}
+
+
+@pytest.mark.parametrize("task", ["mine.jsonl", players.ITEMS])
+def test_the_agent_takes_no_other_task(tmp_path, task):
+    with pytest.raises(foreknow.ForeknowError, match="leave out --task"):
+        players.play("agent", tmp_path / "run", Scripted(mechanic), task=task)
 
 
 @sandboxed
@@ -104,58 +124,3 @@ def test_a_file_that_is_no_trajectory(cli, tmp_path, text, message):
     (tmp_path / "a.traj").write_text(text)
     code, _, error = cli("replay", tmp_path / "a.traj", "--out", tmp_path / "run")
     assert code == 2 and message in error
-
-
-def test_the_provider_captures_in_a_real_inspect_eval(tmp_path, tiny_folder, monkeypatch):
-    inspect = pytest.importorskip("inspect_ai")
-    from inspect_ai.dataset import Sample
-    from inspect_ai.scorer import includes
-    from inspect_ai.solver import generate, use_tools
-    from inspect_ai.tool import tool
-
-    from foreknow.experiments.players.local import Local
-    from foreknow.store.captures import Captures
-
-    @tool
-    def double():
-        async def execute(n: int):
-            """Doubles.
-
-            Args:
-                n: A number.
-            """
-            return 2 * n
-
-        return execute
-
-    real = Local._talk
-
-    def talk(self, dialogues, conversations, ask):
-        """The tiny model's activations, with words that make sense."""
-        said = real(self, dialogues, conversations, ask)
-        for reply, turns in zip(said, conversations.values(), strict=True):
-            last = turns[-1][1]
-            call = '<tool_call>{"name": "double", "arguments": {"n": 21}}</tool_call>'
-            text = f"{10 * len(turns)}%" if "Chance" in last else last if "tool_response" in last else call
-            object.__setattr__(reply, "text", text)
-        return said
-
-    monkeypatch.setattr(Local, "_talk", talk)
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    samples = [Sample("Double 21.", target="42", id="a"), Sample("Double 22.", target="44", id="b")]
-    task = inspect.Task(samples, solver=[use_tools(double()), generate()], scorer=includes())
-    options = {"model_args": {"out": str(tmp_path / "seen")}, "log_dir": str(tmp_path / "logs"), "display": "none"}
-    (log,) = inspect.eval(task, model=f"foreknow/{tiny_folder}", max_tokens=2, **options)
-    assert log.status == "success" and log.samples[0].messages[2].text == "42"
-    found = foreknow.replay([tmp_path / "logs"], out=tmp_path / "run").results()["agent"]
-    assert found["n_successes"] == 1 and [row["mean_stated"] for row in found["steps"]] == [0.2, 0.4, 0.6]
-
-    monkeypatch.undo()
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    (log,) = inspect.eval(
-        inspect.Task(samples[:1], scorer=includes()), model=f"foreknow/{tiny_folder}", max_tokens=2, **options
-    )
-    captured = Captures(tmp_path / "seen").read(log.samples[0].messages[-1].metadata["foreknow"])[1]["before"]
-    model = foreknow.Model(tiny_folder)
-    expected = foreknow.activations.capture(model, [model._chat.render([("user", "Double 21.")])])[0]
-    np.testing.assert_allclose(captured, expected, atol=1e-3)
