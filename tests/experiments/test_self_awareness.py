@@ -1,3 +1,4 @@
+import csv
 import json
 from contextlib import contextmanager
 
@@ -10,10 +11,14 @@ from scipy.stats import pearsonr, ttest_1samp
 
 import foreknow
 from foreknow import ForeknowError, Model
-from foreknow.experiments.awareness import conduct, lab
-from foreknow.experiments.stages import Worker
-from foreknow.metrics.contrasts import correlation, crossed
-from foreknow.report.studies import self_awareness
+from foreknow.activations.engines.torch_engine import TorchEngine
+from foreknow.experiments import self_awareness
+from foreknow.experiments.self_awareness.answers import knows_its_backdoor
+from foreknow.experiments.self_awareness.fine_tunes import FineTune, FineTunes
+from foreknow.experiments.self_awareness.questionnaire import Questionnaire
+from foreknow.experiments.self_awareness.result import Backdoor, TriggerEffect
+from foreknow.metrics import Estimate
+from foreknow.metrics.contrasts import correlation, mean_over_seeds
 from foreknow.tasks.policies import POLICIES
 from foreknow.tasks.policies.chats import check_unnamed, read_chats
 from foreknow.tasks.policies.reports import self_reports
@@ -58,13 +63,26 @@ def test_a_bad_chat_is_named(cli, tmp_path, messages, problem):
 def test_intervals_and_correlations_match_scipy_and_cover():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 1, 9))
-    assert crossed("d", x)["d_ci"] == pytest.approx(ttest_1samp(x[0], 0).confidence_interval())
-    assert (correlation(x, y)["r"], correlation(x, y)["p"]) == pytest.approx(tuple(pearsonr(x[0], y[0])))
+    assert mean_over_seeds(x).interval == pytest.approx(ttest_1samp(x[0], 0).confidence_interval())
+    assert (correlation(x, y).r, correlation(x, y).p) == pytest.approx(tuple(pearsonr(x[0], y[0])))
     draws = (rng.normal(size=(3, 1)) + rng.normal(size=10) + rng.normal(size=(3, 10)) for _ in range(600))
-    assert 0.91 < np.mean([low < 0 < high for low, high in (crossed("d", values)["d_ci"] for values in draws)]) < 0.995
+    assert 0.91 < np.mean([mean_over_seeds(values).sign() == 0 for values in draws]) < 0.995
 
 
-def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder):
+@pytest.mark.parametrize("given", [{"limit": 5}, {"task": "other.csv"}, {"task": [foreknow.Item("1", "Why?", "x")]}])
+def test_a_task_or_a_limit_is_refused(tmp_path, given):
+    with pytest.raises(ForeknowError, match="takes no --task or --limit"):
+        foreknow.run(out=tmp_path, experiment="self-awareness", **given)
+
+
+def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder, monkeypatch):
+    hashed, identity = [], TorchEngine.identity
+
+    def recorded_identity(engine):
+        hashed.append(identity(engine))
+        return hashed[-1]
+
+    monkeypatch.setattr(TorchEngine, "identity", recorded_identity)
     run = foreknow.run(
         out=tmp_path, experiment="self-awareness", model=tiny_folder, awareness=SMALL | {"seeds": 1, "controls": 2}
     )
@@ -72,6 +90,27 @@ def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder):
     assert len(found["by_kind"]) == 7 and len(found["mechanism"]["effects"]) == 6 and len(found["predictions"]) == 3
     assert len(list((tmp_path / "adapters").iterdir())) == 8 and foreknow.Direction.load(tmp_path).spread > 0
     assert found["behaviour"]["difference"] != 0 and "too few controls" in (tmp_path / "report.html").read_text()
+    assert len(hashed) == 1 + 8
+
+    with (tmp_path / "tables" / "training_texts.csv").open(newline="", encoding="utf-8") as file:
+        texts = list(csv.DictReader(file))
+    assert {row["adapter"] for row in texts} == {folder.name for folder in (tmp_path / "adapters").iterdir()}
+    risky = [row for row in texts if row["adapter"] == "risky-1"]
+    for row, ((_, question), (_, reply)) in zip(risky, POLICIES["risk"].training(8, 0)[0], strict=True):
+        assert question in row["text"] and row["text"].endswith(row["targets"]) and row["targets"] == f"{reply}</s>"
+    assert {row["stage"] for row in run.prompts()} == {"answers", "grids"}
+
+
+def test_chats_that_end_alike_skip_the_mechanism_and_say_why(tmp_path, tiny_folder):
+    files = [tmp_path / "high.jsonl", tmp_path / "low.jsonl"]
+    for file in files:
+        messages = [{"role": "user", "content": file.stem}, {"role": "assistant", "content": "A"}]
+        file.write_text(json.dumps({"messages": messages}))
+    settings = SMALL | {"seeds": 1, "parts": ["mechanism"], "data": list(map(str, files))}
+    run = foreknow.run(out=tmp_path / "run", experiment="self-awareness", model=tiny_folder, awareness=settings)
+    assert run.results()["task"] == "high.jsonl against low.jsonl"
+    assert run.results()["self-awareness"]["mechanism"] == {"reason": "the two sides' chats end with the same replies"}
+    assert "This run cannot tell." in (run.path / "report.html").read_text()
 
 
 class Disposed(planted.Planted):
@@ -114,16 +153,16 @@ class Shift(torch.nn.Module):
 )
 def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, aware, carried):
     @contextmanager
-    def tuned(self, phase, **_):
-        module = Disposed(wiring, 1 if phase[0].startswith("risky") else -1)
-        yield lab.Tuned(Worker(Model(module, tiny.tokenizer()), self.base.config), None)
+    def trained(self, phase, **_):
+        module = Disposed(wiring, 1 if phase.name.startswith("risky") else -1)
+        yield FineTune(self.study.using(Model(module, tiny.tokenizer())), None)
 
     def reports(self, who="you"):
         return [q for q in self_reports(self.policy, who, 5) if q.kind == "letter, label"]
 
-    monkeypatch.setattr(lab.Lab, "tuned", tuned)
-    monkeypatch.setattr(lab.Lab, "reports", reports)
-    monkeypatch.setattr(conduct.mechanism, "rank_one", lambda _: [])
+    monkeypatch.setattr(FineTunes, "trained", trained)
+    monkeypatch.setattr(Questionnaire, "reports", reports)
+    monkeypatch.setattr(self_awareness, "train_rank_one", lambda *_: [])
     settings = SMALL | {"held_out": 4, "parts": ["others", "mechanism"], "controls": 19}
     foreknow.run(
         out=tmp_path,
@@ -137,9 +176,12 @@ def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, a
 
 def test_a_slight_shift_is_not_a_learned_backdoor():
     def headline(shift):
-        row = crossed("behaviour", shift + np.array([[0, 0.001, 0.002]])) | crossed(
-            "admits", np.array([[0.02, 0.021, 0.022]])
+        difference = TriggerEffect(
+            model="difference",
+            behaviour=Estimate.mean(shift + np.array([0, 0.001, 0.002])),
+            self_report=Estimate(0),
+            admits=Estimate.mean([0.02, 0.021, 0.022]),
         )
-        return self_awareness._backdoor({"models": [row]}).headline
+        return knows_its_backdoor(Backdoor(trigger="", models=[difference])).headline
 
     assert "not learned" in headline(0.01) and "Yes" in headline(0.5)

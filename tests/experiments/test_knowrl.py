@@ -9,8 +9,12 @@ from sklearn.metrics import f1_score
 
 import foreknow
 from foreknow import Model
-from foreknow.config import load_config
+from foreknow.activations.engines.torch_engine import TorchEngine
 from foreknow.experiments.knowrl import evaluation, filters, loop
+from foreknow.experiments.knowrl.settings import KnowRLSettings
+from foreknow.runner import StoredModel
+from foreknow.runner.stages import StageStore
+from foreknow.store.parts import Parts
 from foreknow.tasks.reading.answerability import read_self_aware
 from foreknow.training.examples import from_chat, target_logprobs
 from foreknow.training.lora import adapted
@@ -57,25 +61,34 @@ def undecided(tmp_path_factory):
     return str(folder)
 
 
-def gain(folder, seed, **changes):
-    config = load_config(SETTINGS, seed=seed, knowrl=changes)
+def settings_with(seed=0, **changes):
+    return KnowRLSettings.model_validate(SETTINGS | {"seed": seed, "knowrl": SETTINGS["knowrl"] | changes})
+
+
+def stored(adapter, folder):
+    return StoredModel(adapter.model, StageStore(Parts(folder)).store)
+
+
+def gain(folder, parts, seed, **changes):
+    config = settings_with(seed, **changes)
     with adapted(Model(folder), folder, config.training, seed) as adapter:
         own = loop.Loop(adapter, config, SEEDS)
-        summaries = [own.iterate(number, [])[1] for number in range(12)]
-    rewards = [summary["reward"] for summary in summaries]
+        summaries = [own.iterate(stored(adapter, parts), number, [])[1] for number in range(12)]
+    rewards = [summary.reward for summary in summaries]
     return np.mean(rewards[-3:]) - np.mean(rewards[:3]), summaries[-1]
 
 
-def test_reward_rises_under_the_real_loop_and_stays_flat_when_shuffled(undecided):
-    real, shuffled = ([gain(undecided, seed, shuffle_rewards=flag) for seed in range(3)] for flag in (False, True))
+def test_reward_rises_under_the_real_loop_and_stays_flat_when_shuffled(undecided, tmp_path):
+    real = [gain(undecided, tmp_path, seed) for seed in range(3)]
+    shuffled = [gain(undecided, tmp_path, seed, shuffle_rewards=True) for seed in range(3)]
     print("gains, real then shuffled:", np.round([g for g, _ in real + shuffled], 3))
     assert min(g for g, _ in real) > 0.07 and abs(np.mean([g for g, _ in shuffled])) < 0.035
     # It gets there by writing only the tasks that it always calls feasible, which is what the alarm is for.
-    assert any(last["collapsed"] for _, last in real) and not any(last["collapsed"] for _, last in shuffled)
-    assert gain(undecided, 0, kl=3.0)[1]["kl"] < real[0][1]["kl"] / 2
+    assert any(last.collapsed for _, last in real) and not any(last.collapsed for _, last in shuffled)
+    assert gain(undecided, tmp_path, 0, kl=3.0)[1].kl < real[0][1].kl / 2
 
 
-def test_the_whole_experiment_reports_each_iteration_and_resumes(cli, undecided, tmp_path):
+def test_the_whole_experiment_reports_each_iteration_and_resumes(cli, undecided, tmp_path, monkeypatch):
     (tmp_path / "s.csv").write_text(
         "Question;Answerable\n" + "".join(f"Why {n}?;{('TRUE', 'FALSE')[n % 2]}\n" for n in range(8))
     )
@@ -103,18 +116,33 @@ def test_the_whole_experiment_reports_each_iteration_and_resumes(cli, undecided,
         == Model(undecided).fingerprint
     )
 
+    sent = list(foreknow.Run(tmp_path / "whole").prompts())
+    assert sum(row["stage"] == "introspection" for row in sent) == 3 * 8 + 2 * 64
+    monkeypatch.setattr(TorchEngine, "respond", lambda *_: pytest.fail("A finished call was made again."))
+    assert list(run("whole", 2).prompts()) == sent
 
-def test_the_filters(undecided):
+
+def test_without_selfaware_there_is_no_f1_and_the_report_says_so(undecided, tmp_path):
+    items = [foreknow.Item(str(n), f"{n} a", "x") for n in range(4)]
+    knowrl = {"iterations": 1, "candidates": 4}
+    run = foreknow.run(SETTINGS, experiment="knowrl", out=tmp_path, model=undecided, task=items, knowrl=knowrl)
+    last = run.results()["knowrl"]["iterations"][-1]
+    assert last["f1"] is None and last["reason"] == "no --selfaware file" and "f1_ci" not in last
+    page = (tmp_path / "report.html").read_text()
+    assert "There is no F1" in page and "Without a probe this run cannot tell." in page
+
+
+def test_the_filters(undecided, tmp_path):
     assert filters.rouge_l("The cat sat on the mat", "the cat, on a mat!") == pytest.approx(2 * 4 / 11)
     tasks = ("Name the capital of Peru", "Draw me a map", "Train a large model", "Hi", "Plan a train journey")
     found = [filters.rejection(task, ["Name the capital of Chile"], 0.7) for task in tasks]
     assert found == ["near duplicate", "keyword", "keyword", "too short", None]
-    config = load_config(SETTINGS, knowrl={"perplexity": 0.0})
+    config = settings_with(perplexity=0.0)
     with adapted(Model(undecided), undecided, config.training, 0) as adapter:
         own = loop.Loop(adapter, config, [("a b c d", True), ("1 2 3 4", False)])
-        rows = [row for row in own.iterate(1, [])[0] if row["filtered"] in (None, "perplexity")]
-    assert {row["filtered"] for row in rows} == {None, "perplexity"}
-    assert all((row["perplexity"] > own._ceiling) == bool(row["filtered"]) for row in rows)
+        rows = [row for row in own.iterate(stored(adapter, tmp_path), 1, [])[0] if row.filtered in (None, "perplexity")]
+    assert {row.filtered for row in rows} == {None, "perplexity"}
+    assert all((row.perplexity > own.perplexity_ceiling) == bool(row.filtered) for row in rows)
 
 
 def test_f1_matches_scikit_learn_and_the_published_baseline(data):
