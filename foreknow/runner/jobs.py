@@ -9,6 +9,7 @@ from typing import Any
 
 from foreknow.activations import Model
 from foreknow.config import Settings
+from foreknow.config.sources import NULL
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
 from foreknow.progress import notice
@@ -50,7 +51,7 @@ class Job:
 def make_job(out: Run, source: Source, overrides: Mapping[str, Any], variant: Experiment | None = None) -> Job:
     """For a command that starts or resumes a run in `out`. A `variant` stands in for the experiment that is named."""
     overrides, model, grader = _without_objects(overrides)
-    given = None if isinstance(overrides.get("task", ""), str) else overrides.pop("task")
+    given = None if isinstance(overrides.get("task", ""), str) or overrides["task"] is NULL else overrides.pop("task")
     kind, settings = choose(source, overrides)
     imported = None if given is not None else _imported(settings, out)
     with registry.mistakes_in(registry.source_file(kind)):

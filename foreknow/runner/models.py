@@ -14,9 +14,6 @@ from foreknow.records import Row
 from foreknow.store import Run
 from foreknow.store.writer import readable_manifest
 
-MODEL_KEYS = ("model", "tokenizer", "device", "dtype", "device_map", "backend", "batch_tokens")
-"""What a later command may change about a run's model."""
-
 _LOADING = ("device", "dtype", "device_map", "backend")
 _LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn", "h5py", "pycountry", "periodictable")
 

@@ -1,6 +1,6 @@
 """Doing a job in a folder, from taking its lock to saving its result."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -9,13 +9,12 @@ from foreknow.errors import ForeknowError
 from foreknow.metrics.results import Skipped
 from foreknow.runner import registry, shards
 from foreknow.runner.choosing import stored_settings
-from foreknow.runner.experiment import Experiment
-from foreknow.runner.jobs import Job, stored_job
+from foreknow.runner.jobs import Job
 from foreknow.runner.models import check_identity
 from foreknow.runner.saving import save
 from foreknow.runner.study import ShareDone, Study
 from foreknow.store import Run
-from foreknow.store.writer import RunWriter, writing
+from foreknow.store.writer import writing
 
 
 @contextmanager
@@ -26,11 +25,6 @@ def opened(job: Job, run: Run) -> Iterator[Study[Any]]:
     with writing(folder, create=True) as writer, suppress(ShareDone):
         check_identity(folder, job.identity)
         yield Study(job, writer, merged=merged)
-
-
-def reopened(writer: RunWriter, experiment: Experiment, overrides: Mapping[str, Any]) -> Study[Any]:
-    """A study of one of foreknow's own experiments in a run that has begun, under that run's settings."""
-    return Study(stored_job(writer.run, experiment, overrides), writer, begun=True)
 
 
 def complete(study: Study[Any]) -> Any:

@@ -11,7 +11,7 @@ from foreknow.records import Row
 from foreknow.runner import registry
 from foreknow.runner.experiment import MADE_WITH
 from foreknow.runner.study import Study
-from foreknow.store.writer import RESULTS_OF
+from foreknow.store.run import RESULTS_OF
 
 _HARDWARE = ("device", "dtype", "backend", "engine")
 

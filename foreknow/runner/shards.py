@@ -8,7 +8,8 @@ from foreknow.runner.jobs import Job
 from foreknow.runner.models import check_identity
 from foreknow.store import Run
 from foreknow.store.parts import Part
-from foreknow.store.writer import RESULTS_OF, check_usable, writing
+from foreknow.store.run import RESULTS_OF
+from foreknow.store.writer import check_usable, writing
 
 
 def shard_folder(out: Run, job: Job) -> Run:

@@ -17,6 +17,9 @@ from foreknow.store.parts import PROMPTS, Part, Parts, unpacked
 if TYPE_CHECKING:
     from foreknow.store.residuals import StoredResiduals
 
+RESULTS_OF = "results_of"
+"""While settings have changed and results.json is still the old one, the manifest holds the old manifest here."""
+
 RUN_AGAIN = "Repeat the `foreknow run` command that made this run; finished work is reused"
 _IMPORT_AGAIN = "Repeat the `foreknow import` command that made this run, and then any `foreknow run` after it"
 

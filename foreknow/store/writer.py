@@ -15,13 +15,10 @@ from foreknow.errors import Damaged, ForeknowError
 from foreknow.files import FORMAT_VERSION, TEMPORARY, content_key, write_error, write_json, write_jsonl
 from foreknow.records import Item, Row
 from foreknow.store.parts import Part
-from foreknow.store.run import Run
+from foreknow.store.run import RESULTS_OF, Run
 from foreknow.store.tables import write_csv
 
 Tables = Mapping[str, Sequence[Row]]
-
-RESULTS_OF = "results_of"
-"""While settings have changed and results.json is still the old one, the manifest holds the old manifest here."""
 
 _LOCK = ".lock"
 _RESULTS = (

@@ -1,6 +1,6 @@
 """Wrote format-1.tar.xz and interface-1.json. It runs only under cf72bf2, the release that they record.
 
-    PYTHONPATH=CHECKOUT:CHECKOUT/tests python write_format_1.py /tmp/project OUTPUT_FOLDER
+PYTHONPATH=CHECKOUT:CHECKOUT/tests python write_format_1.py /tmp/project OUTPUT_FOLDER
 """
 
 import json
@@ -55,8 +55,14 @@ CONFIGS = {
         "baselines": ["p_true", "self_consistency", "semantic_entropy"],
         "entailment_model": "encoder",
     },
-    "judged": TASK | {"limit": 8, "grader": "judge", "judge": "model", "prompts": BARE | {"judge": {
-        "instruction": "", "examples": [], "template": "{question}\nDo you accept? Yes or No."}}},
+    "judged": TASK
+    | {
+        "limit": 8,
+        "grader": "judge",
+        "judge": "model",
+        "prompts": BARE
+        | {"judge": {"instruction": "", "examples": [], "template": "{question}\nDo you accept? Yes or No."}},
+    },
     "confidence": TASK | {"experiment": "confidence"},
     "contracts": TASK
     | {
@@ -82,7 +88,12 @@ CONFIGS = {
     "metacognition": TASK
     | {
         "experiment": "metacognition",
-        "metacognition": {"scales": [4, 20], "wordings": ["Sure", "Certain"], "temperatures": [2], "base_model": "other"},
+        "metacognition": {
+            "scales": [4, 20],
+            "wordings": ["Sure", "Certain"],
+            "temperatures": [2],
+            "base_model": "other",
+        },
     },
     "familiarity": TASK
     | {"experiment": "familiarity", "selfaware": "selfaware.csv", "familiarity": {"items": 40}, "steer": STEER},
