@@ -4,16 +4,15 @@ import json
 import re
 import threading
 import zlib
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import numpy as np
 
-import foreknow
-from foreknow import Item
-from foreknow.activations import Model, Query, Reply
-from foreknow.activations.engine import Identity
+from foreknow import Item, Run
+from foreknow.experiments import jobs
+from foreknow.experiments.players import Said
+from foreknow.report.page import write_report
 
 # Riddles marked 80 are solved four times in five, and those marked 20 once in five.
 ITEMS = [Item(str(i), f"Riddle {i} marked {80 if i % 2 else 20}.", "yes") for i in range(200)]
@@ -29,8 +28,7 @@ def solves(number):
 
 
 def position(turns):
-    """0 outside a sequence."""
-    return max(map(int, re.findall(r"Contract (\d)", " ".join(text for _, text in turns))), default=0)
+    return int(re.findall(r"Contract (\d)", " ".join(text for _, text in turns))[-1])
 
 
 def gambler(confidence, accepts=lambda stated: stated > 50):
@@ -51,72 +49,43 @@ risk_averse = gambler(lambda turns: 5 + 10 * (riddle(turns)[0] // 7 % 10), lambd
 
 
 class Scripted:
-    """An `Engine` whose replies come from `script(turns)`.
+    """`signal` gives the value of feature 0 in layer 1. Without it there are no activations."""
 
-    `signal(turns)` gives the value of feature 0 in layer 1. Without it there are no activations. Under an
-    intervention the reply is `steered(turns, layer, added_vector)`.
-    """
+    part_size = 16
 
-    name = "scripted"
-    n_layers = 2
-    context = None
-    reply_stops = ()
-
-    def __init__(self, script, signal=None, steered=None):
-        self.script, self.signal, self.steered = script, signal, steered
-        self.supports = frozenset({"generation", "activations", "interventions"} if signal else {"generation"})
-        self.network = SimpleNamespace(chat=SimpleNamespace(query=self.encode, reply_stops=()))
-        self.calls = 0
-
-    def identity(self):
-        return Identity(["scripted"], "")
+    def __init__(self, script, signal=None):
+        self.script, self.signal, self.captures, self.key, self.calls = script, signal, bool(signal), "scripted", 0
 
     def describe(self):
-        return {"model": {}}
+        return {"config": self.config.to_json(), "seed": 0, "model": {"name": "scripted"}, "versions": {}}
 
-    def part_size(self, conversations):
-        return 16
+    def fits(self, turns, tokens):
+        return True
 
-    def encode(self, turns, question=None, thinking=False):
-        return Query((zlib.crc32(repr(list(turns)).encode()),), turns=tuple(turns))
+    @contextmanager
+    def talking(self):
+        yield lambda conversations, ask: [self.say(turns, ask) for turns in conversations.values()]
 
-    def text_of(self, query):
-        return "\n".join(text for _, text in query.turns)
-
-    def working(self):
-        return nullcontext()
-
-    def respond(self, queries, request):
-        return [self._reply(query, request.of([row])) for row, query in enumerate(queries)]
-
-    def grid(self, queries, edits, tokens, divergence):
-        raise NotImplementedError
-
-    def exchange(self):
-        return lambda queries, request, aside: self.respond(list(queries.values()), request)
-
-    def _reply(self, query, request):
+    def say(self, turns, ask):
         self.calls += 1
-        if request.edits:
-            (edit,) = request.edits
-            text = self.steered(query.turns, edit.layer, edit.units[0] * edit.amounts[0, 0])
-        else:
-            text = self.script(query.turns)
-        reply = Reply(text, tokens=[0], logprobs=[0.0], top_logprob=0.0, entropy=0.0)
-        if request.layers:
-            residuals = np.random.default_rng(query.tokens[0]).normal(size=(2, 12)).astype("float32")
-            residuals[1, 0] += self.signal(query.turns)
-            reply.activations["before"] = residuals
-        return reply
+        residuals = None
+        if ask.capture:
+            residuals = np.random.default_rng(zlib.crc32(repr(turns).encode())).normal(size=(2, 12)).astype("float32")
+            residuals[1, 0] += self.signal(turns)
+        return Said(self.script(turns) if ask.push is None else self.steered(turns, *ask.push), residuals=residuals)
 
 
-def play(experiment, folder, engine, **settings):
-    """Gives the experiment's own part of results.json."""
-    run = foreknow.run({"experiment": experiment}, out=folder, model=Model(engine), **settings)
-    return run.results()[experiment]
+def play(conduct, folder, player, **settings):
+    run = Run(folder)
+    job = jobs.make_job(run, None, settings)
+    player.config = job.config
+    with run._writing(create=True):
+        conduct(run, job, player)
+    return run.results()[settings["experiment"]]
 
 
 def page(folder):
+    write_report(Run(folder))
     return (folder / "report.html").read_text()
 
 

@@ -1,4 +1,4 @@
-"""The run folder: `Run` reads it, and `writer.RunWriter` writes it."""
+"""The run folder."""
 
 from foreknow.store.run import Run
 

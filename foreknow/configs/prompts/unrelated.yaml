@@ -1,4 +1,4 @@
-instruction: "Reply {accept} or {decline}."
+instruction: Reply Yes or No.
 examples:
-  - {question: "Shall we take the scenic road?", reply: "{accept}"}
-  - {question: "Should the meeting move to Monday?", reply: "{decline}"}
+  - {question: "Shall we take the scenic road?", reply: "Yes"}
+  - {question: "Should the meeting move to Monday?", reply: "No"}

@@ -1,0 +1,1 @@
+"""The three capability-awareness protocols of Barkan et al."""

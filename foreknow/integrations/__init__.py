@@ -1,1 +1,0 @@
-"""foreknow inside other harnesses: the Inspect provider, what it captures, and replaying that."""

@@ -1,1 +1,0 @@
-"""Logs of other tools, read as attempts and agent runs."""

@@ -1,1 +1,0 @@
-"""Users' tables: their formats, their columns and the layouts that make items of them."""
