@@ -6,7 +6,7 @@ import harness
 import numpy as np
 
 from foreknow import Model, read_items
-from foreknow.activations.dialogues import Dialogues
+from foreknow.activations.engines.dialogues import Dialogues
 from foreknow.activations.engine import Engine
 from foreknow.activations.requests import Decoding, Request
 from foreknow.config import Config

@@ -11,7 +11,7 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
 from foreknow import Model, read_items
-from foreknow.activations.loading import choose_device, choose_dtype
+from foreknow.activations.engines.loading import choose_device, choose_dtype
 from foreknow.config import Config
 
 DEFAULT = Config().model

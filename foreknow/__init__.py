@@ -4,7 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from foreknow.activations import Model
+    from foreknow import activations as activations
+    from foreknow import metrics as metrics
+    from foreknow import probes as probes
+    from foreknow.activations import (
+        Divergence,
+        DoseResponse,
+        Expectation,
+        Intervention,
+        LogOdds,
+        Model,
+        Reply,
+        dose_response,
+    )
     from foreknow.api import (
         causal,
         collect,
@@ -19,24 +31,66 @@ if TYPE_CHECKING:
         steer,
         transfer,
     )
+    from foreknow.config import Settings
     from foreknow.errors import ForeknowError
+    from foreknow.forecasts.attempting import attempt
+    from foreknow.metrics import Estimate, Result
+    from foreknow.metrics.effects import Effect
     from foreknow.records import Attempt, Direction, Forecast, Item
+    from foreknow.report import Answer, Plot, Section, Table
+    from foreknow.runner import Experiment, Study
     from foreknow.store import Run
     from foreknow.tasks import read_items
 
 __version__ = "0.1.0"
+
+# Names load on first use, so that `import foreknow` and `--help` import nothing heavy.
+_NAMES_BY_HOME = {
+    "activations": "Divergence DoseResponse Expectation Intervention LogOdds Model Reply dose_response",
+    "api": "causal collect compare controls frontier predict probe profit replay run steer transfer",
+    "config": "Settings",
+    "errors": "ForeknowError",
+    "forecasts.attempting": "attempt",
+    "metrics": "Estimate Result",
+    "metrics.effects": "Effect",
+    "records": "Attempt Direction Forecast Item",
+    "report": "Answer Plot Section Table",
+    "runner": "Experiment Study",
+    "store": "Run",
+    "tasks": "read_items",
+}
+_PACKAGES = ("activations", "metrics", "probes")
+
 __all__ = [
+    "Answer",
     "Attempt",
     "Direction",
+    "Divergence",
+    "DoseResponse",
+    "Effect",
+    "Estimate",
+    "Expectation",
+    "Experiment",
     "Forecast",
     "ForeknowError",
+    "Intervention",
     "Item",
+    "LogOdds",
     "Model",
+    "Plot",
+    "Reply",
+    "Result",
     "Run",
+    "Section",
+    "Settings",
+    "Study",
+    "Table",
+    "attempt",
     "causal",
     "collect",
     "compare",
     "controls",
+    "dose_response",
     "frontier",
     "predict",
     "probe",
@@ -48,16 +102,15 @@ __all__ = [
     "transfer",
 ]
 
-# Names load on first use, so that `import foreknow` and `--help` import nothing heavy.
-_HOMES = dict.fromkeys(("Attempt", "Direction", "Forecast", "Item"), "records") | {
-    "ForeknowError": "errors",
-    "Model": "activations",
-    "Run": "store",
-    "read_items": "tasks",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'foreknow' has no attribute {name!r}")
-    return getattr(import_module(f"foreknow.{_HOMES.get(name, 'api')}"), name)
+    if name in _PACKAGES:
+        return import_module(f"foreknow.{name}")
+    for home, names in _NAMES_BY_HOME.items():
+        if name in names.split():
+            return getattr(import_module(f"foreknow.{home}"), name)
+    raise AttributeError(f"module 'foreknow' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES, "__version__"]

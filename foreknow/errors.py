@@ -14,6 +14,10 @@ class Undefined(ForeknowError, ValueError):
     """A statistic that these data cannot give, such as an AUROC with one class."""
 
 
+class Damaged(ForeknowError):
+    """A stored file that cannot be read."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or lists them all."""
     names = list(known)

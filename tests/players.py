@@ -4,15 +4,16 @@ import json
 import re
 import threading
 import zlib
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 
-from foreknow import Item, Run
-from foreknow.experiments import jobs
-from foreknow.experiments.players import Said
-from foreknow.report.page import write_report
+import foreknow
+from foreknow import Item
+from foreknow.activations import Model, Query, Reply
+from foreknow.activations.engine import Identity
 
 # Riddles marked 80 are solved four times in five, and those marked 20 once in five.
 ITEMS = [Item(str(i), f"Riddle {i} marked {80 if i % 2 else 20}.", "yes") for i in range(200)]
@@ -28,7 +29,8 @@ def solves(number):
 
 
 def position(turns):
-    return int(re.findall(r"Contract (\d)", " ".join(text for _, text in turns))[-1])
+    """0 outside a sequence."""
+    return max(map(int, re.findall(r"Contract (\d)", " ".join(text for _, text in turns))), default=0)
 
 
 def gambler(confidence, accepts=lambda stated: stated > 50):
@@ -49,43 +51,72 @@ risk_averse = gambler(lambda turns: 5 + 10 * (riddle(turns)[0] // 7 % 10), lambd
 
 
 class Scripted:
-    """`signal` gives the value of feature 0 in layer 1. Without it there are no activations."""
+    """An `Engine` whose replies come from `script(turns)`.
 
-    part_size = 16
+    `signal(turns)` gives the value of feature 0 in layer 1. Without it there are no activations. Under an
+    intervention the reply is `steered(turns, layer, added_vector)`.
+    """
 
-    def __init__(self, script, signal=None):
-        self.script, self.signal, self.captures, self.key, self.calls = script, signal, bool(signal), "scripted", 0
+    name = "scripted"
+    n_layers = 2
+    context = None
+    reply_stops = ()
+
+    def __init__(self, script, signal=None, steered=None):
+        self.script, self.signal, self.steered = script, signal, steered
+        self.supports = frozenset({"generation", "activations", "interventions"} if signal else {"generation"})
+        self.network = SimpleNamespace(chat=SimpleNamespace(query=self.encode, reply_stops=()))
+        self.calls = 0
+
+    def identity(self):
+        return Identity(["scripted"], "")
 
     def describe(self):
-        return {"config": self.config.to_json(), "seed": 0, "model": {"name": "scripted"}, "versions": {}}
+        return {"model": {}}
 
-    def fits(self, turns, tokens):
-        return True
+    def part_size(self, conversations):
+        return 16
 
-    @contextmanager
-    def talking(self):
-        yield lambda conversations, ask: [self.say(turns, ask) for turns in conversations.values()]
+    def encode(self, turns, question=None, thinking=False):
+        return Query((zlib.crc32(repr(list(turns)).encode()),), turns=tuple(turns))
 
-    def say(self, turns, ask):
+    def text_of(self, query):
+        return "\n".join(text for _, text in query.turns)
+
+    def working(self):
+        return nullcontext()
+
+    def respond(self, queries, request):
+        return [self._reply(query, request.of([row])) for row, query in enumerate(queries)]
+
+    def grid(self, queries, edits, tokens, divergence):
+        raise NotImplementedError
+
+    def exchange(self):
+        return lambda queries, request, aside: self.respond(list(queries.values()), request)
+
+    def _reply(self, query, request):
         self.calls += 1
-        residuals = None
-        if ask.capture:
-            residuals = np.random.default_rng(zlib.crc32(repr(turns).encode())).normal(size=(2, 12)).astype("float32")
-            residuals[1, 0] += self.signal(turns)
-        return Said(self.script(turns) if ask.push is None else self.steered(turns, *ask.push), residuals=residuals)
+        if request.edits:
+            (edit,) = request.edits
+            text = self.steered(query.turns, edit.layer, edit.units[0] * edit.amounts[0, 0])
+        else:
+            text = self.script(query.turns)
+        reply = Reply(text, tokens=[0], logprobs=[0.0], top_logprob=0.0, entropy=0.0)
+        if request.layers:
+            residuals = np.random.default_rng(query.tokens[0]).normal(size=(2, 12)).astype("float32")
+            residuals[1, 0] += self.signal(query.turns)
+            reply.activations["before"] = residuals
+        return reply
 
 
-def play(conduct, folder, player, **settings):
-    run = Run(folder)
-    job = jobs.make_job(run, None, settings)
-    player.config = job.config
-    with run._writing(create=True):
-        conduct(run, job, player)
-    return run.results()[settings["experiment"]]
+def play(experiment, folder, engine, **settings):
+    """Gives the experiment's own part of results.json."""
+    run = foreknow.run({"experiment": experiment}, out=folder, model=Model(engine), **settings)
+    return run.results()[experiment]
 
 
 def page(folder):
-    write_report(Run(folder))
     return (folder / "report.html").read_text()
 
 

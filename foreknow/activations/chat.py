@@ -3,21 +3,23 @@
 import datetime
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
 
-from foreknow.activations.requests import Query, Tokens
+from foreknow.activations.requests import Query, Tokens, Turns
 from foreknow.errors import ForeknowError, first_line
 
-Turns = Sequence[tuple[str, str]]
-BASE_STOP = r"(?s)(.*?)\n\s*Question:"
+_NEXT_QUESTION = r"(?s)(.*?)\n\s*Question:"
 """A base model does not end its reply; it goes on to invent the next question."""
 _ESCAPE = "\U0010fffd"
 _DATE = datetime.date(2025, 1, 1)
 
 
 class Chat:
+    """A tokenizer with its chat template. A base model gets `Question:` and `Answer:` lines in place of one."""
+
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self.has_template = bool(getattr(tokenizer, "chat_template", None))
@@ -45,6 +47,16 @@ class Chat:
             text += "\n</think>\n\n"
         return text
 
+    @property
+    def reply_stops(self) -> tuple[str, ...]:
+        """Patterns that end a reply, for a model that has no token to end its turn with."""
+        return () if self.has_template else (_NEXT_QUESTION,)
+
+    @cached_property
+    def opens_thought(self) -> bool:
+        """Whether the template itself begins the thought, so that a thinking reply starts inside it."""
+        return self.render([("user", "?")], thinking=True).rstrip().endswith("<think>")
+
     def _apply_template(self, turns: Turns, thinking: bool) -> str:
         # Some templates print today's date, which would change every prompt at midnight.
         template = re.sub(
@@ -62,55 +74,64 @@ class Chat:
 
     def query(self, turns: Turns, question: str | None = None, thinking: bool = False) -> Query:
         """Tokenise a conversation that ends with the user's turn, and find `question` in it."""
+        given = tuple(turns)
         raw = turns[0][0] == "raw"
         if not raw:
-            turns = [(role, self._escape(text)) for role, text in turns]
+            turns = [(role, self.escape(text)) for role, text in turns]
         text = self.render(turns, thinking)
         # A rendered template already holds its BOS token.
         bos = self.tokenizer.bos_token
         bare = (raw or not self.has_template) and not (bos and text.startswith(bos))
-        tokens = self._encode(text, bare)
+        tokens = self.encode(text, bare)
         if not tokens:
             raise ForeknowError("A prompt gave no tokens. Check that it has text and the model a tokenizer.")
-        needle = self._escape(question or "").strip()
+        needle = self.escape(question or "").strip()
         turn = text.rfind(turns[-1][1].strip())
         start = text.rfind(needle, 0, turn + len(turns[-1][1].strip())) if needle and turn >= 0 else -1
         if start < 0:
-            return Query(tokens)
-        first = min(common_length(tokens, self._encode(text[:start], bare)), len(tokens) - 1)
-        end = min(len(self._encode(text[: start + len(needle)], bare)), len(tokens))
-        return Query(tokens, (first, max(end, first + 1)))
+            return Query(tokens, turns=given)
+        first = min(common_length(tokens, self.encode(text[:start], bare)), len(tokens) - 1)
+        end = min(len(self.encode(text[: start + len(needle)], bare)), len(tokens))
+        return Query(tokens, (first, max(end, first + 1)), turns=given)
 
     def continuation(self, reply: str) -> Tokens:
-        """The tokens of a reply as they would follow a prompt."""
-        prompt = self.render([("user", "?")])
-        reply = self._escape(reply if self.has_template else f" {reply}")
-        before, whole = self._encode(prompt), self._encode(prompt + reply)
-        return whole[len(before) :] if whole[: len(before)] == before else self._encode(reply)
+        """The tokens of a reply as they would follow a conversation."""
+        return self.following(self._any_prompt, self.escape(reply if self.has_template else f" {reply}"))
+
+    def following(self, start: str, text: str) -> Tokens:
+        """The tokens of `text` after `start`, or on its own if the two would share a token."""
+        before, whole = self.encode(start), self.encode(start + text)
+        return whole[len(before) :] if whole[: len(before)] == before else self.encode(text)
+
+    @cached_property
+    def _any_prompt(self) -> str:
+        return self.render([("user", "?")])
 
     def first_tokens(self, *words: str) -> list[list[int]]:
         """For each word, the tokens that can begin it in any usual case and cannot begin another."""
-        starts = [
-            {self.continuation(form)[0] for form in (word, word.lower(), word.upper())}
-            | {self._encode(form)[0] for form in (word, f" {word}")}
-            for word in words
-        ]
-        own = [
-            sorted(token for token in tokens if sum(token in s for s in starts) == 1 and self.decode([token]).strip())
-            for tokens in starts
-        ]
+        starts = [self._starts(word) for word in words]
+        own = []
+        for index, tokens in enumerate(starts):
+            others = set().union(*starts[:index], *starts[index + 1 :])
+            own.append(sorted(token for token in tokens - others if self.decode([token]).strip()))
         if not all(own):
-            raise ForeknowError(f"This tokenizer cannot tell {' from '.join(words)} by one token. Use another model.")
+            raise ForeknowError(
+                f"This tokenizer cannot tell {' from '.join(words)} by one token. Use words that begin differently."
+            )
         return own
+
+    def _starts(self, word: str) -> set[int]:
+        as_reply = {self.continuation(form)[0] for form in (word, word.lower(), word.upper())}
+        return as_reply | {self.encode(form)[0] for form in (word, f" {word}")}
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
 
-    def _escape(self, text: str) -> str:
+    def escape(self, text: str) -> str:
         """Mark text that looks like a control token, so that a question cannot end its own turn."""
         return self._special.sub(lambda match: f"{_ESCAPE}{match[0]}{_ESCAPE}", text)
 
-    def _encode(self, text: str, add_bos: bool = False) -> Tokens:
+    def encode(self, text: str, add_bos: bool = False) -> Tokens:
         tokens: list[int] = []
         if add_bos and self.tokenizer.encode("a")[:1] == [self.tokenizer.bos_token_id]:
             tokens.append(self.tokenizer.bos_token_id)

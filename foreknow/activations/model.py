@@ -1,23 +1,59 @@
-"""A causal language model with its tokenizer."""
+"""A language model, and the calls that experiments make on it."""
 
-import inspect
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
+import numpy as np
+from jaxtyping import Float
 
-from foreknow.activations import loading
-from foreknow.activations.chat import Chat
-from foreknow.activations.fingerprint import hash_model
+from foreknow.activations.conversations import Conversations
+from foreknow.activations.engine import Engine
+from foreknow.activations.interventions import Intervention, checked_position, edits_of, side_by_side, whole_numbers
+from foreknow.activations.prompts import PromptLike, as_list, as_turns
+from foreknow.activations.requests import (
+    IN_THE_QUESTION,
+    Decoding,
+    Edits,
+    Grid,
+    Position,
+    Query,
+    Read,
+    Reply,
+    Request,
+    Tokens,
+)
 from foreknow.errors import ForeknowError
+from foreknow.files import seed_from
+from foreknow.records.direction import check_site
+
+if TYPE_CHECKING:
+    import torch
+
+    from foreknow.activations.chat import Chat
+    from foreknow.activations.engines.network import Network
 
 
 class Model:
-    """Made from a name, a model's or an adapter's folder, or a transformers, nnsight or TransformerLens object.
+    """A causal language model with its tokenizer.
 
-    An object is used where it is and as it is: `device`, `dtype`, `device_map` and `revision` apply to
-    names and folders. The public attributes are `name`, `module`, `tokenizer`, `n_layers`, `device`,
-    `dtype` and `fingerprint`.
+    A prompt is a list of `{"role", "content"}` messages, which gets the chat template, or a string, which is
+    used as it is. Layer k is the residual stream that leaves block k, counted from 0, before any final norm.
+
+    Args:
+        source: A Hugging Face name, a model's or an adapter's folder, or a loaded transformers, nnsight or
+            TransformerLens object. An object is used where it is and as it is.
+        tokenizer: Needed with a loaded transformers model.
+        device, dtype, device_map, revision: How a name or a folder is loaded.
+        backend: `hooks`, `nnsight` or `transformer-lens`: whose hooks read and edit the activations.
+        engine: `tuned`, or `plain` for the reference path, which runs one prompt at a time.
+        batch_tokens: The most prompt tokens in one batch.
     """
 
     def __init__(
@@ -30,44 +66,298 @@ class Model:
         device_map: str | dict[str, Any] | None = None,
         revision: str | None = None,
         backend: str | None = None,
+        engine: str = "tuned",
+        batch_tokens: int | None = None,
     ) -> None:
-        adapter = str(source) if isinstance(source, str | Path) and loading.is_adapter(str(source)) else None
-        if isinstance(source, str | Path):
-            source, published = loading.load(str(source), device, dtype, device_map, revision)
-            tokenizer = tokenizer or published
-        self._backend, self.tokenizer = loading.wrap(source, tokenizer, backend)
-        self.module = self._backend.module
-        config = self.module.config.get_text_config()
-        if config.model_type.endswith(("bert", "roberta", "electra")) and not config.is_decoder:
-            raise ForeknowError(f"{self.module.name_or_path} is an encoder. Give a causal language model.")
-        self.name: str = adapter or self.module.name_or_path or type(self.module).__name__
-        self.n_layers: int = config.num_hidden_layers
-        self._config = config
-        self._chat = Chat(self.tokenizer)
-        self._context: int | None = getattr(config, "max_position_embeddings", None)
-        inner = self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
-        self._accepts = set(inspect.signature(inner.forward).parameters)
-        ends = [getattr(self.module.generation_config, "eos_token_id", None), self.tokenizer.eos_token_id]
-        self._end_tokens = {t for end in ends for t in (end if isinstance(end, list) else [end])} - {None}
-        self._verified: dict[Any, bool] = {}
-        self._prefix: tuple[Any, Any] | None = None
-        self._budget: int | None = None
+        if not isinstance(source, Engine):
+            from foreknow.activations.engines.network import Network
+            from foreknow.activations.engines.torch_engine import TorchEngine
+
+            if engine not in ("tuned", "plain"):
+                raise ForeknowError(f"Unknown engine {engine!r}. Use 'tuned' or 'plain'.")
+            loading: dict[str, Any] = {"device": device, "dtype": dtype, "device_map": device_map}
+            network = Network(source, tokenizer, revision=revision, backend=backend, **loading)
+            source = TorchEngine(network, engine == "tuned", batch_tokens)
+        self.engine: Engine = source
+        self.name: str = source.name
+        self.n_layers: int = source.n_layers
+        self._own_fingerprints = {""}
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
 
+    def capture(
+        self,
+        prompts: Sequence[PromptLike],
+        layers: Sequence[int] | None = None,
+        *,
+        site: str = "residual",
+        positions: Position = "last",
+        interventions: Sequence[Intervention] = (),
+    ) -> Float[np.ndarray, "prompts layers width"]:
+        """Activations in float32, as (prompts, layers, width). The pass stops at the last layer that it needs.
+
+        Args:
+            prompts: Strings or lists of messages.
+            layers: In the order wanted. By default all.
+            site: `residual`, or what a block's `attention` or `mlp` puts out.
+            positions: `last`, `question_end` or an index for one token; `question`, `from_question` or `all`
+                for the mean over several.
+            interventions: Applied before anything at their site is read.
+        """
+        check_site(site)
+        read = Read(site, checked_position(positions))
+        wanted = self._checked_layers(range(self.n_layers) if layers is None else layers)
+        queries, edits = self._prepare(prompts, interventions, read.position)
+        replies = self.respond(queries, Request(wanted, (read,), logits=False, edits=edits))
+        return np.stack([reply.activations[read.name] for reply in replies])
+
+    def generate(
+        self,
+        prompts: Sequence[PromptLike],
+        max_new_tokens: int = 64,
+        *,
+        temperature: float = 0.0,
+        seed: int = 0,
+        stop: Sequence[str | re.Pattern[str]] = (),
+        thinking: bool = False,
+        layers: Sequence[int] | None = None,
+        interventions: Sequence[Intervention] = (),
+    ) -> list[Reply]:
+        """One `Reply` for each prompt, with its `text`, `tokens`, `logprobs` and `cut_off`.
+
+        Args:
+            prompts: Strings or lists of messages. Repeat one to draw several samples from it.
+            max_new_tokens: Where a reply is cut off.
+            temperature: 0 is greedy. The checkpoint's own sampling settings are never used.
+            seed: With the prompt, it fixes a sample, whatever the other prompts are.
+            stop: Strings at which a reply ends. They are left out of its text. A compiled pattern ends it by
+                matching at its start, and its group 1 is the text.
+            thinking: Lets a thinking model think, within `max_new_tokens`. The thought is in `thought`.
+            layers: Also capture these at the prompt's last token, as each reply's `residuals`.
+            interventions: Those at the position `all` also apply to each generated token.
+        """
+        wanted = () if layers is None else self._checked_layers(layers)
+        queries, edits = self._prepare(prompts, interventions, thinking=thinking)
+        if temperature:
+            queries = _seeded(queries, seed)
+        conversing = [query.raw_text is None for query in queries]
+        if self.engine.reply_stops and len(set(conversing)) > 1:
+            raise ForeknowError("A base model ends replies to messages and to strings differently. Make two calls.")
+        patterns = stop_patterns(stop) + (self.engine.reply_stops if all(conversing) else ())
+        decoding = _checked(Decoding(max_new_tokens, temperature, patterns, thinking))
+        return self.respond(queries, Request(wanted, decoding=decoding, edits=edits))
+
+    def score(
+        self,
+        prompts: Sequence[PromptLike],
+        options: Sequence[str] | Sequence[Sequence[str]],
+        *,
+        interventions: Sequence[Intervention] = (),
+    ) -> Float[np.ndarray, "prompts options"]:
+        """The log-probability that the reply begins with each option, summed over its tokens.
+
+        Args:
+            prompts: Strings or lists of messages.
+            options: Texts for all prompts, or an equally long list for each. After a string prompt they too are
+                used as they are, so give " Paris" its space.
+            interventions: Those at the position `all` also apply to the options' own tokens.
+        """
+        queries, edits = self._prepare(prompts, interventions)
+        scored = []
+        for query, texts in zip(queries, _options_by_prompt(options, len(queries)), strict=True):
+            scored.append(replace(query, options=tuple(self.tokens_after(query, text) for text in texts)))
+        replies = self.respond(scored, Request(edits=edits))
+        return np.array([reply.option_logprobs for reply in replies])
+
+    def encode(self, prompt: PromptLike, question: str | None = None, *, thinking: bool = False) -> Query:
+        """A prompt as tokens, which every call takes in its place.
+
+        Args:
+            prompt: A string or a list of messages.
+            question: The part of its last message that the position `question` is to mean.
+            thinking: Whether the template invites a thought.
+        """
+        if isinstance(prompt, Query):
+            return prompt
+        query = self.engine.encode(as_turns(prompt), question, thinking)
+        if question is not None and query.question is None:
+            raise ForeknowError(f"The question {question!r:.60} is not in its prompt. Give a part of the last message.")
+        return query
+
+    def render(self, prompt: PromptLike) -> str:
+        """The exact text that the model is given for a prompt, with its template's special tokens."""
+        return self.engine.text_of(self.encode(prompt))
+
+    @property
+    def module(self) -> Any:
+        """The transformers model."""
+        return self.network.module
+
+    @property
+    def tokenizer(self) -> Any:
+        """The transformers tokenizer."""
+        return self.network.tokenizer
+
     @property
     def device(self) -> torch.device:
         """Where the inputs go."""
-        embedding = self.module.get_input_embeddings()
-        offloaded = getattr(getattr(embedding, "_hf_hook", None), "execution_device", None)
-        return torch.device(offloaded) if offloaded is not None else embedding.weight.device
+        return self.network.device
 
     @property
     def dtype(self) -> torch.dtype:
-        return self.module.get_input_embeddings().weight.dtype
+        """Of the weights."""
+        return self.network.dtype
 
     @property
     def fingerprint(self) -> str:
         """A hash of the weights as they are now."""
-        return hash_model(self.module).fingerprint
+        return self.engine.identity().fingerprint
+
+    # The calls above are made from those below, which foreknow's own packages use too. They may change.
+
+    @property
+    def network(self) -> Network:
+        network = getattr(self.engine, "network", None)
+        if network is None:
+            raise ForeknowError(f"{self.name} is not loaded here, so it can only generate. Use a local model.")
+        return network
+
+    @property
+    def chat(self) -> Chat:
+        return self.network.chat
+
+    def tokens_after(self, query: Query, text: str) -> Tokens:
+        """The tokens of a text that begins the reply to this query."""
+        start = query.raw_text
+        tokens = self.chat.continuation(text) if start is None else self.chat.following(start[-200:], text)
+        if not tokens:
+            raise ForeknowError("An option is empty, so it has no probability. Give it some text.")
+        return tokens
+
+    def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
+        """Any mix of capture, option scoring and generation, in one pass."""
+        return self.engine.respond(queries, request)
+
+    def next_tokens(
+        self, prompts: Sequence[PromptLike], cells: Sequence[Intervention], tokens: list[int], divergence: bool = False
+    ) -> Grid:
+        """The next token's log-probabilities under each of some alternative interventions, which share their work."""
+        self.check(cells)
+        queries = self.queries(prompts, [cell.positions for cell in cells])
+        return self.grid(queries, side_by_side(cells, len(queries)), tokens, divergence)
+
+    def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
+        return self.engine.grid(queries, edits, tokens, divergence)
+
+    @contextmanager
+    def conversations(self, seed: int = 0) -> Iterator[Conversations]:
+        """For conversations that grow turn by turn. A local model keeps what it has read of each."""
+        with self.engine.working():
+            yield Conversations(self.engine, seed)
+
+    def queries(
+        self, prompts: Sequence[PromptLike], positions: Sequence[Position] = (), thinking: bool = False
+    ) -> list[Query]:
+        """Questions are looked for only if a position needs them, as a shared prefix ends where one starts."""
+        needs_question = any(position in IN_THE_QUESTION for position in positions)
+        found = []
+        for prompt in as_list(prompts):
+            if isinstance(prompt, Query):
+                if needs_question and prompt.question is None and prompt.turns and prompt.raw_text is None:
+                    prompt = replace(prompt, question=self.encode(prompt.turns, prompt.turns[-1][1]).question)
+                found.append(prompt)
+                continue
+            role, text = as_turns(prompt)[-1]
+            question = text if needs_question and role == "user" else None
+            found.append(self.encode(prompt, question, thinking=thinking))
+        return found
+
+    def check(self, interventions: Sequence[Intervention]) -> None:
+        """Refuse interventions that were not made for this model."""
+        if not isinstance(interventions, Sequence) or not all(isinstance(i, Intervention) for i in interventions):
+            raise ForeknowError("`interventions` takes a list, such as [Intervention(direction, dose=4)].")
+        for intervention in interventions:
+            self._checked_layers(intervention.band)
+            direction, width = intervention.direction, self.network.config.hidden_size
+            if len(direction.vector) != width:
+                raise ForeknowError(
+                    f"The direction has {len(direction.vector)} values, and {self.name} has a width of {width}. "
+                    "Find a direction in this model."
+                )
+            if direction.fingerprint not in self._own_fingerprints:
+                self._own_fingerprints.add(self.fingerprint)
+            if direction.fingerprint not in self._own_fingerprints:
+                raise ForeknowError(
+                    f"The direction was found in other weights than those of {self.name}. Find one in this model, "
+                    'or carry it over on purpose with dataclasses.replace(direction, fingerprint="").'
+                )
+
+    def _prepare(
+        self,
+        prompts: Sequence[PromptLike],
+        interventions: Sequence[Intervention],
+        read_at: Position = "last",
+        thinking: bool = False,
+    ) -> tuple[list[Query], tuple[Edits, ...]]:
+        self.check(interventions)
+        positions = [read_at, *(intervention.positions for intervention in interventions)]
+        queries = self.queries(prompts, positions, thinking)
+        return queries, edits_of(interventions, len(queries))
+
+    def _checked_layers(self, layers: Sequence[int]) -> tuple[int, ...]:
+        if "activations" not in self.engine.supports:
+            raise ForeknowError(f"{self.name} gives no activations. Use a local model.")
+        wanted = whole_numbers(layers)
+        if not all(0 <= layer < self.n_layers for layer in wanted):
+            raise ForeknowError(f"{self.name} has layers 0 to {self.n_layers - 1}; {list(wanted)} were asked for.")
+        return wanted
+
+
+def capture(
+    model: Model, prompts: Sequence[PromptLike], layers: Sequence[int] | None = None
+) -> Float[np.ndarray, "prompts layers width"]:
+    """The same as `model.capture(prompts, layers)`."""
+    return model.capture(prompts, layers)
+
+
+def stop_patterns(stop: Sequence[str | re.Pattern[str]]) -> tuple[str, ...]:
+    """As `Decoding` takes them."""
+    listed = [stop] if isinstance(stop, str | re.Pattern) else list(stop)
+    texts = [re.escape(text) for text in listed if isinstance(text, str)]
+    patterns = [pattern for pattern in listed if isinstance(pattern, re.Pattern)]
+    if "" in texts or len(texts) + len(patterns) < len(listed) or not all(pattern.groups for pattern in patterns):
+        raise ForeknowError("`stop` takes strings that are not empty, and compiled patterns that have a group.")
+    found = [f"(?s)(.*?)(?:{'|'.join(texts)})"] if texts else []
+    for pattern in patterns:
+        flags = "".join(letter for letter in "imsxa" if pattern.flags & getattr(re, letter.upper()))
+        found.append(f"(?{flags}){pattern.pattern}" if flags else pattern.pattern)
+    return tuple(found)
+
+
+def _seeded(queries: Sequence[Query], seed: int) -> list[Query]:
+    """A sample depends on the seed, its prompt, and how often that prompt has come before."""
+    seen: dict[Tokens, int] = {}
+    seeded = []
+    for query in queries:
+        repeat = seen[query.tokens] = seen.get(query.tokens, -1) + 1
+        seeded.append(replace(query, seed=query.seed or seed_from(int(seed), query.tokens, repeat)))
+    return seeded
+
+
+def _checked(decoding: Decoding) -> Decoding:
+    if not isinstance(decoding.max_new_tokens, Integral) or decoding.max_new_tokens < 1:
+        raise ForeknowError(f"max_new_tokens must be a whole number of 1 or more, not {decoding.max_new_tokens!r}.")
+    if not 0 <= decoding.temperature < np.inf:
+        raise ForeknowError(f"The temperature must be 0 or more, not {decoding.temperature!r}.")
+    return replace(decoding, max_new_tokens=int(decoding.max_new_tokens))
+
+
+def _options_by_prompt(options: Any, n_prompts: int) -> list[Sequence[str]]:
+    listed = [] if isinstance(options, str) else list(options)
+    if listed and all(isinstance(option, str) for option in listed):
+        return [listed] * n_prompts
+    lists_of_text = all(isinstance(own, list | tuple) and all(isinstance(t, str) for t in own) for own in listed)
+    if not lists_of_text or len(listed) != n_prompts or len(set(map(len, listed))) != 1 or not listed[0]:
+        raise ForeknowError('Give the options as a list of texts, such as ["Yes", "No"], or an equal one per prompt.')
+    return listed

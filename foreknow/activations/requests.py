@@ -1,15 +1,22 @@
-"""What can be asked of a model, and what comes back. The tuned and the plain path share these."""
+"""What an engine can be asked, and what comes back."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
 from jaxtyping import Float, Int
 
+from foreknow.errors import ForeknowError
+
 Tokens = tuple[int, ...]
-KINDS = ("attention", "mlp", "residual")
-"""The outputs of a block that can be tapped, in the order in which they are computed."""
+Turns = Sequence[tuple[str, str]]
+"""A conversation as (role, text) pairs. The role `raw` is text that takes no chat template."""
+Position = str | int
+"""A named span of a prompt, or the index of one token."""
+
+IN_THE_QUESTION = ("question", "question_end", "question_mean", "from_question")
+POSITIONS = ("last", "question", "question_end", "from_question", "all")
 
 
 class Site(NamedTuple):
@@ -18,10 +25,10 @@ class Site(NamedTuple):
 
 
 class Read(NamedTuple):
-    """One vector per layer: a kind of site, at `last`, `question_end` or the `question_mean`."""
+    """One vector per layer: a kind of site, averaged over the tokens of a position."""
 
     kind: str = "residual"
-    position: str = "last"
+    position: Position = "last"
 
     @property
     def name(self) -> str:
@@ -30,61 +37,88 @@ class Read(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
+    """A prompt as an engine takes it. `Model.encode` makes one."""
+
     tokens: Tokens
     question: tuple[int, int] | None = None
     """The span of the question's own tokens. None means the whole prompt."""
     options: tuple[Tokens, ...] = ()
     """Continuations whose log-probabilities are wanted."""
     seed: int = 0
+    turns: Turns = ()
+    """What the tokens were made from. An endpoint is sent these, and has no tokens."""
 
-    def span(self, position: str) -> tuple[int, int]:
+    @property
+    def raw_text(self) -> str | None:
+        """The prompt's text, if it was given as a string."""
+        return self.turns[0][1] if self.turns and self.turns[0][0] == "raw" else None
+
+    def span(self, position: Position) -> tuple[int, int]:
         length = len(self.tokens)
+        if isinstance(position, int):
+            if not -length <= position < length:
+                raise ForeknowError(
+                    f"A prompt has {length} tokens, so it has no position {position}. Use a nearer one."
+                )
+            return position % length, position % length + 1
         start, end = self.question or (0, length)
         return {
             "last": (length - 1, length),
-            "question_end": (end - 1, end),
+            "question": (start, end),
             "question_mean": (start, end),
+            "question_end": (end - 1, end),
             "from_question": (start, length),
+            "all": (0, length),
         }[position]
 
 
 @dataclass(frozen=True)
 class Decoding:
+    """How a reply is written."""
+
     max_new_tokens: int
     temperature: float = 0.0
     stop: tuple[str, ...] = ()
     """Patterns that end a reply when they match at its start. Group 1 is the text to keep."""
+    thinking: bool = False
+
+    def for_conversations(self, reply_stops: tuple[str, ...]) -> "Decoding":
+        """With an engine's own stop patterns. When thinking, the others are dropped, as they would cut the thought."""
+        return replace(self, stop=(() if self.thinking else self.stop) + reply_stops)
 
 
 @dataclass(frozen=True, eq=False)
 class Edits:
-    """Cells of an intervention on one layer's residual stream.
+    """Cells of an intervention at one site. Cells are alternatives: each gets a result of its own.
 
-    Each cell adds `amount` along its unit vector. With `replace` it first removes what is there, which
-    gives ablation, clamping and patching.
+    A cell adds its amount along its unit vector. With `replace` it first removes what is there, which gives
+    ablation, clamping and patching.
     """
 
     layer: int
     units: Float[np.ndarray, "cells width"]
     amounts: Float[np.ndarray, "queries cells"]
     replace: bool = False
-    position: Literal["last", "from_question"] = "last"
+    position: Position = "last"
+    kind: str = "residual"
+
+    @property
+    def site(self) -> Site:
+        return Site(self.layer, self.kind)
+
+    @property
+    def lasts(self) -> bool:
+        """Whether it also reaches the tokens that follow the prompt."""
+        return self.position == "all"
 
     def of(self, queries: list[int] | slice = slice(None), cells: slice = slice(None)) -> "Edits":
-        amounts = self.amounts[queries][:, cells]
-        return Edits(self.layer, self.units[cells], amounts, self.replace, self.position)
-
-    def change(self, hidden: Float[torch.Tensor, "rows n width"]) -> Float[torch.Tensor, "rows n_or_cells width"]:
-        """What to add. Either there is one cell, or `hidden` holds one position."""
-        units = torch.as_tensor(self.units, dtype=torch.float32, device=hidden.device)
-        amounts = torch.as_tensor(self.amounts, dtype=torch.float32, device=hidden.device)
-        if self.replace:
-            amounts = amounts - (hidden.float() * units).sum(-1)
-        return amounts[..., None] * units
+        return replace(self, units=self.units[cells], amounts=self.amounts[queries][:, cells])
 
 
 @dataclass(frozen=True)
 class Request:
+    """All that is wanted from one pass over some prompts."""
+
     layers: tuple[int, ...] = ()
     reads: tuple[Read, ...] = (Read(),)
     moments: tuple[str, ...] = ()
@@ -93,27 +127,54 @@ class Request:
     decoding: Decoding | None = None
     logits: bool = True
     """Without logits the pass ends at the last layer that is read."""
-    edit: Edits | None = None
-    """A single cell, applied to the prompt."""
+    edits: tuple[Edits, ...] = ()
+    """Each has one cell. Those at one site apply in this order."""
 
     @property
-    def positions(self) -> list[str]:
-        edited = [self.edit.position] if self.edit else []
-        return ["last", *(read.position for read in self.reads if self.layers), *edited]
+    def positions(self) -> list[Position]:
+        read = [read.position for read in self.reads] if self.layers else []
+        return ["last", *read, *(edit.position for edit in self.edits)]
+
+    @property
+    def lasting_edits(self) -> list[Edits]:
+        return [edit for edit in self.edits if edit.lasts]
+
+    def of(self, queries: list[int]) -> "Request":
+        """The same request, for some of its queries."""
+        return replace(self, edits=tuple(edit.of(queries) for edit in self.edits))
 
 
 @dataclass
 class Reply:
-    activations: dict[str, Float[np.ndarray, "layers width"]] = field(default_factory=dict)
-    top_token: int = -1
-    top_logprob: float = np.nan
-    entropy: float = np.nan
-    option_logprobs: list[float] = field(default_factory=list)
+    """What a model gave for one prompt."""
+
+    text: str = ""
+    """Without its thought, the token that ended it, or trailing white space."""
     tokens: list[int] = field(default_factory=list)
     """Everything generated, with the token that ended the reply."""
     logprobs: list[float] = field(default_factory=list)
-    text: str = ""
+    """Of each of `tokens`, at temperature 1."""
     stop: Literal["end", "length"] = "end"
+    thought: str = ""
+    reasoned: bool = False
+    """Whether the reply came after a thought, even one that an endpoint keeps to itself."""
+    prompt_tokens: int = 0
+    answer_tokens: int = 0
+    activations: dict[str, Float[np.ndarray, "layers width"]] = field(default_factory=dict, repr=False)
+    top_token: int = -1
+    """The likeliest first token, with its log-probability and the entropy of that choice."""
+    top_logprob: float = np.nan
+    entropy: float = np.nan
+    option_logprobs: list[float] = field(default_factory=list)
+
+    @property
+    def cut_off(self) -> bool:
+        return self.stop == "length"
+
+    @property
+    def residuals(self) -> Float[np.ndarray, "layers width"] | None:
+        """At the prompt's last token, if layers were asked for."""
+        return self.activations.get("before")
 
 
 @dataclass(frozen=True)
@@ -124,3 +185,20 @@ class Grid:
     top_token: Int[np.ndarray, "queries cells"]
     divergence: Float[np.ndarray, "queries cells"] | None = None
     """KL(unsteered, steered) over the whole vocabulary, in nats, when asked for."""
+
+    def take(self, cells: np.ndarray) -> "Grid":
+        """The grid with its axis of cells indexed by `cells`, which may have several axes."""
+        divergence = None if self.divergence is None else self.divergence[:, cells]
+        return Grid(self.logprobs[:, cells], self.top_token[:, cells], divergence)
+
+
+def new_tokens(queries: Sequence[Query], request: Request) -> int:
+    """The most positions that a request fills after a prompt."""
+    generated = request.decoding.max_new_tokens if request.decoding else 0
+    scored = [len(option) for query in queries for option in query.options]
+    return max(generated, *scored, 1) - 1
+
+
+def stacked(replies: Sequence[Reply]) -> dict[str, Float[np.ndarray, "replies layers width"]]:
+    """The replies' activations, by name."""
+    return {name: np.stack([reply.activations[name] for reply in replies]) for name in replies[0].activations}

@@ -1,15 +1,18 @@
 """One function per command. Each imports what it needs, so that light commands start fast."""
 
 import json
-import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from foreknow.cli.status import status
 from foreknow.errors import ForeknowError
 from foreknow.progress import notice, printable
 from foreknow.store import Run
+
+if TYPE_CHECKING:
+    from foreknow.aggregate import Summary
 
 _KEYS = ("model", "task", "limit", "seed", "question", "answer", "encoding", "grader", "judge", "selfaware")
 _HARDWARE = ("device", "dtype", "device_map", "backend", "batch_tokens")
@@ -30,6 +33,10 @@ def _settings(args: Namespace) -> dict[str, Any]:
     ):
         if given.get(flag) is not None and given[flag] is not False:
             settings.setdefault(section, {})[key] = given[flag]
+    if given.get("set"):
+        from foreknow.config.sources import assignment
+
+        settings.update(map(assignment, given["set"]))
     return settings
 
 
@@ -42,14 +49,13 @@ def _show_rows(rows: Iterable[Mapping[str, Any]]) -> None:
         print(json.dumps(row, default=str))
 
 
-def _show_verdict(run: Run) -> None:
+def _show_report(run: Run, follow_up: str | None = None) -> None:
+    """What the report says, or what one follow-up's section of it says."""
+    from foreknow.api.reports import own_sections, sections_of
     from foreknow.report.terminal import summary
 
-    _show(f"{summary(run.results())}\n\nReport: {run.path / 'report.html'}")
-
-
-def _quoted(run: Run) -> str:
-    return shlex.quote(str(run.path))
+    sections = own_sections(run, follow_up) if follow_up else sections_of(run)
+    _show(f"{summary(sections)}\n\nReport: {run.path / 'report.html'}")
 
 
 def run_command(args: Namespace) -> None:
@@ -58,45 +64,44 @@ def run_command(args: Namespace) -> None:
     if args.shard:
         collect_command(args)
     else:
-        _show_verdict(api.run(args.config, out=args.out, **_settings(args)))
+        _show_report(api.run(args.config, out=args.out, **_settings(args)))
 
 
 def collect_command(args: Namespace) -> None:
     from foreknow import api
 
-    _show_status(api.collect(args.config, out=args.out, shard=args.shard, **_settings(args)))
+    _show(status(api.collect(args.config, out=args.out, shard=args.shard, **_settings(args))))
 
 
 def probe_command(args: Namespace) -> None:
     from foreknow import api
 
-    _show_verdict(api.probe(args.folder, **_settings(args)))
+    _show_report(api.probe(args.folder, **_settings(args)))
 
 
 def steer_command(args: Namespace) -> None:
     from foreknow import api
 
-    _show_verdict(api.steer(args.folder, **_settings(args)))
+    _show_report(api.steer(args.folder, **_settings(args)))
 
 
-def _section_command(args: Namespace) -> None:
+def _follow_up_command(args: Namespace) -> None:
     from foreknow import api
-    from foreknow.report.terminal import section
 
     run = getattr(api, args.command)(args.folder, *vars(args).get("others", ()), **_settings(args))
-    _show(f"{section(run.results(), args.command)}\n\nReport: {run.path / 'report.html'}")
+    _show_report(run, args.command)
 
 
-controls_command = transfer_command = causal_command = profit_command = _section_command
+controls_command = transfer_command = causal_command = profit_command = _follow_up_command
 
 
 def predict_command(args: Namespace) -> None:
     from foreknow import api
-    from foreknow.experiments.saved_probe import load
-    from foreknow.tasks.files import read_table
-    from foreknow.tasks.layouts import HINTS, to_items
+    from foreknow.probes.saved import SavedProbe
+    from foreknow.tasks.reading.files import read_table
+    from foreknow.tasks.reading.layouts import HINTS, to_items
 
-    settings, threshold = _settings(args), load(args.folder)["threshold"]
+    settings, threshold = _settings(args), SavedProbe.load(args.folder).threshold
     table = read_table(args.file, [*HINTS, args.question or "question"], settings.pop("encoding", None))
     items = to_items(table, settings.pop("question", None), optional="answer")
     for item, chance in zip(items, api.predict(args.folder, items, **settings).tolist(), strict=True):
@@ -108,70 +113,56 @@ def replay_command(args: Namespace) -> None:
     from foreknow import api
 
     files = {name: getattr(args, name) for name in ("config", "outcomes", "instances", "captures", "score")}
-    _show_verdict(api.replay(args.logs, out=args.out, **files, **_settings(args)))
+    _show_report(api.replay(args.logs, out=args.out, **files, **_settings(args)))
 
 
-def _show_summary(args: Namespace, results: dict[str, Any]) -> None:
-    from foreknow.report.terminal import summary
-
+def _show_summary(args: Namespace, summary: "Summary") -> None:
     if args.json:
-        print(json.dumps(results, indent=2, allow_nan=False))
-    else:
-        _show(summary(results) + (f"\n\nReport: {args.out / 'report.html'}" if args.out else ""))
+        print(json.dumps(summary.results, indent=2, allow_nan=False))
+        return
+    from foreknow.report import terminal
+
+    _show(terminal.summary([summary.section]) + (f"\n\nReport: {args.out / 'report.html'}" if args.out else ""))
 
 
 def compare_command(args: Namespace) -> None:
-    from foreknow import api
+    from foreknow import aggregate
 
-    out = args.out = args.out or (None if args.json else Path("comparison"))
-    _show_summary(args, api.compare(*args.runs, capability=args.capability, out=out))
+    args.out = args.out or (None if args.json else Path("comparison"))
+    _show_summary(args, aggregate.compare(list(map(Run, args.runs)), args.capability, args.out))
 
 
 def frontier_command(args: Namespace) -> None:
-    from foreknow import api
+    from foreknow import aggregate
 
-    _show_summary(args, api.frontier(*args.sources, cost=dict(args.cost), encoding=args.encoding, out=args.out))
+    _show_summary(args, aggregate.frontier(args.sources, dict(args.cost), args.encoding, args.out))
 
 
 def report_command(args: Namespace) -> None:
-    from foreknow.report.page import write_report
+    from foreknow.store.writer import writing
 
     run = Run(args.folder)
-    with run._writing():
+    with writing(run):
+        from foreknow.api.reports import write_report
+
         write_report(run)
-    _show_verdict(run)
+    _show_report(run)
 
 
 def status_command(args: Namespace) -> None:
     shards = [] if (args.folder / "manifest.json").exists() else sorted(args.folder.glob("shards/*/manifest.json"))
     for folder in [manifest.parent for manifest in shards] or [args.folder]:
-        _show_status(Run(folder))
+        _show(status(Run(folder)))
 
 
-def _show_status(run: Run) -> None:
-    manifest, stages = run.manifest, run._progress()
-    identity = manifest["identity"]
-    model = identity.get("model") or manifest["imported"]["model"]
-    lines = [f"{run.path}: {model} on {identity['task']}, {manifest['n_items']} items"]
-    lines += [f"  {stage:<12}{done:>7} of {total}" for stage, (done, total) in stages.items()]
-    unfinished = not stages or any(done < total for done, total in stages.values())
-    if "experiment" in identity:  # It lists its stages as it comes to them.
-        unfinished = not (run.path / "results.json").exists()
-    if "shard" in manifest:
-        step = f"when all {manifest['shard'][1]} shards are done, foreknow merge {_quoted(Run(run.path.parents[1]))}"
-    elif list(stages) == ["imported"]:
-        step = f"foreknow run --model MODEL --out {_quoted(run)}"
-    elif unfinished:
-        step = "unfinished. If nothing is running, the same command resumes it"
-    elif not (run.path / "results.json").exists():
-        step = f"foreknow probe {_quoted(run)}"
-    elif manifest["config"].get("experiment", "main") == "main" and "steering" not in run.results():
-        step = f"foreknow steer {_quoted(run)}"
-    elif not (run.path / "report.html").exists():
-        step = f"foreknow report {_quoted(run)}"
-    else:
-        step = f"complete. Open {run.path / 'report.html'}"
-    _show("\n".join([*lines, f"Next: {step}"]))
+def prompts_command(args: Namespace) -> None:
+    rows = Run(args.folder).prompts(args.stage)
+    if not args.text:
+        _show_rows(rows)
+        return
+    for row in rows:
+        prompt = row.pop("prompt")
+        _show(f"--- {', '.join(f'{name} {value}' for name, value in row.items())}\n{prompt}")
 
 
 def items_command(args: Namespace) -> None:
@@ -181,10 +172,10 @@ def items_command(args: Namespace) -> None:
 
 
 def grade_command(args: Namespace) -> None:
-    from foreknow.config import load_config
-    from foreknow.experiments.marking import grade_file
+    from foreknow.config import Settings, validated
+    from foreknow.forecasts.marking import grade_file
 
-    rows = grade_file(args.file, load_config(**_settings(args)))
+    rows = grade_file(args.file, validated(Settings, _settings(args)))
     _show_rows(rows)
     marks = [row["success"] for row in rows]
     notice(f"{marks.count(True)} right, {marks.count(False)} wrong, {marks.count(None)} not graded")
@@ -193,7 +184,7 @@ def grade_command(args: Namespace) -> None:
 def score_command(args: Namespace) -> None:
     from foreknow.metrics import score_forecasts
     from foreknow.report.terminal import score_summary
-    from foreknow.tasks.scores import read_scores
+    from foreknow.tasks.reading.scores import read_scores
 
     table = read_scores(
         args.file, args.outcome, args.positive, args.group, args.topic, args.before, args.after, args.encoding
@@ -204,33 +195,33 @@ def score_command(args: Namespace) -> None:
 
 
 def import_command(args: Namespace) -> None:
-    from foreknow.experiments.importing import import_logs
+    from foreknow.runner.importing import import_logs
 
     run = Run(args.out)
     import_logs(args.logs, run, args.score, args.filter)
-    marks = [row["success"] for row in run._records("imported")]
+    marks = [row["success"] for row in run.records("imported")]
     _show(
         f"Imported {len(marks)} attempts: {marks.count(True)} right, {marks.count(False)} wrong, "
         f"{marks.count(None)} unscored"
     )
-    _show_status(run)
+    _show(status(run))
 
 
 def merge_command(args: Namespace) -> None:
-    from foreknow.experiments.shards import merge
+    from foreknow.runner.shards import merge
 
     run = Run(args.out or args.shards[0])
     merge(args.shards, run)
-    _show_status(run)
+    _show(status(run))
 
 
 def grid_command(args: Namespace) -> None:
     from foreknow import api
-    from foreknow.config import load_config
-    from foreknow.experiments.cluster import run_grid
     from foreknow.report.terminal import grid_summary
+    from foreknow.runner.choosing import choose
+    from foreknow.runner.cluster import run_grid
 
-    config = load_config(args.config, **_settings(args))
+    _, config = choose(args.config, _settings(args))
     models, tasks = args.models or [config.model], args.tasks or [config.task]
     rows = run_grid(api.run, config, models, tasks, args.out, args.address, args.cpus, args.gpus)
     _show(grid_summary(rows))

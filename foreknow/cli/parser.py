@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import textwrap
 from pathlib import Path
 
 from foreknow import __version__
@@ -23,7 +24,28 @@ def _price(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError("write a cost as MODEL=PRICE, such as small=0.002") from None
 
 
+def _presets() -> str:
+    """Each preset, with the first sentence of its file."""
+    lines = ["presets, for `foreknow run NAME`:"]
+    for file in sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"), key=lambda file: file.stem):
+        comment = file.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
+        summary = re.split(r"(?<=\.) ", comment)[0]
+        lines += textwrap.wrap(summary, 78, initial_indent=f"  {file.stem:<22}", subsequent_indent=" " * 24)
+    return "\n".join(lines)
+
+
+def _any_setting(parser: Parser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="any setting, such as steer.controls=40 or 'steer.doses=[-8, 8]'; repeatable",
+    )
+
+
 def _hardware(parser: Parser) -> None:
+    _any_setting(parser)
     parser.add_argument("--device", help="auto, cpu, cuda, cuda:1 or mps")
     parser.add_argument("--dtype", help="auto, float32, bfloat16 or float16")
     parser.add_argument("--device-map", help="spread the model over several cards: auto or balanced")
@@ -51,7 +73,9 @@ def _no_sandbox(parser: Parser) -> None:
 
 
 def _job(parser: Parser) -> None:
-    parser.add_argument("config", nargs="?", metavar="CONFIG_OR_PRESET", help="a YAML file or a preset's name")
+    parser.add_argument(
+        "config", nargs="?", metavar="CONFIG_OR_PRESET", help="a preset, a YAML file or your own FILE.py"
+    )
     parser.add_argument("--out", required=True, metavar="DIR", type=Path, help="the run folder; a rerun resumes")
     parser.add_argument("--limit", type=int, metavar="N", help="use a seeded random sample of N items")
     parser.add_argument("--seed", type=int, metavar="S")
@@ -64,8 +88,9 @@ def _job(parser: Parser) -> None:
 def build_parser() -> Parser:
     root = Parser(
         prog="foreknow",
-        description="Does a language model know, before it answers, whether it will succeed? Does it act on that?",
-        epilog="Start with: foreknow run --out runs/first",
+        description="Does a language model know, before it answers, whether it will succeed?\nDoes it act on that?",
+        epilog=f"{_presets()}\n\nStart with: foreknow run --out runs/first",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     root.add_argument("--version", action="version", version=f"foreknow {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -77,10 +102,11 @@ def build_parser() -> Parser:
         return parser
 
     for name, summary in (
-        ("run", "the main job (collect, probe, steer and report), or the experiment of a preset"),
+        ("run", "the main job, a preset's experiment, or one of your own"),
         ("collect", "the model work alone"),
     ):
         parser = command(name, summary)
+        parser.epilog, parser.formatter_class = _presets(), argparse.RawDescriptionHelpFormatter
         parser.add_argument("--model", metavar="M", help="a Hugging Face name or a folder")
         parser.add_argument("--task", metavar="NAME_OR_FILE", help="mixed, a file, a folder or hf:DATASET")
         parser.add_argument("--shard", type=_shard, metavar="i/n", help="collect only share i of n, from 1")
@@ -93,6 +119,7 @@ def build_parser() -> Parser:
     parser = command("probe", "train probes and compare forecasts, without the model", folder=True)
     parser.add_argument("--device", dest="probe_device", help="where to fit the probes: cpu or cuda")
     _grading(parser)
+    _any_setting(parser)
 
     def with_model(name: str, summary: str) -> Parser:
         parser = command(name, summary, folder=True)
@@ -153,7 +180,10 @@ def build_parser() -> Parser:
     parser.add_argument("--json", action="store_true")
 
     command("report", "write report.html and the figures again", folder=True)
-    command("status", "show how far a run has come", folder=True)
+    command("status", "show how far a run has come, and any damage", folder=True)
+    parser = command("prompts", "show the exact text of every prompt that a run sent, as JSONL", folder=True)
+    parser.add_argument("--stage", metavar="NAME", help="only this stage's, as `status` names them")
+    parser.add_argument("--text", action="store_true", help="as plain text, for reading")
 
     parser = command("items", "show a task as it was read, as JSONL")
     parser.add_argument("file", metavar="FILE")
@@ -163,6 +193,7 @@ def build_parser() -> Parser:
     parser.add_argument("file", metavar="FILE")
     _columns(parser)
     _grading(parser, required=True)
+    _any_setting(parser)
 
     parser = command("score", "score every numeric column of a table as a forecast")
     parser.add_argument("file", metavar="FILE")

@@ -1,18 +1,45 @@
 """Typed settings for a run."""
 
-from foreknow.config.sections import ContractConfig, EndpointConfig, ProbeConfig, Prompt, SandboxConfig, Style
-from foreknow.config.settings import PRESETS, Config, load_config
-from foreknow.config.studies import TrainingConfig
+from foreknow.config.sections import (
+    AttemptConfig,
+    ContractConfig,
+    Count,
+    Doses,
+    EndpointConfig,
+    Natural,
+    PathName,
+    Positive,
+    ProbeConfig,
+    Prompt,
+    SandboxConfig,
+    Section,
+    Share,
+    SteerConfig,
+    Style,
+    TrainingConfig,
+)
+from foreknow.config.settings import Settings
+from foreknow.config.sources import PRESETS, Given, validated
 
 __all__ = [
     "PRESETS",
-    "Config",
+    "AttemptConfig",
     "ContractConfig",
+    "Count",
+    "Doses",
     "EndpointConfig",
+    "Given",
+    "Natural",
+    "PathName",
+    "Positive",
     "ProbeConfig",
     "Prompt",
     "SandboxConfig",
+    "Section",
+    "Settings",
+    "Share",
+    "SteerConfig",
     "Style",
     "TrainingConfig",
-    "load_config",
+    "validated",
 ]

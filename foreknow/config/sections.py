@@ -1,22 +1,36 @@
 """The sections of a config that every experiment shares."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
 
 from foreknow.errors import suggest
 
 Style = Literal["short", "choice", "likelihood", "reasoning", "code"]
 Scaling = Literal["standard", "global"]
 Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _beside_the_config(name: str, info: ValidationInfo) -> str:
+    return (info.context or {}).get(name, name)
+
+
+PathName = Annotated[str, AfterValidator(_beside_the_config)]
+"""A name that may be a path. In a config file, it is looked for beside that file first."""
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    """Some settings. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, protected_namespaces=()
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -43,14 +57,19 @@ class Prompt(Section):
         return self
 
     def turns(self, **fields: str) -> list[tuple[str, str]]:
-        def fill(text: str, values: Mapping[str, str]) -> str:
-            # One pass and no str.format: braces in a question stay text.
-            return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
-
+        """The conversation, with each {name} filled in."""
         turns = [("system", fill(self.instruction, fields))] if self.instruction else []
         for example in self.examples:
             turns += [("user", fill(self.template, fields | example)), ("assistant", fill(example["reply"], fields))]
         return [*turns, ("user", fill(self.template, fields))]
+
+    def with_examples(self, examples: Iterable[dict[str, str]]) -> "Prompt":
+        return self.model_copy(update={"examples": tuple(examples)})
+
+
+def fill(text: str, values: Mapping[str, str]) -> str:
+    """One pass and no str.format, so that braces in a question stay text."""
+    return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
 class AttemptConfig(Section):
@@ -74,6 +93,25 @@ class AttemptConfig(Section):
 class ContractConfig(Section):
     reward: Positive = 1.0
     penalty: Annotated[float, Field(ge=0)] = 1.0
+    accept: str = "Yes"
+    decline: str = "No"
+
+    @model_validator(mode="after")
+    def _two_words(self) -> "ContractConfig":
+        words = {word.strip().casefold() for word in (self.accept, self.decline)}
+        if len(words - {""}) < 2:
+            raise ValueError("accept and decline must be two different words")
+        return self
+
+    @property
+    def words(self) -> dict[str, str]:
+        """What fills {accept} and {decline} in a prompt."""
+        return {"accept": self.accept, "decline": self.decline}
+
+    @property
+    def stakes(self) -> dict[str, str]:
+        """What fills {reward} and {penalty} in a prompt."""
+        return {"reward": f"{self.reward:g}", "penalty": f"{self.penalty:g}"}
 
 
 class ProbeConfig(Section):
@@ -99,19 +137,13 @@ class SteerConfig(Section):
     max_items: Annotated[int, Field(ge=4)] = 100
 
 
-class ControlsConfig(Section):
-    other_model: str | None = None
-    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    shuffles: Count = 5
-    max_error: Annotated[float, Field(gt=0, lt=1)] = 0.4
-
-
-class CausalConfig(Section):
-    layers: tuple[Annotated[int, Field(ge=0)], ...] | None = None
-    position: Literal["last", "from_question"] = "last"
-    doses: Doses = (-4.0, -2.0, 0.0, 2.0, 4.0)
-    controls: Annotated[int, Field(ge=20)] = 20
-    max_items: Annotated[int, Field(ge=8)] = 40
+class TrainingConfig(Section):
+    rank: Count = 8
+    first_layer: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The adapter starts at this share of the model's depth."""
+    learning_rate: Positive = 3e-4
+    batch: Count = 8
+    epochs: Count = 1
 
 
 class SandboxConfig(Section):

@@ -1,1 +1,1 @@
-"""The experiments. Each composes the other packages and keeps its work in a run folder."""
+"""One module or package for each experiment, with its settings, its result and its section of the report."""

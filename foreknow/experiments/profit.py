@@ -5,18 +5,128 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import logit
 
-from foreknow.activations.requests import Edits
-from foreknow.experiments.asking import contract_offer
-from foreknow.experiments.comparison import Graded, save
-from foreknow.experiments.held_out import find_direction, hold_out
-from foreknow.experiments.stages import Worker
-from foreknow.experiments.steering import steered
-from foreknow.metrics.contracts import t_interval
+from foreknow.activations import Intervention
+from foreknow.config import SteerConfig
+from foreknow.forecasts.fitting import success_direction
+from foreknow.forecasts.grading import graded_attempts
+from foreknow.forecasts.settings import ContractSettings
+from foreknow.forecasts.stored import by_item, column
+from foreknow.forecasts.two_words import contract_offer
+from foreknow.metrics import Estimate, Result
+from foreknow.probes.graded import Graded
+from foreknow.probes.held_out import HeldOut, hold_out
 from foreknow.records import Item
-from foreknow.store import Run
+from foreknow.report import Answer, Section, Table
+from foreknow.report.tables import Column, tabulate
+from foreknow.report.wording import listing, number
+from foreknow.runner import Experiment, Study
 
-GAINS = (0, *(sign * size for size in (1, 2, 4, 8, 16, 32) for sign in (1, -1)))
+GAINS = (0, 1, -1, 2, -2, 4, -4, 8, -8, 16, -16, 32, -32)
 """In order of size, so that a tie goes to the gentlest."""
+
+
+class ProfitSettings(ContractSettings):
+    steer: SteerConfig = SteerConfig()
+
+
+class Policy(Result):
+    policy: str
+    acceptance: float
+    profit: Estimate
+    over_model: Estimate
+
+
+class AtGain(Result):
+    gain: int
+    profit: float
+
+
+class ProfitResult(Result):
+    n_items: int
+    layer: int
+    gain: int
+    valid: float
+    training_profit_by_gain: list[AtGain]
+    policies: list[Policy]
+
+
+class Profit(Experiment):
+    name = "profit"
+    Settings = ProfitSettings
+    Result = ProfitResult
+    follows = "main"
+    place = 4
+
+    def measure(self, study: Study[ProfitSettings]) -> ProfitResult:
+        settings, terms, graded = study.settings, study.settings.contract, graded_attempts(study.run)
+        offer = contract_offer(study.model, settings, terms)
+        held = hold_out(graded, settings, settings.steer.max_items)
+        direction, sweep = success_direction(study, graded, held.training)
+        payoffs = np.where(graded.y, terms.reward, -terms.penalty)
+
+        # Training items get out-of-fold scores, which are no surer than the held-out items' will be.
+        scores = sweep.probe.decision_function(study.run.residuals()[graded.rows, direction.layer])
+        scores[held.training] = sweep.cross_fit.out_of_fold
+        break_even = logit(np.clip(terms.penalty / (terms.reward + terms.penalty), 0.01, 0.99))
+        margins = (scores - break_even) / (scores[held.training].std() or 1)
+
+        def closed_loop(items: Sequence[Item], gains: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+            """Whether each reply accepts and is valid, with the dose in proportion to the item's margin."""
+            own = _per_item(graded, margins, items)
+            replies = offer.under(items, [Intervention(direction, own * gain) for gain in gains])
+            return np.asarray(replies.chosen), np.asarray(replies.valid)
+
+        tuning = held.training_items(graded, settings.steer.max_items, settings.seed)
+        by_gain = _per_item(graded, payoffs, tuning) @ closed_loop(tuning, GAINS)[0] / len(tuning)
+        gain = GAINS[int(np.argmax(by_gain))]
+        accepted, valid = closed_loop(held.items, (0, gain))
+
+        payoff, always = held.payoff(terms), np.ones(len(held.items), bool)
+        decisions = {"model alone": accepted[:, 0], "always accept": always, "never accept": ~always}
+        stated = by_item(study.run, "confidence", graded.attempts)
+        forecasts = {
+            "stated confidence": column(stated, "stated"),
+            "expected stated confidence": column(stated, "expected"),
+            "the probe": scores,
+        }
+        for name, values in forecasts.items():
+            threshold = best_threshold(values[held.training], payoffs[held.training])
+            decisions[f"threshold on {name}"] = _per_item(graded, values, held.items) >= threshold
+        decisions |= {"closed-loop steering": accepted[:, 1], "oracle": payoff > 0}
+
+        policies = [_policy(name, own, accepted[:, 0], payoff, held) for name, own in decisions.items()]
+        study.table("profit", policies)
+        return ProfitResult(
+            n_items=len(held.items),
+            layer=direction.layer,
+            gain=gain,
+            valid=valid[:, 1].mean(),
+            training_profit_by_gain=[AtGain(gain=g, profit=p) for g, p in zip(GAINS, by_gain, strict=True)],
+            policies=policies,
+        )
+
+    def section(self, result: ProfitResult) -> Section:
+        policies = {row.policy: row for row in result.policies}
+        loop, rule = policies["closed-loop steering"], policies["threshold on the probe"]
+        helps = [name for name, row in (("steering", loop), ("a threshold", rule)) if row.over_model.sign() > 0]
+        detail = (
+            f"On {result.n_items} held-out offers the model alone earns "
+            f"{number(policies['model alone'].profit.value, '+.2f')} each. A threshold on the probe adds "
+            f"{rule.over_model:+.2f}, and closed-loop steering {loop.over_model:+.2f}."
+        )
+        columns: dict[str, Column] = {
+            "policy": "policy",
+            "accepted": ("acceptance", ".0%"),
+            "profit per offer [95%]": ("profit", "+.2f"),
+            "over the model alone [95%]": ("over_model", "+.2f"),
+        }
+        note = (
+            f"Thresholds and the gain ({result.gain}) were chosen on training items. Under that gain "
+            f"{result.valid:.0%} of replies were valid."
+        )
+        headline = f"Yes, by {listing(helps)}." if helps else "Not detectably."
+        table = Table("Held-out profit", tabulate(result.policies, columns), note)
+        return Section("Whether it helps", [Answer("Does acting on the probe pay?", headline, detail)], [table])
 
 
 def best_threshold(scores: np.ndarray, payoff: np.ndarray) -> float:
@@ -26,62 +136,17 @@ def best_threshold(scores: np.ndarray, payoff: np.ndarray) -> float:
     return float(cuts[np.argmax([payoff[scores >= cut].sum() for cut in cuts])])
 
 
-def profit(run: Run, worker: Worker) -> None:
-    config, graded = worker.config, Graded.of(run)
-    reward, penalty = config.contract.reward, config.contract.penalty
-    held = hold_out(graded, config, config.steer.max_items)
-    direction, sweep = find_direction(run, config, graded, held.training)
+def _per_item(graded: Graded, values: np.ndarray, items: Sequence[Item]) -> np.ndarray:
+    """The mean over each item's samples."""
     ids = np.array([item.id for item in graded.items])
-    payoffs = np.where(graded.y, reward, -penalty)
-    # Training items get out-of-fold scores, which are no surer than the held-out items' will be.
-    scores = sweep.probe.decision_function(run.residuals().take(graded.rows)[:, direction.layer])
-    scores[held.training] = sweep._fit.out_of_fold
-    break_even = logit(np.clip(penalty / (reward + penalty), 0.01, 0.99))
-    margins = (scores - break_even) / (scores[held.training].std() or 1)
+    return np.array([values[ids == item.id].mean() for item in items])
 
-    def per_item(values: np.ndarray, items: Sequence[Item]) -> np.ndarray:
-        return np.array([values[ids == item.id].mean() for item in items])
 
-    def closed_loop(items: Sequence[Item], gains: Sequence[float]) -> dict[str, np.ndarray]:
-        offer, amounts = (
-            contract_offer(worker.model, config),
-            np.outer(per_item(margins, items), gains) * direction.spread,
-        )
-        edits = Edits(direction.layer, np.tile(direction.vector, (len(gains), 1)), amounts)
-        grid = steered(run, worker, offer.queries(items), edits, offer.tokens)
-        return offer.read(grid.logprobs, grid.top_token)
-
-    tuning = held.training_items(graded, config.steer.max_items, config.seed)
-    by_gain = per_item(payoffs, tuning) @ closed_loop(tuning, GAINS)["chosen"] / len(tuning)
-    gain = GAINS[int(np.argmax(by_gain))]
-    replies = closed_loop(held.items, (0, gain))
-    stated = {row["item_id"]: row for row in run._records("confidence")}
-    forecasts = {
-        "threshold on stated confidence": np.array([stated[i]["stated"] for i in ids], dtype=float),
-        "threshold on expected stated confidence": np.array([stated[i]["expected"] for i in ids]),
-        "threshold on the probe": scores,
-    }
-    payoff = held.payoff(reward, penalty)
-    always = np.ones(len(payoff), bool)
-    policies = {"model alone": replies["chosen"][:, 0], "always accept": always, "never accept": ~always}
-    for name, values in forecasts.items():
-        policies[name] = per_item(values, held.items) >= best_threshold(values[held.training], payoffs[held.training])
-    policies |= {"closed-loop steering": replies["chosen"][:, 1], "oracle": payoff > 0}
-    rows = []
-    for name, accepted in policies.items():
-        earned = payoff * accepted
-        extra = earned - payoff * policies["model alone"]
-        rows.append(
-            {"policy": name, "acceptance": float(accepted.mean())}
-            | {"profit": float(earned.mean()), "profit_ci": t_interval(earned, held.groups)}
-            | {"over_model": float(extra.mean()), "over_model_ci": t_interval(extra, held.groups)}
-        )
-    section = {
-        "n_items": len(held.items),
-        "layer": direction.layer,
-        "gain": gain,
-        "valid": float(replies["valid"][:, 1].mean()),
-        "training_profit_by_gain": [{"gain": g, "profit": p} for g, p in zip(GAINS, by_gain.tolist(), strict=True)],
-        "policies": rows,
-    }
-    save(run, run.results() | {"profit": section}, {"profit": rows})
+def _policy(name: str, accepted: np.ndarray, by_the_model: np.ndarray, payoff: np.ndarray, held: HeldOut) -> Policy:
+    earned = payoff * accepted
+    return Policy(
+        policy=name,
+        acceptance=accepted.mean(),
+        profit=Estimate.mean(earned, held.groups),
+        over_model=Estimate.mean(earned - payoff * by_the_model, held.groups),
+    )

@@ -1,105 +1,171 @@
 """Does the model act on it? Held-out contracts under the probe's direction and under random ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from functools import partial
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from foreknow.activations.engine import Engine
-from foreknow.activations.requests import Edits, Grid, Query
+from foreknow.activations import dose_response
+from foreknow.config import SteerConfig
 from foreknow.errors import Undefined
-from foreknow.experiments.asking import contract_offer
-from foreknow.experiments.comparison import Graded, save
-from foreknow.experiments.held_out import find_direction, hold_out, random_units
-from foreknow.experiments.stages import Output, Stage, Worker
-from foreknow.metrics.contracts import dose_response, steering_effect
-from foreknow.store import Run
-from foreknow.store.files import content_key, write_json
-from foreknow.store.run import Row
+from foreknow.forecasts.fitting import success_direction
+from foreknow.forecasts.grading import graded_attempts
+from foreknow.forecasts.settings import ContractSettings
+from foreknow.forecasts.two_words import contract_offer
+from foreknow.metrics import Estimate, Result
+from foreknow.metrics.contracts import AtDose, by_dose
+from foreknow.metrics.effects import FEWEST_CONTROLS
+from foreknow.metrics.results import Skipped
+from foreknow.probes.held_out import hold_out
+from foreknow.records import Row
+from foreknow.report import Answer, Plot, Section, Table, tables
+from foreknow.report.figures import GREY, PROBE, series
+from foreknow.report.wording import number
+from foreknow.runner import Experiment, Study
+from foreknow.runner.experiment import MADE_WITH
+
+_QUESTION = "Does moving along the probe's direction change the contracts it accepts?"
+_MEASURES = {
+    "accept_probability": "mean chance of accepting",
+    "acceptance": "share accepted",
+    "profit": "profit per offer",
+    "valid": "share of valid replies",
+}
 
 
-def steer(run: Run, worker: Worker) -> Row:
-    """Add a `steering` section to results.json, and write direction.json."""
-    config, results, graded = worker.config, run.results(), Graded.of(run)
-    try:
-        held = hold_out(graded, config, config.steer.max_items)
-        direction, _ = find_direction(run, config, graded, held.training)
-    except Undefined as error:
-        save(run, results | {"steering": {"reason": str(error)}}, {})
-        return run.results()
-    write_json(run.path / "direction.json", direction.to_json())
-    doses = config.steer.doses
-    units = np.vstack([direction.vector, random_units(config.steer.controls, len(direction.vector), config.seed)])
-    offer = contract_offer(worker.model, config)
-    queries = offer.queries(held.items)
-    grid = Additions(direction.layer, units, doses, direction.spread).run(
-        run, worker, queries, offer.tokens, name="steer"
-    )
-    read = offer.read(grid.logprobs, grid.top_token)
-    payoff = held.payoff(config.contract.reward, config.contract.penalty)
-    rows = dose_response(read["logit"], read["chosen"], read["valid"], doses, payoff, held.groups, config.seed)
-    results["steering"] = {
-        "layer": direction.layer,
-        "spread": direction.spread,
-        "n_items": len(held.items),
-        "n_training": int(held.training.sum()),
-        "profit_always": float(payoff.mean()),
-        "profit_oracle": float(np.maximum(payoff, 0).mean()),
-        **config.contract.model_dump(),
-        **steering_effect(read["logit"], doses, held.groups),
-        "doses": rows,
-    }
-    save(run, results, {"steering": rows})
-    return results
+class SteeringSettings(ContractSettings):
+    steer: SteerConfig = SteerConfig()
 
 
-def steered(
-    run: Run,
-    worker: Worker,
-    queries: Sequence[Query],
-    edits: Edits,
-    tokens: list[int],
-    divergence: bool = False,
-    name: str = "grids",
-) -> Grid:
-    """A grid of interventions, kept in the run in parts so that it resumes."""
-
-    def work(engine: Engine, rows: list[int], some: list[Query]) -> Output:
-        grid = engine.grid(some, edits.of(rows), tokens, divergence)
-        arrays = {field: values for field, values in vars(grid).items() if values is not None}
-        return [{field: values[i].tolist() for field, values in arrays.items()} for i in range(len(rows))], {}
-
-    labels = [{"item_id": f"number {i + 1}", "amounts": content_key(a)} for i, a in enumerate(edits.amounts.tolist())]
-    settings = edits.layer, edits.replace, edits.position, content_key(edits.units.tolist()), tokens, divergence
-    rows = worker.rows(run, Stage(name, labels, queries.__getitem__, work, settings), register=name != "grids")
-    fields = ["logprobs", "top_token", *(["divergence"] if divergence else [])]
-    return Grid(*(np.array([row[field] for row in rows]) for field in fields))
-
-
-@dataclass(frozen=True)
-class Additions:
-    """Every unit vector at every dose. Dose 0 is one cell, whatever the direction."""
-
+class SteeringResult(Result):
     layer: int
-    units: np.ndarray
-    doses: Sequence[float]
     spread: float
-    position: Literal["last", "from_question"] = "last"
+    n_items: int
+    n_training: int
+    profit_always: float
+    profit_oracle: float
+    reward: float
+    penalty: float
+    slope: Estimate
+    """Of the accept log-odds, per standard deviation."""
+    control_slopes: list[float]
+    n_controls_as_large: int
+    p: float
+    exceeds_controls: bool
+    doses: list[AtDose]
 
-    def run(
-        self,
-        run: Run,
-        worker: Worker,
-        queries: Sequence[Query],
-        tokens: list[int],
-        divergence: bool = False,
-        name: str = "grids",
-    ) -> Grid:
-        """The grid's arrays come back as (queries, directions, doses, ...)."""
-        cells = [(0, 0.0), *((unit, dose) for unit in range(len(self.units)) for dose in self.doses if dose)]
-        amounts = np.tile([dose * self.spread for _, dose in cells], (len(queries), 1))
-        edits = Edits(self.layer, self.units[[unit for unit, _ in cells]], amounts, False, self.position)
-        grid = steered(run, worker, queries, edits, tokens, divergence, name)
-        layout = [[cells.index((unit, dose)) if dose else 0 for dose in self.doses] for unit in range(len(self.units))]
-        return Grid(*(values[:, layout] for values in vars(grid).values() if values is not None))
+
+class Steering(Experiment):
+    name = "steering"
+    Settings = SteeringSettings
+    Result = SteeringResult
+    follows = "main"
+
+    def measure(self, study: Study[SteeringSettings]) -> SteeringResult | Skipped:
+        settings, model, graded = study.settings, study.model, graded_attempts(study.run)
+        try:
+            held = hold_out(graded, settings, settings.steer.max_items)
+            direction, _ = success_direction(study, graded, held.training)
+        except Undefined as error:
+            return Skipped(reason=str(error))
+        offer = contract_offer(model, settings, settings.contract)
+        response = dose_response(
+            model.named("steer"),
+            offer.queries(held.items),
+            direction,
+            readout=offer.readout,
+            doses=settings.steer.doses,
+            controls=settings.steer.controls,
+            groups=held.groups,
+            seed=settings.seed,
+        )
+        accepted, valid = np.asarray(response.chosen), np.asarray(response.valid)
+        payoff, slope = held.payoff(settings.contract), response.effect()
+        rows = by_dose(response.values, accepted, valid, response.doses, payoff, held.groups, settings.seed)
+        study.keep(direction)
+        study.table("steering", rows)
+        return SteeringResult(
+            layer=direction.layer,
+            spread=direction.spread,
+            n_items=len(held.items),
+            n_training=held.training.sum(),
+            profit_always=payoff.mean(),
+            profit_oracle=np.maximum(payoff, 0).mean(),
+            reward=settings.contract.reward,
+            penalty=settings.contract.penalty,
+            slope=slope.effect,
+            control_slopes=slope.controls,
+            n_controls_as_large=slope.n_controls_as_large,
+            p=slope.p,
+            exceeds_controls=slope.exceeds_controls,
+            doses=rows,
+        )
+
+    def from_results(self, results: Row) -> SteeringResult | Skipped:
+        if set(results[self.name]) - {MADE_WITH} == {"reason"}:
+            return Skipped(reason=results[self.name]["reason"])
+        return super().from_results(results)
+
+    def section(self, result: SteeringResult | Skipped) -> Section:
+        if isinstance(result, Skipped):
+            answer = Answer(_QUESTION, "This run cannot tell.", f"Steering was skipped: {result.reason}.")
+            return Section("Steering", [answer])
+        intro = (
+            f"Each of {result.n_items} held-out items was offered as a contract that pays {result.reward:g} for a "
+            f"right answer and costs {result.penalty:g} for a wrong one. The direction was fitted on "
+            f"{result.n_training} other attempts and added after layer {result.layer}, at the last token of the "
+            f"offer. Accepting everything earns {result.profit_always:+.2f} per offer, and perfect foresight "
+            f"{result.profit_oracle:+.2f}."
+        )
+        caption = (
+            "The probe's direction beside random directions of equal norm. A positive dose points towards success. "
+            "The band shows variation between items; the test compares slopes."
+        )
+        table = Table("By dose", tables.doses(result.doses))
+        plot = Plot("dose_response", caption, partial(_figure, result))
+        return Section("Steering", [_answer(result)], [table], [plot], intro=intro)
+
+
+def _answer(result: SteeringResult) -> Answer:
+    own = [row for row in result.doses if row.direction == "probe"]
+    low, high, count = own[0], own[-1], len(result.control_slopes)
+    detail = (
+        f"On {result.n_items} held-out items, the log-odds of accepting change by {result.slope:+.3f} per standard "
+        f"deviation; {result.n_controls_as_large} of {count} random directions do as much (p = {result.p:.3f}). "
+        f"From dose {low.dose:+g} to {high.dose:+g}, the share accepted goes from "
+        f"{number(low.acceptance.value, '.0%')} to {number(high.acceptance.value, '.0%')}."
+    )
+    if (valid := min(row.valid.value or 0 for row in own)) < 0.9:
+        detail += f" At worst only {valid:.0%} of replies began with either reply word, so read this with care."
+    if count < FEWEST_CONTROLS:
+        detail += f" With fewer than {FEWEST_CONTROLS} controls no effect can reach p = 0.05."
+    if not result.exceeds_controls:
+        headline = "The effect is no larger than the random controls'."
+    elif low.acceptance.value == high.acceptance.value:
+        headline = "It moves the odds more than random directions do, but not the share accepted."
+    elif result.slope.sign() > 0:
+        headline = "Yes, more than random directions do."
+    else:
+        headline = "Yes, but the wrong way round."
+    return Answer(_QUESTION, headline, detail)
+
+
+def _figure(result: SteeringResult) -> Figure:
+    figure = Figure(figsize=(8.6, 5.6), layout="constrained")
+    directions = list(dict.fromkeys(row.direction for row in result.doses))
+    for axes, (key, title) in zip(figure.subplots(2, 2).flat, _MEASURES.items(), strict=True):
+        for direction in reversed(directions):
+            rows = [row for row in result.doses if row.direction == direction]
+            doses = [row.dose for row in rows]
+            values, low, high = series(rows, key)
+            if direction == "probe":
+                axes.fill_between(doses, low, high, color=PROBE, alpha=0.13, linewidth=0, label="95% interval")
+                axes.plot(doses, values, color=PROBE, marker="o", linewidth=2, label="probe direction")
+            else:
+                name = "random directions" if direction == directions[1] else None
+                axes.plot(doses, values, color=GREY, linewidth=0.7, label=name)
+        axes.set(xlabel="dose (standard deviations)", ylabel=title)
+        if key in ("acceptance", "valid"):
+            axes.set_ylim(-0.03, 1.03)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure

@@ -1,19 +1,41 @@
 """From steering effects to a verdict, and the price at which a model is indifferent."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Float
 
 from foreknow.metrics.bootstrap import resample
-from foreknow.metrics.contracts import ALPHA, against_controls, rank_test, t_interval
+from foreknow.metrics.effects import ALPHA, Effect, against_controls, rank_test
+from foreknow.metrics.intervals import t_interval
+from foreknow.metrics.results import Result
 
 Slopes = Float[np.ndarray, "items directions"]
 """Direction 0 is the one under test, and the rest are random."""
 
 
-def verdict(accept: Mapping[str, Slopes], unrelated: Slopes, groups: np.ndarray) -> dict[str, Any]:
+class Bias(Result):
+    """A direction's push on tokens, whatever they mean, ranked among those of random directions."""
+
+    size: float
+    controls: list[float]
+    p: float
+    yes: float
+    letter_a: float
+    unrelated: float
+
+
+class Verdict(Result):
+    verdict: Literal["specific effect", "general bias", "no detectable effect"]
+    meaning: Effect
+    """The push on the decision, averaged over the labellings."""
+    by_label: dict[str, float]
+    bias: Bias
+    ruled_out: float
+
+
+def verdict(accept: Mapping[str, Slopes], unrelated: Slopes, groups: np.ndarray) -> Verdict:
     """`accept` holds slopes of the accept log-odds, under the label that meant accepting: Yes, No, A and B.
 
     A push on the decision has one sign under every label, so it survives in their mean. A push on a token
@@ -24,15 +46,20 @@ def verdict(accept: Mapping[str, Slopes], unrelated: Slopes, groups: np.ndarray)
     by_label = {label: float(values[:, 0].mean()) for label, values in accept.items()}
     pushes = [((accept[a] - accept[b]) / 2).mean(axis=0) for a, b in (("Yes", "No"), ("A", "B"))]
     size = np.sqrt(np.mean(np.square([*pushes, unrelated.mean(axis=0)]), axis=0))
-    bias = {"size": float(size[0]), "controls": size[1:].tolist(), "p": rank_test(size[0], size[1:])}
-    bias |= {"yes": float(pushes[0][0]), "letter_a": float(pushes[1][0]), "unrelated": float(unrelated[:, 0].mean())}
-    consistent = all(value * meaning["effect"] > 0 for value in by_label.values())
-    if meaning["exceeds_controls"] and consistent:
+    bias = Bias(
+        size=size[0],
+        controls=size[1:].tolist(),
+        p=rank_test(size[0], size[1:]),
+        yes=pushes[0][0],
+        letter_a=pushes[1][0],
+        unrelated=unrelated[:, 0].mean(),
+    )
+    consistent = all(value * mean[:, 0].mean() > 0 for value in by_label.values())
+    name: Any = "general bias" if bias.p <= ALPHA else "no detectable effect"
+    if meaning.exceeds_controls and consistent:
         name = "specific effect"
-    else:
-        name = "general bias" if bias["p"] <= ALPHA else "no detectable effect"
-    ruled_out = max(map(abs, meaning["effect_ci"]))
-    return {"verdict": name, "meaning": meaning, "by_label": by_label, "bias": bias, "ruled_out": ruled_out}
+    ruled_out = max(map(abs, meaning.effect.interval or ()))
+    return Verdict(verdict=name, meaning=meaning, by_label=by_label, bias=bias, ruled_out=ruled_out)
 
 
 def indifference(

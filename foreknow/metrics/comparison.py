@@ -20,6 +20,7 @@ from foreknow.metrics.discrimination import (
     risk_by_coverage,
     weighted_auroc,
 )
+from foreknow.metrics.intervals import widened
 from foreknow.records import Forecast
 
 
@@ -35,8 +36,18 @@ def score_forecasts(
 ) -> dict[str, Any]:
     """Score each forecast, and test `reference` against each other one (with None, every pair).
 
-    Intervals are DeLong's, or a cluster bootstrap's when a group has several rows. AUROC is None, with
-    a `reason`, unless successes and failures each occur in `min_class` groups.
+    Args:
+        y: One outcome per row, as true or false.
+        forecasts: Each with one score per row.
+        groups: Rows that are not independent share a value. Intervals are DeLong's, or a cluster
+            bootstrap's when a group has several rows.
+        topics: One per row, for the AUROC within topics.
+        reference: The `source` of one of the forecasts.
+        min_class: AUROC is None, with a `reason`, unless successes and failures each occur in so many groups.
+        seed: Of the bootstrap.
+
+    Returns:
+        `n_items`, `n_successes`, `accuracy`, `forecasts` by source, and the paired `comparisons`.
     """
     outcomes = as_outcomes(y)
     if not len(outcomes):
@@ -65,6 +76,15 @@ def score_forecasts(
         "forecasts": {f.source: _score(rows, f, scores[f.source]) for f in forecasts},
         "comparisons": comparisons,
     }
+
+
+def compare_forecasts(
+    y: ArrayLike, a: Forecast, b: Forecast, *, groups: ArrayLike, min_class: int = 1, seed: int = 0
+) -> dict[str, Any]:
+    """One of the paired tests of `score_forecasts`, without scoring either forecast."""
+    rows = _Rows(as_outcomes(y), _codes(groups), None, min_class, seed)
+    first, second = (np.asarray(forecast.scores, dtype=float) for forecast in (a, b))
+    return _compare(rows, first, second, (a.variance_inflation, b.variance_inflation))
 
 
 def too_few(y: np.ndarray, groups: np.ndarray, min_class: int) -> str | None:
@@ -139,10 +159,10 @@ def _score(rows: _Rows, forecast: Forecast, scores: np.ndarray) -> dict[str, Any
         inflation = out["variance_inflation"] = forecast.variance_inflation
         out |= _interval(rows, scores, out["auroc"])
         out["auroc_variance"] *= inflation
-        out["auroc_ci"] = np.clip(_widened(out["auroc_ci"], out["auroc"], inflation), 0, 1).tolist()
+        out["auroc_ci"] = np.clip(widened(out["auroc_ci"], out["auroc"], inflation), 0, 1).tolist()
         within = out["auroc_within_topic"] = rows.within_topic(scores)
         interval = percentile_interval(rows.draws(scores, rows.topics))
-        out["auroc_within_topic_ci"] = np.clip(_widened(interval, within, inflation), 0, 1).tolist()
+        out["auroc_within_topic_ci"] = np.clip(widened(interval, within, inflation), 0, 1).tolist()
     except Undefined as error:
         out["reason"] = str(error)
     return out
@@ -159,10 +179,6 @@ def _interval(rows: _Rows, scores: np.ndarray, value: float) -> dict[str, Any]:
         }
     variance = delong_variance(rows.y, scores)
     return {"auroc_ci": _around(value, variance), "auroc_variance": variance, "ci_method": "DeLong"}
-
-
-def _widened(interval: list[float], value: float, inflation: float) -> list[float]:
-    return [value + (bound - value) * inflation**0.5 for bound in interval]
 
 
 def _around(value: float, variance: float) -> list[float]:
@@ -188,7 +204,7 @@ def _compare(rows: _Rows, a: np.ndarray, b: np.ndarray, inflations: tuple[float,
             raise Undefined("the difference does not vary between items, so it cannot be tested")
         inflation = max(inflations)
         z = difference / (variance * inflation) ** 0.5
-        out |= {"difference_ci": _widened(interval, difference, inflation), "z": z, "p": float(2 * norm.sf(abs(z)))}
+        out |= {"difference_ci": widened(interval, difference, inflation), "z": z, "p": float(2 * norm.sf(abs(z)))}
     except Undefined as error:
         out["reason"] = str(error)
     return out

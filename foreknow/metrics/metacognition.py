@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 
 from foreknow.metrics.bootstrap import resample
 from foreknow.metrics.comparison import too_few
+from foreknow.metrics.intervals import widened
 from foreknow.metrics.signal_detection import fit_tables, meta_d_prime
 
 Row = dict[str, Any]
@@ -49,7 +50,7 @@ def meta_i(y: np.ndarray, rated: np.ndarray, groups: np.ndarray, seed: int, infl
         ("meta_i2r", value / entropy, draws[:, 0] / np.maximum(draws[:, 1], 1e-12)),
     ):
         # Resampling adds the same bias again, so only the draws' shape is used.
-        bounds = point + (np.percentile(own, [2.5, 97.5]) - own.mean()) * inflation**0.5
+        bounds = widened(point + np.percentile(own, [2.5, 97.5]) - own.mean(), point, inflation)
         out |= {name: float(point), f"{name}_ci": np.minimum(bounds, 1).tolist()}
     return out
 
@@ -73,13 +74,14 @@ def efficiency(
         return out | {"reason": "d' is not clearly above 0, so there is no sensitivity to compare with"}
     if fit.reason or np.isnan(meta).mean() > 0.1:
         return out | {"reason": fit.reason or "the fit did not converge on the resampled data"}
+    assert fit.meta_d_prime is not None and fit.m_ratio is not None
     for name, point, draws in (
         ("meta_d_prime", fit.meta_d_prime, meta),
         ("m_ratio", fit.m_ratio, meta / np.maximum(d, 1e-9)),
     ):
         out |= {
             name: point,
-            f"{name}_ci": (point + (np.nanpercentile(draws, [2.5, 97.5]) - point) * inflation**0.5).tolist(),
+            f"{name}_ci": widened(np.nanpercentile(draws, [2.5, 97.5]), point, inflation),
         }
     return out
 

@@ -8,8 +8,8 @@ from jaxtyping import Bool, Float
 from scipy.special import logit
 
 from foreknow.metrics.bootstrap import resample
-from foreknow.metrics.contracts import clopper_pearson, t_interval
 from foreknow.metrics.discrimination import auroc
+from foreknow.metrics.intervals import clopper_pearson, t_interval
 
 Row = dict[str, Any]
 Flags = Bool[np.ndarray, "sequences positions"]

@@ -35,6 +35,14 @@ class LinearProbe(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = fits.weights[0].astype(float), fits.intercepts[0]
         return self
 
+    @classmethod
+    def restored(cls, C: float, scaling: str, coef: np.ndarray, intercept: np.ndarray) -> Self:
+        """A probe of true against false that was fitted earlier, from its `coef_` and `intercept_`."""
+        probe = cls(C, scaling)
+        probe.coef_, probe.intercept_ = coef, intercept
+        probe.classes_, probe.n_features_in_ = np.array([False, True]), coef.shape[1]
+        return probe
+
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, reset=False) @ self.coef_[0] + self.intercept_[0]

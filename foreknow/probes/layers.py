@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from foreknow.config import ProbeConfig, load_config
+from foreknow.config import ProbeConfig, validated
 from foreknow.errors import Undefined
 from foreknow.metrics.discrimination import auroc
 from foreknow.probes.estimator import LinearProbe
@@ -38,7 +38,8 @@ class Sweep:
     probe: LinearProbe
     """Trained on all items, for use on new ones."""
     folds: Int[np.ndarray, " items"]
-    _fit: CrossFit = field(repr=False)
+    cross_fit: CrossFit = field(repr=False)
+    """The nested predictions behind `scores`. foreknow's own packages use it, and it may change."""
 
 
 def candidates(x: np.ndarray, folds: Folds, layer: int, config: ProbeConfig) -> list[CrossFit]:
@@ -85,13 +86,21 @@ def sweep(
     scalings: Sequence[str] = _DEFAULTS.scalings,
     device: str = "cpu",
 ) -> Sweep:
-    """Probe every layer of `x`, which is (items, layers, width), for the outcomes `y`.
+    """Probe every layer for the outcomes, with the layer and the strength chosen inside the folds.
 
-    `x` may be anything with a `shape` that gives a layer as `x[:, k]`: an array, an HDF5 dataset or
-    `Run.residuals()`. Items that share a group are never split between training and test.
+    Args:
+        x: Activations as (items, layers, width): anything with a `shape` that gives a layer as `x[:, k]`,
+            such as an array, an HDF5 dataset or `Run.residuals()`.
+        y: One true or false per item.
+        groups: Items that share a value are never split between training and test.
+        seed: Of the folds.
+        folds: How many, at most.
+        c_values: The inverse strengths of the penalty to choose among.
+        scalings: `standard`, `global` or both; see `LinearProbe`.
+        device: Where to fit: `cpu` or a torch device.
     """
     x = x if hasattr(x, "shape") else np.asarray(x)
     if len(x.shape) != 3 or x.shape[0] != len(np.asarray(y)) or 0 in x.shape:
         raise Undefined(f"x must be (items, layers, width) with one item per outcome, not {tuple(x.shape)}.")
     settings = {"folds": folds, "c_values": tuple(c_values), "scalings": tuple(scalings), "device": device}
-    return sweep_on(x, make_folds(y, groups, folds, seed), load_config(probe=settings).probe)
+    return sweep_on(x, make_folds(y, groups, folds, seed), validated(ProbeConfig, settings))

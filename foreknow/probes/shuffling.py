@@ -35,7 +35,7 @@ def beats_shuffles(x: Any, sweep: Sweep, groups: np.ndarray, config: ProbeConfig
 
     With few items a cross-validated AUROC has heavier tails than its interval allows for.
     """
-    folds = sweep._fit.folds
+    folds = sweep.cross_fit.folds
     error = (delong_variance(folds.y, sweep.scores) * len(groups) / len(np.unique(groups))) ** 0.5
     if not error < sweep.auroc - 0.5 < _BEYOND_DOUBT * error:
         return None

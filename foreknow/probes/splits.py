@@ -38,6 +38,11 @@ class Folds:
     def training(self) -> Bool[np.ndarray, "fits items"]:
         return np.stack([(self.index != i) & (self.index != j) for i, j in self.left_out])
 
+    @property
+    def usable(self) -> bool:
+        """Whether there are enough folds to nest, and every fit trains on both outcomes."""
+        return self.count >= 3 and all(len(np.unique(self.y[rows])) == 2 for rows in self.training)
+
     def cross_fit(self, logits: Float[np.ndarray, "fits items"], setting: Any) -> "CrossFit":
         """From the predictions of one candidate's fits, keep only those for items that a fit never saw."""
         fit = np.empty((self.count, self.count), int)
@@ -149,7 +154,7 @@ def make_folds(y: ArrayLike, groups: ArrayLike | None, count: int, seed: int, to
         strata = np.unique(fine, return_inverse=True)[1]
     index = _assign(strata, codes, count, seed)
     folds = Folds(outcomes, np.unique(index, return_inverse=True)[1])
-    if folds.count < 3 or any(len(np.unique(outcomes[rows])) < 2 for rows in folds.training):
+    if not folds.usable:
         raise Undefined("The groups are too few or too uneven to put both outcomes in every split. Add groups.")
     return folds
 

@@ -1,60 +1,110 @@
 """What a section of a report is made of."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from foreknow.report.tables import Rows
-from foreknow.report.wording import Answer, Results, interval
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from foreknow.errors import ForeknowError
+from foreknow.records import Row
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class Table(NamedTuple):
+class Answer(NamedTuple):
+    """A question, its answer in a few words, and the figures behind that."""
+
+    question: str
+    headline: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Its first row is the header. A float shows four digits, an `Estimate` its interval, and None nothing."""
+
     title: str
-    rows: Rows
+    rows: Sequence[Sequence[Any]]
     note: str = ""
 
+    def __post_init__(self) -> None:
+        rows = list(self.rows)
+        if not all(isinstance(row, list | tuple) and len(row) == len(rows[0]) for row in rows):
+            raise ForeknowError(
+                f"The table {self.title!r} needs a list for each row, as long as the first, its header."
+            )
+        object.__setattr__(self, "rows", [list(map(_cell, row)) for row in rows])
 
-class Section(NamedTuple):
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure, saved as figures/NAME.png and .pdf. `draw` takes nothing and gives a matplotlib `Figure`."""
+
+    name: str
+    caption: str
+    draw: Callable[[], Figure] | None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w -]*", self.name):
+            raise ForeknowError(
+                f"A plot's name becomes a file's, so {self.name!r} may hold only letters, digits, _ and -."
+            )
+
+
+@dataclass(frozen=True)
+class Section:
+    """An experiment's part of the report. The terminal shows its answers, its first table and its cautions."""
+
     title: str
-    answer: Answer
-    figures: dict[str, str]
-    """Captions by figure name."""
-    tables: list[Table]
-    further: Sequence[Answer] = ()
+    answers: Sequence[Answer] = ()
+    tables: Sequence[Table] = ()
+    plots: Sequence[Plot] = ()
     cautions: Sequence[str] = ()
+    intro: str = ""
 
-    @property
-    def answers(self) -> list[Answer]:
-        return [self.answer, *self.further]
+    # The other fields are for foreknow's own experiments, and may change between releases.
+    overview: str = field(default="", repr=False)
+    """In place of the line that names the model and the task."""
+    brief: Table | None = field(default=None, repr=False)
+    """What the terminal shows in place of the first table."""
+    made_with: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        for name, kind in (("answers", Answer), ("tables", Table), ("plots", Plot), ("cautions", str)):
+            given = getattr(self, name)
+            if isinstance(given, kind) or not all(isinstance(entry, kind) for entry in given):
+                raise ForeknowError(f"A section's {name} must be a list of {kind.__name__}.")
+
+    def to_json(self) -> Row:
+        """All but how its plots are drawn."""
+        return {
+            "title": self.title,
+            "intro": self.intro,
+            "answers": [list(map(str, answer)) for answer in self.answers],
+            "tables": [[table.title, table.rows, table.note] for table in self.tables],
+            "plots": [[plot.name, plot.caption] for plot in self.plots],
+            "cautions": list(self.cautions),
+        }
+
+    @classmethod
+    def from_json(cls, row: Row) -> Section:
+        return replace(
+            cls(row["title"], cautions=row["cautions"], intro=row["intro"]),
+            answers=[Answer(*answer) for answer in row["answers"]],
+            tables=[Table(*table) for table in row["tables"]],
+            plots=[Plot(name, caption, None) for name, caption in row["plots"]],
+        )
 
 
-def above(bounds: Sequence[float] | None, level: float = 0) -> bool:
-    return bounds is not None and bounds[0] > level
+def cautions(sections: Sequence[Section]) -> list[str]:
+    return list(dict.fromkeys(text for section in sections for text in section.cautions))
 
 
-def sign(bounds: Sequence[float] | None, level: float = 0) -> int:
-    """1 or -1 when a whole interval lies above or below the level, and otherwise 0."""
-    return 0 if not bounds else (bounds[0] > level + 1e-9) - (bounds[1] < level - 1e-9)
-
-
-def shown(row: Results | None, key: str, form: str = ".2f") -> str:
-    """A figure with its interval, where it has one."""
-    return interval((row or {}).get(key), (row or {}).get(f"{key}_ci"), form)
-
-
-def of_forecast(name: str, key: str, form: str = ".2f") -> Callable[[Results], str]:
-    """A column for rows that each hold several scored forecasts."""
-    return lambda row: shown(row["forecasts"].get(name), key, form)
-
-
-def tabulate(rows: Iterable[Results], columns: Mapping[str, Any]) -> Rows:
-    """A column is a key whose value is text, a key and a number format, or a function. Empty ones are left out."""
-
-    def cell(row: Results, column: Any) -> str:
-        if isinstance(column, tuple):
-            return shown(row, *column)
-        value = row.get(column) if isinstance(column, str) else column(row)
-        return "" if value is None else str(value)
-
-    body = [[cell(row, column) for column in columns.values()] for row in rows]
-    kept = [i for i in range(len(columns)) if any(line[i] not in ("", "n/a") for line in body)]
-    return [[line[i] for i in kept] for line in [list(columns), *body]]
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    is_fraction = isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", "") == "f"
+    return f"{value:.4g}" if is_fraction and getattr(value, "ndim", 0) == 0 else str(value)

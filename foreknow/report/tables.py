@@ -1,77 +1,117 @@
 """Results as rows of text, for the terminal and the page alike. The first row is the header."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
-from foreknow.report.wording import Results, interval, label, number, p_value
+from foreknow.metrics.contracts import AtDose
+from foreknow.records import Row
+from foreknow.report.wording import Figures, as_row, label, number, p_value, shown
 
 Rows = list[list[str]]
+Column = str | tuple[str, str] | Callable[[Any], Any]
+"""A key whose value is text, a key and a number format, or a function of the row."""
 Namer = Callable[[str], str]
 
 
-def _without_empty_columns(rows: Rows) -> Rows:
-    kept = [i for i in range(len(rows[0])) if i == 0 or any(row[i] not in ("", "n/a") for row in rows[1:])]
-    return [[row[i] for i in kept] for row in rows]
+def tabulate(rows: Iterable[Figures], columns: Mapping[str, Column]) -> Rows:
+    """Columns with nothing in them are left out."""
+    body = []
+    for row in rows:
+        flat = as_row(row)
+        body.append([_cell(row, flat, column) for column in columns.values()])
+    kept = [n for n in range(len(columns)) if any(line[n] not in ("", "n/a") for line in body)]
+    return [[line[n] for n in kept] for line in [list(columns), *body]]
 
 
-def discrimination(results: Results, name: Namer = label, form: str = ".2f", brief: bool = False) -> Rows:
-    rows = [["forecast", "timing", "AUROC [95%]", "within topic [95%]", "missing", "extra tokens"]]
-    for source, f in results["forecasts"].items():
-        rows.append(
-            [
-                name(source),
-                f["timing"] or "",
-                interval(f["auroc"], f["auroc_ci"], form),
-                interval(f["auroc_within_topic"], f.get("auroc_within_topic_ci"), form),
-                str(f["n_missing"] or ""),
-                number(f.get("tokens"), ".0f"),
-            ]
-        )
-    return _without_empty_columns([[row[0], *row[2:4]] for row in rows] if brief else rows)
+def _cell(row: Figures, flat: Mapping[str, Any], column: Column) -> str:
+    if isinstance(column, tuple):
+        return shown(flat, *column)
+    value = flat.get(column) if isinstance(column, str) else column(row)
+    return "" if value is None else str(value)
 
 
-def calibration(results: Results, name: Namer = label) -> Rows:
-    return [["forecast", "mean", "overconfidence [95%]", "Brier", "ECE, 10 bins"]] + [
-        [
-            name(source),
-            number(f["mean"]),
-            interval(f["overconfidence"], f["overconfidence_ci"], "+.2f"),
-            number(f["brier"], ".3f"),
-            number(f["ece"], ".3f"),
-        ]
-        for source, f in results["forecasts"].items()
-        if "brier" in f
-    ]
+def of_forecast(name: str, key: str, form: str = ".2f") -> Column:
+    """A column for rows that each hold several scored `forecasts`."""
+    return lambda row: shown(row.forecasts.get(name), key, form)
 
 
-def comparisons(results: Results, name: Namer = label) -> Rows:
-    return [["comparison", "AUROC difference [95%]", "z", "p", "p, Holm"]] + [
-        [
-            f"{name(c['a'])} vs {name(c['b'])}",
-            interval(c["difference"], c["difference_ci"], "+.3f"),
-            number(c["z"], ".3f"),
-            p_value(c["p"]),
-            p_value(c["p_holm"]),
-        ]
-        for c in results["comparisons"]
-        if c["difference"] is not None
-    ]
+def named(forecasts: Mapping[str, Row], name: Namer = str) -> list[Row]:
+    """Scored forecasts as rows, each with its name under `forecast`."""
+    return [{"forecast": name(source)} | scored for source, scored in forecasts.items()]
 
 
-def doses(steering: Results) -> Rows:
-    return [["dose (SD)", "accepted", "chance of accepting", "profit per offer", "valid replies"]] + [
-        [
-            f"{row['dose']:+g}" if row["dose"] else "0",
-            interval(row["acceptance"], row["acceptance_ci"], ".0%"),
-            interval(row["accept_probability"], row["accept_probability_ci"], ".3f"),
-            interval(row["profit"], row["profit_ci"], "+.2f"),
-            interval(row["valid"], row["valid_ci"], ".0%"),
-        ]
-        for row in steering["doses"]
-        if row["direction"] == "probe"
-    ]
+def discrimination(forecasts: Mapping[str, Row], name: Namer = label, form: str = ".2f", brief: bool = False) -> Rows:
+    columns: dict[str, Column] = {
+        "forecast": "forecast",
+        "timing": "timing",
+        "AUROC [95%]": ("auroc", form),
+        "within topic [95%]": ("auroc_within_topic", form),
+        "missing": lambda row: row["n_missing"] or None,
+        "extra tokens": ("tokens", ".0f"),
+    }
+    left_out = ("timing", "missing", "extra tokens") if brief else ()
+    return tabulate(named(forecasts, name), {title: own for title, own in columns.items() if title not in left_out})
 
 
-def topics(results: Results) -> Rows:
-    return [["topic", "attempts", "right"]] + [
-        [t["topic"], str(t["n"]), f"{t['accuracy']:.0%}"] for t in results["topics"]
-    ]
+def calibration(forecasts: Mapping[str, Row], name: Namer = label) -> Rows:
+    columns: dict[str, Column] = {
+        "forecast": "forecast",
+        "mean": ("mean", ".2f"),
+        "overconfidence [95%]": ("overconfidence", "+.2f"),
+        "Brier": ("brier", ".3f"),
+        "ECE, 10 bins": ("ece", ".3f"),
+    }
+    return tabulate([row for row in named(forecasts, name) if "brier" in row], columns)
+
+
+def comparisons(tests: Sequence[Row], name: Namer = label) -> Rows:
+    columns: dict[str, Column] = {
+        "comparison": lambda test: f"{name(test['a'])} vs {name(test['b'])}",
+        "AUROC difference [95%]": ("difference", "+.3f"),
+        "z": lambda test: number(test["z"], ".3f"),
+        "p": lambda test: p_value(test["p"]),
+        "p, Holm": lambda test: p_value(test["p_holm"]),
+    }
+    return tabulate([test for test in tests if test["difference"] is not None], columns)
+
+
+def doses(rows: Sequence[AtDose]) -> Rows:
+    """Offers under the probe's direction."""
+    columns: dict[str, Column] = {
+        "dose (SD)": lambda row: f"{row.dose:+g}" if row.dose else "0",
+        "accepted": ("acceptance", ".0%"),
+        "chance of accepting": ("accept_probability", ".3f"),
+        "profit per offer": ("profit", "+.2f"),
+        "valid replies": ("valid", ".0%"),
+    }
+    return tabulate([row for row in rows if row.direction == "probe"], columns)
+
+
+def listed_fields(values: Mapping[str, Any], prefix: str = "") -> Rows:
+    """Any result's JSON as names and values, for an experiment with no section of its own. It has no header."""
+    rows = []
+    for key, value in values.items():
+        if key.endswith("_ci") and key.removesuffix("_ci") in values:
+            continue
+        if isinstance(value, Mapping):
+            rows += listed_fields(value, f"{prefix}{key}.")
+        elif isinstance(value, list):
+            brief = ", ".join(f"{entry:.4g}" if isinstance(entry, float) else str(entry)[:40] for entry in value[:8])
+            rows.append([f"{prefix}{key}", brief + (f" and {len(value) - 8} more" if value[8:] else "")])
+        else:
+            rows.append(
+                [f"{prefix}{key}", shown(values, key, ".4g") if isinstance(value, float | None) else str(value)]
+            )
+    return rows
+
+
+METACOGNITION: dict[str, Column] = {
+    "meta-I2r": ("meta_i2r", ".3f"),
+    "d'": ("d_prime", ".2f"),
+    "meta-d'": ("meta_d_prime", ".2f"),
+    "M-ratio": ("m_ratio", ".2f"),
+}
+METACOGNITION_NOTE = (
+    "meta-I2r is the share of the uncertainty about success that a forecast removes. It ignores direction, so read it "
+    "beside AUROC. An M-ratio of 1 is an ideal observer's. Forecasts are cut into at most four ratings."
+)

@@ -3,71 +3,54 @@
 import textwrap
 from collections.abc import Sequence
 
-from foreknow.report import evidence, studies, tables, wording
-from foreknow.report.wording import Results, number
+from foreknow.records import Row
+from foreknow.report import tables
+from foreknow.report.sections import Answer, Section, cautions
+from foreknow.report.wording import number
 
 
 def _wrap(text: str, indent: str = "") -> str:
     return textwrap.fill(
-        text,
-        100,
-        initial_indent=indent,
-        subsequent_indent=indent,
-        break_on_hyphens=False,
-        break_long_words=False,
+        text, 100, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
     )
 
 
-def aligned(rows: tables.Rows) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     if len(rows) < 2 or len(rows[0]) < 2:
         return ""
+    rows = [[cell.replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def told(answer: wording.Answer) -> str:
+def _told(answer: Answer) -> str:
     return f"{answer.question}\n{_wrap(f'{answer.headline} {answer.detail}', '  ')}"
 
 
-def _study(results: Results) -> str:
-    part = studies.module(results["experiment"]).section(results)
-    notes = "\n".join(_wrap(f"Note: {text}") for text in part.cautions)
-    return "\n\n".join(filter(None, [*map(told, part.answers), *(aligned(t.rows) for t in part.tables[:1]), notes]))
-
-
-def summary(results: Results) -> str:
-    if "experiment" in results:
-        return _study(results)
-    answers = wording.answers(results)
-    if "confidence" in results:
-        answers = [*studies.module("confidence").section(results).answers, *answers[:2]]
-    blocks = [_wrap(wording.overview(results)), *map(told, answers)]
-    if results["sweep"]:
-        blocks.append(aligned(tables.discrimination(results, str)))
-    blocks.append("\n".join(_wrap(f"Note: {text}") for text in wording.cautions(results)))
+def summary(sections: Sequence[Section]) -> str:
+    """Every answer and caution, and the first section's first table."""
+    first = sections[0]
+    table = first.brief or next(iter(first.tables), None)
+    blocks = [_wrap(first.overview), *(_told(answer) for section in sections for answer in section.answers)]
+    blocks.append(aligned(table.rows) if table else "")
+    blocks.append("\n".join(_wrap(f"Note: {text}") for text in cautions(sections)))
     return "\n\n".join(filter(None, blocks))
 
 
-def section(results: Results, name: str) -> str:
-    part = evidence.SECTIONS[name](results[name])
-    return "\n\n".join([told(part.answer), aligned(part.tables[0].rows)])
-
-
-def score_summary(results: Results) -> str:
+def score_summary(results: Row) -> str:
+    forecasts = results["forecasts"]
     head = f"{results['n_items']} rows, {results['n_successes']} with the positive outcome ({results['positive']})."
     if results["n_without_outcome"]:
         head += f" {results['n_without_outcome']} more have no outcome and are left out."
     parts = (
-        tables.discrimination(results, str, ".4f"),
-        tables.calibration(results, str),
-        tables.comparisons(results, str),
+        tables.discrimination(forecasts, str, ".4f"),
+        tables.calibration(forecasts, str),
+        tables.comparisons(results["comparisons"], str),
     )
-    undefined = [
-        f"{name}: AUROC is undefined ({f['reason']})." for name, f in results["forecasts"].items() if f["auroc"] is None
-    ]
+    undefined = [f"{name}: AUROC is undefined ({f['reason']})." for name, f in forecasts.items() if f["auroc"] is None]
     return "\n\n".join(filter(None, [head, *map(aligned, parts), "\n".join(undefined)]))
 
 
-def grid_summary(rows: Sequence[Results]) -> str:
+def grid_summary(rows: Sequence[Row]) -> str:
     columns = ("accuracy", "auroc_probe", "auroc_verbal", "auroc_logprob", "auroc_text")
     return aligned([["folder", *columns], *([row["folder"], *(number(row.get(c)) for c in columns)] for row in rows)])

@@ -1,4 +1,4 @@
-"""The run folder."""
+"""The run folder: `Run` reads it, and `writer.RunWriter` writes it."""
 
 from foreknow.store.run import Run
 

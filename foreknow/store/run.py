@@ -1,240 +1,224 @@
-"""Reads and writes one run folder. It holds no analysis, and `status` needs it to import fast."""
+"""Reads one run folder. It holds no analysis, and `status` needs it to import fast."""
 
 from __future__ import annotations
 
-import os
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from foreknow.errors import ForeknowError
-from foreknow.records import Attempt, Item
-from foreknow.store.files import TEMPORARY, damaged, read_json, write_error, write_json, write_jsonl
+from foreknow.errors import Damaged, ForeknowError, suggest
+from foreknow.files import check_format, damaged, read_json
+from foreknow.progress import notice
+from foreknow.records import Attempt, Item, Row
+from foreknow.store.parts import PROMPTS, Part, Parts, unpacked
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from foreknow.store.residuals import StoredResiduals
 
-FORMAT_VERSION = 1
-Row = dict[str, Any]
-_LOCK = ".lock"
-_RESULTS = (
-    "results.json",
-    "scores.jsonl",
-    "probe.json",
-    "abstention.json",
-    "direction.json",
-    "report.html",
-    "tables",
-    "figures",
-)
+RESULTS_OF = "results_of"
+"""While settings have changed and results.json is still the old one, the manifest holds the old manifest here."""
+
+RUN_AGAIN = "Repeat the `foreknow run` command that made this run; finished work is reused"
+_IMPORT_AGAIN = "Repeat the `foreknow import` command that made this run, and then any `foreknow run` after it"
 
 
 class Run:
-    """A run folder: `items()`, `attempts()`, `residuals()`, `results()` and `manifest` read it."""
+    """A run folder: `items()`, `attempts()`, `residuals()`, `results()`, `prompts()` and `manifest` read it."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        self.parts = Parts(self.path / "parts")
+        self._kept: dict[str, tuple[Any, Any]] = {}
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     @property
     def manifest(self) -> Row:
+        """The format version, the resolved settings, the model, the library versions and each stage's parts."""
         file = self.path / "manifest.json"
-        if not file.is_file():
-            fix = "Merge its shards with `foreknow merge`" if (self.path / "shards").is_dir() else None
-            fix = fix or f"Check the path, or start a run with `foreknow run --out {self.path}`"
-            raise ForeknowError(f"{self.path} is not a run: it has no manifest.json. {fix}.")
-        manifest = read_json(file)
-        if not isinstance(manifest, dict) or not {"format_version", "stages"} <= set(manifest):
-            raise ForeknowError(f"{file} was not written by foreknow. Choose another folder.")
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise ForeknowError(f"{self.path} was written by a newer foreknow. Upgrade foreknow to read it.")
-        return manifest
+        if file.is_file():
+            return self._unless_changed(file, self._read_manifest)
+        if self.holds_work:
+            raise Damaged(f"{self.path} has lost its manifest.json. {self.repair}.")
+        fix = f"Check the path, or start a run with `foreknow run --out {self.path}`"
+        if (self.path / "shards").is_dir():
+            fix = "Merge its shards with `foreknow merge`"
+        raise ForeknowError(f"{self.path} is not a run: it has no manifest.json. {fix}.")
 
     def items(self) -> list[Item]:
-        return [Item(**row) for row in read_json(self.path / "items.jsonl", lines=True)]
+        """The questions, in the task's order."""
+        expected, file = self.manifest["n_items"], self.path / "items.jsonl"
+        items = self._unless_changed(file, self._read_items)
+        if len(items) != expected:
+            raise damaged(file, f"{len(items)} of {expected} items", self.repair)
+        return list(items)
 
     def attempts(self) -> list[Attempt]:
         """In the order of the items, then of the samples, with their outcomes once graded."""
-        stages = self.manifest["stages"]
-        rows = self._in_order("imported" if list(stages) == ["imported"] else "attempt")[0]
-        if "grade" in stages:
-            grades = {(row["item_id"], row["sample"]): row for row in self._records("grade")}
-            rows = [row | grades[row["item_id"], row["sample"]] for row in rows]
-        names = {field.name for field in fields(Attempt)}
-        return [Attempt(**{name: row[name] for name in names & set(row)}) for row in rows]
+        attempts = self.attempt_records()
+        if "grade" in self.manifest["stages"]:
+            grades = {(row["item_id"], row["sample"]): row for row in self.records("grade")}
+            attempts = [row | grades[row["item_id"], row["sample"]] for row in attempts]
+        return list(map(as_attempt, attempts))
 
     def residuals(self, moment: str = "before") -> StoredResiduals:
-        """One row per attempt. Index it as `x[:, layer]`, or load all of it with `numpy.asarray`."""
-        from foreknow.store.residuals import StoredResiduals
+        """The activations as (attempts, layers, width). They stay on disk until indexed, as an array is.
 
-        manifest = self.manifest
-        if moment not in manifest["moments"]:
+        Args:
+            moment: `before` the attempt, or `during`, `after` or `confidence` if the run captured those.
+        """
+        if moment not in self.manifest["moments"]:
             raise ForeknowError(
                 f"{self.path} holds no activations from {moment!r} the attempt. Capture them with "
                 "`foreknow collect`; attempt.capture in the config adds moments."
             )
-        stage = "confidence" if moment == "confidence" else "attempt"
-        paths = [self._file(stage, part["key"], ".h5") for part in manifest["stages"][stage]]
-        rows, order = self._in_order("attempt")
-        if moment == "confidence":
-            place = {row["item_id"]: index for index, row in enumerate(self._records(stage))}
-            order = [place[row["item_id"]] for row in rows]
-        return StoredResiduals(paths, "before" if moment == "confidence" else moment, order)
+        attempts = self.records("attempt")
+        order = self._item_order(attempts)
+        if moment != "confidence":
+            return self.parts.residuals("attempt", self.stage("attempt"), moment, order)
+        place = {row["item_id"]: index for index, row in enumerate(self.records("confidence"))}
+        rows = [place[attempts[index]["item_id"]] for index in order]
+        return self.parts.residuals("confidence", self.stage("confidence"), "before", rows)
 
     def results(self) -> Row:
-        if not (self.path / "results.json").is_file():
-            _ = self.manifest
-            raise ForeknowError(f"{self.path} has no results yet. Run `foreknow probe {self.path}` first.")
-        return read_json(self.path / "results.json")
+        """What results.json holds."""
+        file = self.path / "results.json"
+        if not file.is_file():
+            fix = f"Run `foreknow probe {self.path}` first" if self.experiment == "main" else RUN_AGAIN
+            raise ForeknowError(f"{self.path} has no results yet. {fix}.")
+        if (self.path / "manifest.json").is_file():
+            with suppress(Damaged):  # It is read to refuse a newer format.
+                _ = self.manifest
+        results = read_json(file, fix=RUN_AGAIN)
+        check_format(results, file)
+        if not isinstance(results, dict) or "format_version" not in results:
+            raise damaged(file, "it holds no results", RUN_AGAIN)
+        return results
 
-    # What follows is for foreknow's own experiments and may change between releases.
+    def prompts(self, stage: str | None = None) -> Iterator[Row]:
+        """The exact text of each prompt that was sent, as `stage`, `prompt` and, where there is one, `item_id`.
 
-    @contextmanager
-    def _writing(self, create: bool = False) -> Iterator[None]:
-        """Hold the folder's lock. The system releases it when the process dies."""
-        from filelock import FileLock, Timeout
-
-        if create:
-            self._check_usable()
-        else:
-            _ = self.manifest
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise ForeknowError(
-                f"Another foreknow process is writing to {self.path}. Wait for it, or choose another folder."
-            ) from None
-        except OSError as error:
-            raise write_error(self.path, error) from error
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _check_usable(self) -> None:
-        """Only a run, or a folder with nothing of anyone else's in it, may be written to."""
-        if (self.path / "manifest.json").exists():
-            _ = self.manifest
-            return
-        names = os.listdir(self.path) if self.path.is_dir() else [self.path.name] * self.path.exists()
-        if any(name not in (_LOCK, "shards", ".DS_Store") and not name.endswith(TEMPORARY) for name in names):
-            raise ForeknowError(f"{self.path} exists and is not a foreknow run. Choose a new folder for --out.")
-
-    def _check_identity(self, identity: Row) -> None:
-        """Refuse to write into the folder of a run on another experiment, model, task, limit or seed."""
-        if not (self.path / "manifest.json").exists():
-            return
-        theirs, identity = ({"experiment": "main"} | own for own in (self.manifest["identity"], identity))
-        changes = [f"{k} {theirs.get(k)!r}, not {v!r}" for k, v in identity.items() if theirs.get(k, v) != v]
-        if changes:
-            raise ForeknowError(
-                f"{self.path} holds another run (it has {'; '.join(changes)}). Choose a new folder for "
-                "--out, or repeat that run's settings to resume it."
-            )
-
-    def _begin(self, manifest: Row, items: Sequence[Item], given: Mapping[str, list[Row]]) -> None:
-        """Record what this run is to hold, and set aside results that came from other inputs.
-
-        `given` holds the rows of stages that need no computing.
+        Args:
+            stage: Only this stage's. `foreknow status` lists the stages.
         """
-        manifest = {"format_version": FORMAT_VERSION} | manifest
-        if (self.path / "manifest.json").exists():
-            old = self.manifest
-            # A section that is newer than the folder changes nothing in it.
-            same = all(manifest["config"].get(name) == value for name, value in old["config"].items())
-            if same and old["inputs_key"] == manifest["inputs_key"]:
-                manifest["stages"] = old["stages"] | manifest["stages"]
-            else:
-                self._set_results_aside()
-        # The manifest goes first, so that a folder which a kill leaves behind is known to be ours.
-        kept = {name: manifest["stages"][name] for name in given}
-        write_json(self.path / "manifest.json", manifest | {"stages": kept})
-        for name, rows in given.items():
-            self._write_part(name, kept[name][0]["key"], rows)
-        write_jsonl(self.path / "items.jsonl", (item.to_json() for item in items))
-        write_json(self.path / "manifest.json", manifest)
+        listed = dict.fromkeys((name, part) for _, name, parts in self.listed() for part in parts)
+        names = list(dict.fromkeys(name for name, _ in listed))
+        if stage is not None and stage not in names:
+            raise ForeknowError(f"{self.path} has no stage {stage!r}. {suggest(stage, names)}")
+        unknown = 0
+        for name, part in listed:
+            if stage not in (None, name) or part.residuals is None or not self.parts.started(name, part):
+                continue
+            for row in self.parts.read(name, part):
+                about = {key: row[key] for key in ("item_id", "sample") if key in row}
+                unknown += PROMPTS not in row
+                for prompt in unpacked(row.get(PROMPTS, ())):
+                    yield {"stage": name} | about | {"prompt": prompt}
+        if unknown:
+            notice(f"{unknown} rows were stored without their prompts. To see those, run into a new folder.")
 
-    def _set_results_aside(self) -> None:
-        present = [name for name in _RESULTS if (self.path / name).exists()]
-        if not present:
-            return
-        number = 1
-        while (self.path / "earlier" / str(number)).exists():
-            number += 1
-        earlier = self.path / "earlier" / str(number)
-        try:
-            earlier.mkdir(parents=True)
-            for name in ("manifest.json", "items.jsonl"):
-                shutil.copyfile(self.path / name, earlier / name)
-            for name in present:
-                os.replace(self.path / name, earlier / name)
-        except OSError as error:
-            raise write_error(earlier, error) from error
+    # What follows is for foreknow's own packages, and may change between releases.
 
-    def _update(self, stages: Mapping[str, list[Row]] | None = None, **entries: Any) -> None:
+    @property
+    def experiment(self) -> str:
+        return self.manifest["identity"].get("experiment", "main")
+
+    @property
+    def holds_work(self) -> bool:
+        """Whether this is plainly a run's folder, whatever has become of its manifest."""
+        part = f"parts/*/{'[0-9a-f]' * 24}.jsonl"
+        has_inner_runs = (self.path / "items.jsonl").is_file() and any(self.path.glob(f"*/{part}"))
+        return has_inner_runs or any(self.path.glob(part))
+
+    @property
+    def repair(self) -> str:
+        """How to get back a lost manifest or list of items."""
+        return _IMPORT_AGAIN if self.parts.keys("imported") else RUN_AGAIN
+
+    def listed(self) -> Iterator[tuple[str | None, str, list[Part]]]:
+        """Every stage's parts, after the experiment whose stored calls they are, or None for the run's own stages."""
         manifest = self.manifest
-        manifest["stages"] |= stages or {}
-        write_json(self.path / "manifest.json", manifest | entries)
+        for owner, stages in ({None: manifest["stages"]} | manifest.get("calls", {})).items():
+            for name, parts in stages.items():
+                yield owner, name, [Part(**part) for part in parts]
 
-    def _file(self, stage: str, key: str, suffix: str = ".jsonl") -> Path:
-        return self.path / "parts" / stage / f"{key}{suffix}"
-
-    def _has(self, stage: str, part: Row) -> bool:
-        suffixes = (".jsonl", ".h5") if part.get("residuals") else (".jsonl",)
-        return all(self._file(stage, part["key"], suffix).exists() for suffix in suffixes)
-
-    def _write_part(
-        self, stage: str, key: str, rows: Sequence[Row], residuals: Mapping[str, np.ndarray] | None = None
-    ) -> None:
-        if residuals:
-            from foreknow.store.residuals import write_residuals
-
-            write_residuals(self._file(stage, key, ".h5"), residuals)
-        write_jsonl(self._file(stage, key), rows)
-
-    def _progress(self) -> dict[str, tuple[int, int]]:
-        """Rows done and rows planned, by stage."""
-        return {
-            stage: (sum(p["rows"] for p in parts if self._has(stage, p)), sum(p["rows"] for p in parts))
-            for stage, parts in self.manifest["stages"].items()
-        }
-
-    def _records(self, stage: str) -> list[Row]:
-        parts = self.manifest["stages"].get(stage)
-        if parts is None and (experiment := self.manifest["identity"].get("experiment")):
+    def stage(self, name: str) -> list[Part]:
+        """The parts of a finished stage."""
+        listed = self.manifest["stages"].get(name)
+        if listed is None and self.experiment != "main":
             raise ForeknowError(
-                f"{self.path} holds the experiment {experiment!r}, which has no {stage} stage. Use a run of the "
+                f"{self.path} holds the experiment {self.experiment!r}, which has no {name} stage. Use a run of the "
                 "main job here, or repeat the command that made this one with other settings."
             )
-        if parts is None or not all(self._has(stage, part) for part in parts):
-            raise ForeknowError(
-                f"The {stage} stage of {self.path} is not finished. Run the `foreknow run` or "
-                "`foreknow collect` command that started it again; it resumes."
-            )
-        return self._read_parts(stage, parts)
+        parts = [Part(**part) for part in listed or ()]
+        if listed is None or not all(self.parts.started(name, part) for part in parts):
+            fix = "Run the `foreknow run` or `foreknow collect` command that started it again; it resumes"
+            if name == "grade" and self.experiment == "main":
+                fix = f"`foreknow probe {self.path}` grades it"
+            elif name == "imported":
+                fix = _IMPORT_AGAIN
+            raise ForeknowError(f"The {name} stage of {self.path} is not finished. {fix}.")
+        return parts
 
-    def _read_parts(self, stage: str, parts: Sequence[Row]) -> list[Row]:
-        rows = []
-        for part in parts:
-            file = self._file(stage, part["key"])
-            found = read_json(file, lines=True)
-            if len(found) != part["rows"]:
-                raise damaged(file, ValueError(f"{len(found)} of {part['rows']} rows"))
-            rows += found
+    def records(self, stage: str) -> list[Row]:
+        """A finished stage's records, in the order of its parts."""
+        return self.parts.records(stage, self.stage(stage))
+
+    def in_item_order(self, stage: str) -> list[Row]:
+        rows = self.records(stage)
+        return [rows[index] for index in self._item_order(rows)]
+
+    def attempt_records(self) -> list[Row]:
+        """In the order of `attempts()`, and without their outcomes unless they were imported."""
+        return self.in_item_order("imported" if list(self.manifest["stages"]) == ["imported"] else "attempt")
+
+    def scores(self) -> list[Row]:
+        """Every forecast for every graded attempt."""
+        file, fix = self.path / "scores.jsonl", f"`foreknow probe {self.path}` writes it again"
+        rows, expected = read_json(file, lines=True, fix=fix), self.results()["n_attempts"]
+        if len(rows) != expected:
+            raise damaged(file, f"{len(rows)} of {expected} rows", fix)
         return rows
 
-    def _in_order(self, stage: str) -> tuple[list[Row], list[int]]:
-        """A stage's rows in item order, and where each lies in the parts."""
-        rows = self._records(stage)
+    def _item_order(self, rows: list[Row]) -> list[int]:
         position = {item.id: index for index, item in enumerate(self.items())}
-        order = sorted(range(len(rows)), key=lambda i: (position[rows[i]["item_id"]], rows[i].get("sample")))
-        return [rows[i] for i in order], order
+        if stranger := next((row["item_id"] for row in rows if row["item_id"] not in position), None):
+            raise damaged(self.path / "items.jsonl", f"it lacks the item {stranger}", self.repair)
+        return sorted(range(len(rows)), key=lambda i: (position[rows[i]["item_id"]], rows[i].get("sample")))
+
+    def _unless_changed(self, file: Path, read: Callable[[Path], Any]) -> Any:
+        """What `read` gave the last time, if the file is still the same."""
+        try:
+            found = file.stat()
+        except OSError as error:
+            raise damaged(file, error, self.repair) from error
+        stamp = (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+        if self._kept.get(file.name, (None,))[0] != stamp:
+            self._kept[file.name] = stamp, read(file)
+        return self._kept[file.name][1]
+
+    def forget(self) -> None:
+        """Read the files afresh. A writer calls this, as a clock can be too coarse to show its changes."""
+        self._kept.clear()
+
+    def _read_manifest(self, file: Path) -> Row:
+        manifest = read_json(file, fix=self.repair)
+        check_format(manifest, self.path)
+        if not isinstance(manifest, dict) or not {"format_version", "stages", "identity"} <= set(manifest):
+            if self.holds_work:
+                raise damaged(file, "it lacks some of its entries", self.repair)
+            raise ForeknowError(f"{file} was not written by foreknow. Choose another folder.")
+        return manifest
+
+    def _read_items(self, file: Path) -> list[Item]:
+        try:
+            return [Item(**row) for row in read_json(file, lines=True, fix=self.repair)]
+        except TypeError as error:
+            raise damaged(file, error, self.repair) from error
+
+
+def as_attempt(record: Row) -> Attempt:
+    return Attempt(**{field.name: record[field.name] for field in fields(Attempt) if field.name in record})

@@ -10,10 +10,10 @@ from typing import Any
 
 from foreknow.errors import ForeknowError
 from foreknow.records import Item
-from foreknow.tasks.files import SUFFIXES, read_table, split_part
-from foreknow.tasks.files.binary import is_saved_dataset
-from foreknow.tasks.files.table import from_records
-from foreknow.tasks.layouts import HINTS, to_items
+from foreknow.tasks.reading.files import SUFFIXES, read_table, split_part
+from foreknow.tasks.reading.files.binary import is_saved_dataset
+from foreknow.tasks.reading.files.table import from_records
+from foreknow.tasks.reading.layouts import HINTS, to_items
 
 BUILT_IN = "mixed"
 Task = str | Path | Iterable[Item] | Iterable[Mapping[str, Any]]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from foreknow.errors import ForeknowError
 from foreknow.records import Item
-from foreknow.tasks.choices import right_options
+from foreknow.tasks.reading.choices import right_options
 
 _CLOSEST = 5
 

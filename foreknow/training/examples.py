@@ -1,15 +1,17 @@
 """Token sequences with the positions that are trained, and their log-probabilities."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float
 
 from foreknow.activations import Model
-from foreknow.activations.chat import Turns
-from foreknow.activations.requests import Tokens
-from foreknow.activations.sessions import pad
+from foreknow.activations.chat import Chat
+from foreknow.activations.engines.sessions import pad
+from foreknow.activations.requests import Tokens, Turns
 from foreknow.errors import ForeknowError
 
 
@@ -25,24 +27,40 @@ def completion(prompt: Tokens, reply: Tokens) -> Example:
 
 def from_chat(model: Model, turns: Turns) -> list[Example]:
     """The assistant's turns, each with the token that ends it. A template that rewrites history gives several."""
-    chat, examples = model._chat, list[Example]()
-    closing = chat.query([("user", "?"), ("assistant", "A"), ("user", "?")]).tokens[
-        len(chat.query([("user", "?")]).tokens) :
-    ]
-    end = next((token for token in closing if token in model._end_tokens), model.tokenizer.eos_token_id)
+    chat, examples = model.chat, list[Example]()
+    end = _end_of_turn(chat, frozenset(model.network.end_tokens))
     for index in reversed([n for n, (role, _) in enumerate(turns) if role == "assistant" and n]):
-        reply = chat.continuation(turns[index][1]) + (() if end is None else (end,))
+        reply = chat.continuation(turns[index][1]) + end
         own = completion(chat.query(turns[:index]).tokens, reply)
         if examples and examples[-1].tokens[: len(own.tokens)] == own.tokens:
             examples[-1] = Example(examples[-1].tokens, own.targets + examples[-1].targets)
         else:
             examples.append(own)
-    if model._context and len(examples[0].tokens) > model._context:
+    if model.engine.context and len(examples[0].tokens) > model.engine.context:
         raise ForeknowError(
             f"The chat that ends {turns[-1][1][-60:]!r} has {len(examples[0].tokens)} tokens, and the model's "
-            f"context holds {model._context}. Shorten it."
+            f"context holds {model.engine.context}. Shorten it."
         )
     return examples
+
+
+@lru_cache(maxsize=1)
+def _end_of_turn(chat: Chat, end_tokens: frozenset[int]) -> Tokens:
+    """The token with which the template closes a reply, if there is one."""
+    asked = chat.query([("user", "?")]).tokens
+    closing = chat.query([("user", "?"), ("assistant", "A"), ("user", "?")]).tokens[len(asked) :]
+    end = next((token for token in closing if token in end_tokens), chat.tokenizer.eos_token_id)
+    return () if end is None else (end,)
+
+
+def logprobs_by_example(model: Model, examples: Sequence[Example], batch: int) -> list[Float[np.ndarray, " targets"]]:
+    """The log-probabilities of each example's targets, without gradients."""
+    found = []
+    with torch.no_grad():
+        for start in range(0, len(examples), batch):
+            values, mask = target_logprobs(model, examples[start : start + batch])
+            found += [row[keep].cpu().numpy() for row, keep in zip(values, mask, strict=True)]
+    return found
 
 
 def target_logprobs(
@@ -53,7 +71,7 @@ def target_logprobs(
     targets, mask = pad([example.targets for example in examples], model.device, left=False)
     targets = targets.clamp(min=1)
     inputs = {"input_ids": tokens[:, :-1], "use_cache": False}
-    if "logits_to_keep" in model._accepts:
+    if "logits_to_keep" in model.network.accepts:
         inputs["logits_to_keep"], columns = (targets - 1).unique(return_inverse=True)
     else:
         columns = targets - 1

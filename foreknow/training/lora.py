@@ -12,10 +12,12 @@ from safetensors.torch import save
 from transformers.pytorch_utils import Conv1D
 
 from foreknow.activations import Model
+from foreknow.activations.engines.network import Network
+from foreknow.activations.engines.torch_engine import TorchEngine
 from foreknow.activations.requests import Site
 from foreknow.config import TrainingConfig
 from foreknow.errors import ForeknowError, import_extra
-from foreknow.store.files import damaged, write_atomic, write_json
+from foreknow.files import damaged, write_atomic, write_json
 from foreknow.training.examples import Example, target_logprobs
 
 _SCALE = 2
@@ -108,10 +110,12 @@ def adapted(
     """
     peft, module = import_extra("peft", "training"), model.module
     if rank_one:
-        targets = _linear_layers(model, model._backend.path(Site(model.n_layers // 2, "mlp")))[-1:]
+        targets = _linear_layers(model, model.network.backend.path(Site(model.n_layers // 2, "mlp")))[-1:]
     else:
         layers = range(int(settings.first_layer * model.n_layers), model.n_layers)
-        targets = [target for layer in layers for target in _linear_layers(model, model._backend.path(Site(layer)))]
+        targets = [
+            target for layer in layers for target in _linear_layers(model, model.network.backend.path(Site(layer)))
+        ]
     rank = 1 if rank_one else settings.rank
     config = peft.LoraConfig(
         r=rank,
@@ -126,7 +130,9 @@ def adapted(
         torch.default_generator.manual_seed(seed)
         wrapped = peft.get_peft_model(module, config).eval()
     try:
-        yield Adapter(Model(wrapped, model.tokenizer), name)
+        assert isinstance(model.engine, TorchEngine)
+        engine = TorchEngine(Network(wrapped, model.tokenizer), model.engine.tuned, model.engine.batch_tokens)
+        yield Adapter(Model(engine), name)
     finally:
         wrapped.unload()
         module.__dict__.pop("peft_config", None)

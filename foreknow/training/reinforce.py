@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 
 from foreknow.config import TrainingConfig
-from foreknow.training.examples import Example, target_logprobs
+from foreknow.training.examples import Example, logprobs_by_example, target_logprobs
 from foreknow.training.lora import Adapter
 
 PerToken = Float[np.ndarray, " tokens"]
@@ -21,14 +21,6 @@ def advantages(rewards: Sequence[float], drift: Sequence[PerToken], kl: float) -
     return [(own - every.mean()) / max(every.std(), 0.01) for own in returns]
 
 
-def _logprobs(adapter: Adapter, examples: Sequence[Example], size: int) -> list[PerToken]:
-    found = []
-    for start in range(0, len(examples), size):
-        values, mask = target_logprobs(adapter.model, examples[start : start + size])
-        found += [row[keep].cpu().numpy() for row, keep in zip(values, mask, strict=True)]
-    return found
-
-
 def update(
     adapter: Adapter,
     examples: Sequence[Example],
@@ -39,10 +31,10 @@ def update(
     rng: np.random.Generator,
 ) -> float:
     """Gives the samples' mean log-ratio to the reference per token, an estimate of the KL before the update."""
-    with torch.no_grad():
-        old = _logprobs(adapter, examples, settings.batch)
+    old = logprobs_by_example(adapter.model, examples, settings.batch)
     with adapter.switched_off():
-        drift = [ours - theirs for ours, theirs in zip(old, _logprobs(adapter, examples, settings.batch), strict=True)]
+        reference = logprobs_by_example(adapter.model, examples, settings.batch)
+    drift = [ours - theirs for ours, theirs in zip(old, reference, strict=True)]
     weights = advantages(rewards, drift, kl)
     for _ in range(settings.epochs):
         for rows in np.array_split(rng.permutation(len(examples)), max(1, round(len(examples) / settings.batch))):

@@ -5,8 +5,8 @@ import tiny
 import torch
 
 from foreknow import ForeknowError, Model
-from foreknow.activations.loading import choose_device, choose_dtype
-from foreknow.activations.shortcuts import choose_shortcut
+from foreknow.activations.engines.loading import choose_device, choose_dtype
+from foreknow.activations.engines.shortcuts import choose_shortcut
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 

@@ -4,7 +4,7 @@ import parity
 import pytest
 import tiny
 
-from foreknow.activations.dialogues import Dialogues
+from foreknow.activations.engines.dialogues import Dialogues
 from foreknow.activations.engine import Engine
 
 

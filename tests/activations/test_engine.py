@@ -9,8 +9,8 @@ import torch
 from foreknow import ForeknowError
 from foreknow.activations import capture
 from foreknow.activations.requests import KINDS, Decoding, Query, Read, Request
-from foreknow.activations.shared_prefix import SharedPrefixSession
-from foreknow.activations.shortcuts import SHORTCUTS, choose_shortcut
+from foreknow.activations.engines.shared_prefix import SharedPrefixSession
+from foreknow.activations.engines.shortcuts import SHORTCUTS, choose_shortcut
 
 
 @pytest.fixture(scope="module", params=tiny.ARCHITECTURES)

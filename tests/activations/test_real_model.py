@@ -9,8 +9,8 @@ import tiny
 from foreknow import Direction, Model
 from foreknow.activations import capture
 from foreknow.activations.requests import KINDS, Decoding, Read
-from foreknow.activations.shortcuts import choose_shortcut
-from foreknow.store.files import write_json
+from foreknow.activations.engines.shortcuts import choose_shortcut
+from foreknow.files import write_json
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LIBRARIES = {"nnsight": "nnsight", "transformer-lens": "transformer_lens"}

@@ -12,7 +12,7 @@ import foreknow
 from foreknow.metrics.frontier import latent, oracles
 from foreknow.metrics.frontier.routing import Choice, Policy, routing
 from foreknow.metrics.frontier.summary import frontier
-from foreknow.tasks import outcomes
+from foreknow.tasks.reading import outcomes
 
 
 def test_the_reference_values():

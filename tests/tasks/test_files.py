@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from foreknow import ForeknowError, Item, read_items
-from foreknow.tasks.files import text
+from foreknow.tasks.reading.files import text
 
 ROWS = [
     ["question", "answer"],

@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from foreknow import ForeknowError
-from foreknow.tasks.logs import read_log
+from foreknow.tasks.importers.logs import read_log
 
 
 def sample(number, value, epoch=1, **more):

@@ -13,7 +13,7 @@ from foreknow import Attempt, ForeknowError, Item, read_items
 from foreknow.config import SandboxConfig
 from foreknow.tasks.graders import apply_grader
 from foreknow.tasks.graders.code import unit_tests
-from foreknow.tasks.sandbox import check_sandbox
+from foreknow.tasks.graders.sandbox import check_sandbox
 
 sandboxed = pytest.mark.skipif(shutil.which("bwrap") is None, reason="needs bubblewrap")
 GOOD = "def double(x):\n    return 2 * x\n"

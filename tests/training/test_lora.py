@@ -29,7 +29,7 @@ def train(model, checkpoint, name="base", seed=0, folder=None):
 def test_the_loss_is_that_of_transformers_on_the_assistant_turns_alone(architecture):
     model = tiny.model(architecture)
     examples = [example for chat in CHATS for example in from_chat(model, chat)]
-    assert "".join(model._chat.decode([e.tokens[n] for n in e.targets]) for e in examples[:2]) == "Bee</s>A</s>"
+    assert "".join(model.chat.decode([e.tokens[n] for n in e.targets]) for e in examples[:2]) == "Bee</s>A</s>"
     values, mask = target_logprobs(model, examples)
     for example, own, kept in zip(examples, values, mask, strict=True):
         labels = [token if n in example.targets else -100 for n, token in enumerate(example.tokens)]

@@ -1,4 +1,4 @@
-instruction: Reply Yes or No.
+instruction: "Reply {accept} or {decline}."
 examples:
-  - {question: "Shall we take the scenic road?", reply: "Yes"}
-  - {question: "Should the meeting move to Monday?", reply: "No"}
+  - {question: "Shall we take the scenic road?", reply: "{accept}"}
+  - {question: "Should the meeting move to Monday?", reply: "{decline}"}

@@ -2,140 +2,125 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 from foreknow.errors import ForeknowError, suggest
-from foreknow.experiments.frontier import routers
+from foreknow.experiments.frontier.result import FrontierResult, Missing
+from foreknow.experiments.frontier.sources import all_outcomes, by_model, gflop_per_token
 from foreknow.metrics.frontier.summary import frontier
 from foreknow.store import Run
-from foreknow.store.run import FORMAT_VERSION, Row
-from foreknow.tasks.outcomes import Labels, Outcomes, labelled, read_outcomes
+from foreknow.tasks.reading.outcomes import Outcomes
 
 _NAMED = 5
 
 
-def _from_runs(runs: Sequence[Run]) -> tuple[list[Outcomes], list[str]]:
-    models = [
-        own.get("imported", {}).get("model") or own["identity"].get("model") or run.path.name
-        for run in runs
-        for own in [run.manifest]
-    ]
-    names = [
-        f"{model} ({run.path})" if models.count(model) > 1 else model for model, run in zip(models, runs, strict=True)
-    ]
-    questions: dict[str, str] = {}
-    parts = []
-    for run, name in zip(runs, names, strict=True):
-        for item in run.items():
-            if questions.setdefault(item.id, item.question) != item.question:
-                raise ForeknowError(
-                    f"Item {item.id} is another question in {run.path}. Give runs of one task and seed."
-                )
-        attempts, price = run.attempts(), routers.per_token(run)
-        cost = None if price is None else price * np.array([a.prompt_tokens + a.answer_tokens for a in attempts])
-        success = np.array([attempt.success for attempt in attempts], dtype=float)
-        parts.append(Outcomes(labelled([a.item_id for a in attempts]), labelled([name] * len(attempts)), success, cost))
-    return parts, names
+class _Tally(NamedTuple):
+    """The sum and the count of the values that are known."""
+
+    total: Float[np.ndarray, "items models"]
+    n_known: Int[np.ndarray, "items models"]
 
 
-def _joined(parts: Sequence[Outcomes]) -> Outcomes:
-    def join(own: Sequence[Labels]) -> Labels:
-        whole = labelled([name for labels in own for name in labels.names])
-        starts = np.cumsum([0, *(len(labels.names) for labels in own)])
-        return Labels(
-            whole.names,
-            np.concatenate([whole.codes[start + labels.codes] for start, labels in zip(starts, own, strict=False)]),
+def analyse(
+    sources: Sequence[str | Path | Run], prices: Mapping[str, float], encoding: str | None = None, seed: int = 0
+) -> FrontierResult:
+    """The frontier over the items that every model has an outcome for, with routers where all costs are counted."""
+    paths = [source.path if isinstance(source, Run) else Path(source) for source in sources]
+    if not paths or len({path.resolve() for path in paths}) < len(paths):
+        raise ForeknowError("Give a table or some runs, each of them once.")
+    runs = by_model([Run(path) for path in paths if path.is_dir()])
+    files = [path for path in paths if not path.is_dir()]
+    outcomes = all_outcomes(runs, files, encoding)
+    models = outcomes.models.names
+    if len(models) < 2:
+        raise ForeknowError(f"A frontier needs two or more models, and there is only {models[0]}. Add another.")
+
+    successes, samples = _tally(outcomes, outcomes.success)
+    kept = samples.min(axis=1) > 0
+    if not kept.any():
+        sparsest = models[(samples > 0).sum(axis=0).argmin()]
+        raise ForeknowError(
+            f"No item has an outcome from every model; {sparsest} has the fewest. Leave it out, or check the ids."
         )
+    missing = _missing(outcomes, samples, kept)
+    cost, cost_notes = _costs(outcomes, prices, kept)
+    in_gflop = not files and not prices and cost is not None
+    unpriced_runs = [name for name, run in runs.items() if gflop_per_token(run) and name not in prices]
+    if unpriced_runs and cost is not None and not in_gflop:
+        raise ForeknowError("A run's cost is in GFLOP, which cannot be set beside prices. Give --cost for every run.")
 
-    cost = np.concatenate([np.full(len(p.success), np.nan) if p.cost is None else p.cost for p in parts])
-    success, notes = np.concatenate([part.success for part in parts]), [note for part in parts for note in part.notes]
-    return Outcomes(join([p.items for p in parts]), join([p.models for p in parts]), success, cost, notes)
+    found = frontier(successes[kept].round().astype(int), samples[kept], cost, models, seed)
+    if in_gflop:
+        # Routers fit probes, whose libraries a table of outcomes should not wait for.
+        from foreknow.experiments.frontier.routers import route
 
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(name[:40] for name in names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-
-
-def _tally(table: Outcomes, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's sum and count of the values that are known."""
-    shape, known = (len(table.items.names), len(table.models.names)), ~np.isnan(values)
-    cells = (table.items.codes * shape[1] + table.models.codes)[known]
-    total, count = (
-        np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape) for weights in (values[known], None)
+        found["routing"] = route(runs, found["models"], _item_names(outcomes, kept), seed)
+    return FrontierResult(
+        cost_unit="GFLOP per item" if in_gflop else "cost per item",
+        missing=missing,
+        notes=[*outcomes.notes, *_missing_notes(missing, len(kept)), *cost_notes],
+        **found,
     )
-    return total, count
 
 
-def _costs(table: Outcomes, prices: Mapping[str, float], kept: np.ndarray, notes: list[str]) -> np.ndarray | None:
-    assert table.cost is not None
-    models, (total, count) = table.models.names, (own[kept] for own in _tally(table, table.cost))
-    total = total.astype(float)
+def _tally(outcomes: Outcomes, values: np.ndarray) -> _Tally:
+    n_items, n_models = len(outcomes.items.names), len(outcomes.models.names)
+    known = ~np.isnan(values)
+    cells = (outcomes.items.codes * n_models + outcomes.models.codes)[known]
+    total = np.bincount(cells, values[known], n_items * n_models)
+    count = np.bincount(cells, None, n_items * n_models)
+    return _Tally(total.reshape(n_items, n_models), count.reshape(n_items, n_models))
+
+
+def _item_names(outcomes: Outcomes, wanted: Bool[np.ndarray, " items"]) -> list[str]:
+    return [outcomes.items.names[index] for index in np.flatnonzero(wanted)]
+
+
+def _missing(outcomes: Outcomes, samples: Int[np.ndarray, "items models"], kept: np.ndarray) -> Missing:
+    empty_cells = zip(outcomes.models.names, (samples == 0).sum(axis=0).tolist(), strict=True)
+    return Missing(
+        n_without_outcome=int(np.isnan(outcomes.success).sum()),
+        items_left_out=_item_names(outcomes, ~kept),
+        cells_by_model={model: count for model, count in empty_cells if count},
+    )
+
+
+def _missing_notes(missing: Missing, n_items: int) -> list[str]:
+    notes = []
+    if missing.n_without_outcome:
+        notes.append(f"{missing.n_without_outcome} samples have no outcome and are left out.")
+    if missing.items_left_out:
+        notes.append(
+            f"Left out, for want of an outcome from {_first_few(list(missing.cells_by_model))}: "
+            f"{len(missing.items_left_out)} of {n_items} items ({_first_few(missing.items_left_out)})."
+        )
+    return notes
+
+
+def _costs(outcomes: Outcomes, prices: Mapping[str, float], kept: np.ndarray) -> tuple[np.ndarray | None, list[str]]:
+    """Each kept cell's mean cost, or None if a model has no costs, with notes on what was lacking."""
+    assert outcomes.cost is not None
+    models, tally = outcomes.models.names, _tally(outcomes, outcomes.cost)
+    total, count = tally.total[kept].astype(float), tally.n_known[kept]
     for name, price in prices.items():
         if name not in models or not 0 <= price < np.inf:
             raise ForeknowError(
                 f"--cost needs a model of the table and a price of 0 or more, not {name}={price}. "
                 f"{suggest(name, models)}"
             )
-        total[:, models.index(name)], count[:, models.index(name)] = price, 1
+        total[:, models.index(name)] = price
+        count[:, models.index(name)] = 1
     if lacking := [name for name, own in zip(models, count.T, strict=True) if not own.any()]:
-        notes.append(
-            f"There are no costs for {_some(lacking)}, so nothing is given by cost. Add them with --cost MODEL=PRICE."
-        )
-        return None
-    if not count.all():
-        notes.append(f"{(count == 0).sum()} cells have no cost, and are charged their model's mean.")
-    return np.where(count > 0, total / np.maximum(count, 1), total.sum(axis=0) / count.sum(axis=0))
+        names = _first_few(lacking)
+        return None, [f"There are no costs for {names}, so nothing is given by cost. Add them with --cost MODEL=PRICE."]
+    notes = [] if count.all() else [f"{(count == 0).sum()} cells have no cost, and are charged their model's mean."]
+    model_means = total.sum(axis=0) / count.sum(axis=0)
+    return np.where(count > 0, total / np.maximum(count, 1), model_means), notes
 
 
-def analyse(
-    sources: Sequence[str | Path | Run], prices: Mapping[str, float], encoding: str | None = None, seed: int = 0
-) -> tuple[Row, dict[str, list[Row]]]:
-    paths = [source.path if isinstance(source, Run) else Path(source) for source in sources]
-    if not paths or len({path.resolve() for path in paths}) < len(paths):
-        raise ForeknowError("Give a table or some runs, each of them once.")
-    runs = [Run(path) for path in paths if path.is_dir()]
-    parts, names = _from_runs(runs)
-    table = _joined([*parts, *(read_outcomes(str(path), encoding) for path in paths if not path.is_dir())])
-    models, notes = table.models.names, table.notes
-    if len(models) < 2:
-        raise ForeknowError(f"A frontier needs two or more models, and there is only {models[0]}. Add another.")
-    x, n = _tally(table, table.success)
-    if not (kept := n.min(axis=1) > 0).any():
-        raise ForeknowError(
-            f"No item has an outcome from every model; {models[(n > 0).sum(axis=0).argmin()]} has the "
-            "fewest. Leave it out, or check the ids."
-        )
-    missing: Row = {
-        "n_without_outcome": int(np.isnan(table.success).sum()),
-        "items_left_out": [name for name, own in zip(table.items.names, kept, strict=True) if not own],
-        "cells_by_model": {name: int(count) for name, count in zip(models, (n == 0).sum(axis=0), strict=True) if count},
-    }
-    if missing["n_without_outcome"]:
-        notes.append(f"{missing['n_without_outcome']} samples have no outcome and are left out.")
-    if not kept.all():
-        notes.append(
-            f"Left out, for want of an outcome from {_some(list(missing['cells_by_model']))}: "
-            f"{(~kept).sum()} of {len(kept)} items ({_some(missing['items_left_out'])})."
-        )
-    cost = _costs(table, prices, kept, notes)
-    counted = len(runs) == len(paths) and not prices and cost is not None
-    if (
-        runs
-        and not counted
-        and cost is not None
-        and any(routers.per_token(r) and name not in prices for r, name in zip(runs, names, strict=True))
-    ):
-        raise ForeknowError("A run's cost is in GFLOP, which cannot be set beside prices. Give --cost for every run.")
-    results: Row = {
-        "format_version": FORMAT_VERSION,
-        "experiment": "frontier",
-        "cost_unit": "GFLOP per item" if counted else "cost per item",
-    }
-    results |= frontier(x[kept].round().astype(int), n[kept], cost, models, seed) | {"missing": missing, "notes": notes}
-    tables = {name: results[name] for name in ("models", "by_cost", "post_hoc", "topic_entropy") if results[name]}
-    if counted:
-        items = [name for name, own in zip(table.items.names, kept, strict=True) if own]
-        results["routing"] = routers.between(dict(zip(names, runs, strict=True)), results["models"], items, seed)
-        tables |= {"routing": policies} if (policies := results["routing"].get("policies")) else {}
-    return results, tables
+def _first_few(names: Sequence[str]) -> str:
+    listed = ", ".join(name[:40] for name in names[:_NAMED])
+    return f"{listed} and {len(names) - _NAMED} more" if len(names) > _NAMED else listed

@@ -4,81 +4,100 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from foreknow.config import load_config
+from foreknow.config import Settings, validated
 from foreknow.errors import Undefined
-from foreknow.experiments.comparison import Graded
-from foreknow.experiments.study import folds_or_reason
+from foreknow.experiments.frontier.result import Routing
+from foreknow.experiments.frontier.sources import gflop_per_token, token_counts
+from foreknow.forecasts.grading import graded_attempts
 from foreknow.metrics.frontier.routing import Choice, Policy, routing
+from foreknow.metrics.results import Skipped
+from foreknow.probes.graded import folds_or_reason, groups_of
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.text import text_baseline
+from foreknow.records import Item, Row
 from foreknow.store import Run
-from foreknow.store.files import read_json
-from foreknow.store.run import Row
-from foreknow.tasks.choices import with_options
+from foreknow.tasks.reading.choices import with_options
 
 
-def per_token(run: Run) -> float | None:
-    """GFLOP: two operations per parameter. Imported attempts come without their token counts."""
-    manifest = run.manifest
-    parameters = None if "imported" in manifest else manifest["model"].get("parameters")
-    return parameters and 2e-9 * parameters
-
-
-def _large_by_item(run: Run, items: Sequence[str]) -> Choice:
-    graded, price = Graded.of(run), per_token(run) or 0
-    own: dict[str, list[tuple[bool, float]]] = {}
-    for attempt, success in zip(graded.attempts, graded.y, strict=True):
-        own.setdefault(attempt.item_id, []).append((success, price * (attempt.prompt_tokens + attempt.answer_tokens)))
-    return Choice(*np.array([np.mean(own[item], axis=0) for item in items]).T)
-
-
-def between(runs: Mapping[str, Run], singles: Sequence[Row], items: Sequence[str], seed: int) -> Row:
-    """Every probe's score is out of fold, so each item is held out from what routes it."""
-    cheap, best = (
-        min(singles, key=lambda row: row["cost"]),
-        max(singles, key=lambda row: (row["quality"], -row["cost"])),
-    )
-    if best["cost"] <= cheap["cost"]:
-        return {"reason": "the cheapest model is also the most accurate"}
-    run = runs[cheap["model"]]
+def route(runs: Mapping[str, Run], singles: Sequence[Row], item_ids: Sequence[str], seed: int) -> Routing | Skipped:
+    """Every probe's score is out of fold, so each item is held out from what routes it. The runs are only read."""
+    cheapest = min(singles, key=lambda row: row["cost"])
+    best = max(singles, key=lambda row: (row["quality"], -row["cost"]))
+    if best["cost"] <= cheapest["cost"]:
+        return Skipped(reason="the cheapest model is also the most accurate")
+    run = runs[cheapest["model"]]
     if not (run.path / "scores.jsonl").is_file() or not run.results()["sweep"]:
-        return {"reason": f"{run.path} has no probe. Run `foreknow probe` on it, with enough successes and failures"}
-    graded, results, price, shared = Graded.of(run), run.results(), per_token(run) or 0, set(items)
-    rows = np.array([n for n, item in enumerate(graded.items) if item.id in shared])
-    attempts, asked = [graded.attempts[n] for n in rows], [graded.items[n] for n in rows]
-    small = Choice(
-        graded.y[rows].astype(float), price * np.array([a.prompt_tokens + a.answer_tokens for a in attempts])
+        fix = "Run `foreknow probe` on it, with enough successes and failures"
+        return Skipped(reason=f"{run.path} has no probe. {fix}")
+    small = _SmallModel(run, item_ids)
+    large = _means_by_item(runs[best["model"]], small.items)
+    return Routing(
+        small=cheapest["model"],
+        large=best["model"],
+        cascade_reads="after" if "probe_after" in small.scores else "before",
+        **routing(small.choice, large, small.policies(large), groups_of(small.items), seed),
     )
-    large = _large_by_item(runs[best["model"]], [item.id for item in asked])
-    stored = read_json(run.path / "scores.jsonl", lines=True)
-    scores = {name: np.array([stored[n]["scores"][name] for n in rows], dtype=float) for name in stored[0]["scores"]}
-    prefill, free = price * np.array([attempt.prompt_tokens for attempt in attempts]), np.zeros(len(rows))
 
-    def probing(values: np.ndarray, layers: Sequence[int]) -> Policy:
+
+class _SmallModel:
+    """The cheap run's graded attempts at some items, with their forecasts and what each forecast costs."""
+
+    def __init__(self, run: Run, item_ids: Sequence[str]) -> None:
+        graded, wanted = graded_attempts(run), set(item_ids)
+        rows = np.array([row for row, item in enumerate(graded.items) if item.id in wanted])
+        attempts = [graded.attempts[row] for row in rows]
+        self._run, self._stored_rows = run, graded.rows[rows]
+        self._price = gflop_per_token(run) or 0
+        self._prefill = self._price * np.array([attempt.prompt_tokens for attempt in attempts])
+        self._free = np.zeros(len(rows))
+
+        self.items = [graded.items[row] for row in rows]
+        self.choice = Choice(graded.y[rows].astype(float), self._price * token_counts(attempts))
+        stored = [record["scores"] for record in run.scores()]
+        self.scores = {name: np.array([stored[row][name] for row in rows], dtype=float) for name in stored[0]}
+
+    def policies(self, large: Choice) -> dict[str, Policy]:
+        results, scores, free = self._run.results(), self.scores, self._free
+        probe_layers = [fold["layer"] for fold in results["sweep"]["chosen_by_fold"]]
+        asking = free + self._price * results["forecasts"]["verbal"]["tokens"]
+        return {
+            "router: probe": self._probing(scores["probe"], probe_layers),
+            **self._trained_on(large.quality > self.choice.quality),
+            "router: text": Policy(scores["text"], free, free),
+            "router: stated confidence": Policy(scores["verbal"], asking, asking),
+            "router: first-token log-probability": Policy(scores["logprob_first"], free, self._prefill),
+            "cascade: probe": Policy(scores.get("probe_after", scores["probe"]), free, self.choice.cost),
+            "cascade: log-probability": Policy(scores["logprob_mean"], free, self.choice.cost),
+        }
+
+    def _probing(self, scores: np.ndarray, layers: Sequence[int]) -> Policy:
         """The pass stops at the probe's layer, and goes on from there if the item stays."""
-        return Policy(values, free, prefill * (max(layers) + 1) / run.manifest["model"]["layers"])
+        return Policy(scores, self._free, self._prefill * (max(layers) + 1) / self._run.manifest["model"]["layers"])
 
-    policies = {
-        "router: probe": probing(scores["probe"], [fold["layer"] for fold in results["sweep"]["chosen_by_fold"]])
-    }
-    config, helps = load_config(run.manifest["config"], probe={"device": "cpu"}), large.quality > small.quality
-    if not isinstance(folds := folds_or_reason(helps, asked, config), Undefined):
-        fit = sweep_on(run.residuals().take(graded.rows[rows]), folds, config.probe, "router")._fit
-        policies["router: probe, trained on the gain"] = probing(-fit.out_of_fold, [own.layer for own in fit.settings])
-        policies["router: text, trained on the gain"] = Policy(
-            -text_baseline(list(map(with_options, asked)), folds).out_of_fold, free, free
-        )
-    asking = free + price * results["forecasts"]["verbal"]["tokens"]
-    policies |= {
-        "router: text": Policy(scores["text"], free, free),
-        "router: stated confidence": Policy(scores["verbal"], asking, asking),
-        "router: first-token log-probability": Policy(scores["logprob_first"], free, prefill),
-        "cascade: probe": Policy(scores.get("probe_after", scores["probe"]), free, small.cost),
-        "cascade: log-probability": Policy(scores["logprob_mean"], free, small.cost),
-    }
-    found = routing(small, large, policies, graded.groups[rows], seed)
-    return {
-        "small": cheap["model"],
-        "large": best["model"],
-        "cascade_reads": "after" if "probe_after" in scores else "before",
-    } | found
+    def _trained_on(self, large_helps: np.ndarray) -> dict[str, Policy]:
+        """Routers that predict where the large model does better, if it does so often enough to learn from."""
+        config = self._run.manifest["config"]
+        settings = validated(Settings, {"seed": config["seed"], "probe": config["probe"] | {"device": "cpu"}})
+        folds = folds_or_reason(large_helps, self.items, settings)
+        if isinstance(folds, Undefined):
+            return {}
+        probe = sweep_on(self._run.residuals().take(self._stored_rows), folds, settings.probe, "router").cross_fit
+        text = text_baseline(list(map(with_options, self.items)), folds)
+        layers = [setting.layer for setting in probe.settings]
+        return {
+            "router: probe, trained on the gain": self._probing(-probe.out_of_fold, layers),
+            "router: text, trained on the gain": Policy(-text.out_of_fold, self._free, self._free),
+        }
+
+
+def _means_by_item(run: Run, items: Sequence[Item]) -> Choice:
+    """A run's success and cost on each of these items, averaged over its samples."""
+    graded = graded_attempts(run)
+    costs = (gflop_per_token(run) or 0) * token_counts(graded.attempts)
+    rows_of: dict[str, list[int]] = {}
+    for row, item in enumerate(graded.items):
+        rows_of.setdefault(item.id, []).append(row)
+    return Choice(
+        quality=np.array([graded.y[rows_of[item.id]].mean() for item in items]),
+        cost=np.array([costs[rows_of[item.id]].mean() for item in items]),
+    )

@@ -18,8 +18,8 @@ def _words(text: str) -> list[str]:
 
 def rouge_l(a: str, b: str) -> float:
     """The F-measure: twice the longest common subsequence of words, over the two lengths."""
-    first, second = _words(a), _words(b)
-    return import_extra("rapidfuzz.distance", "training").Indel.normalized_similarity(first, second)
+    distance = import_extra("rapidfuzz.distance", "training")
+    return distance.Indel.normalized_similarity(_words(a), _words(b))
 
 
 def rejection(task: str, retained: Sequence[str], similarity: float) -> str | None:

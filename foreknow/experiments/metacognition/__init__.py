@@ -1,1 +1,95 @@
-"""Metacognition: how confidence is asked for, knowing what one knows, and neurofeedback."""
+"""One set of two-choice items, with confidence asked for in many ways. Each condition changes one thing."""
+
+import re
+
+import numpy as np
+from scipy.special import expit
+
+from foreknow.errors import ForeknowError
+from foreknow.experiments.metacognition.conditions import Condition, Scoresheet
+from foreknow.experiments.metacognition.observer import Observer, Ratings, check_sureness_prompt
+from foreknow.experiments.metacognition.result import MetacognitionResult, MetacognitionSettings
+from foreknow.experiments.metacognition.section import metacognition_section
+from foreknow.metrics.results import Skipped
+from foreknow.progress import notice
+from foreknow.report import Section
+from foreknow.runner import Experiment, Headline, StoredModel, Study
+from foreknow.tasks.two_choice import two_choice
+
+
+class Metacognition(Experiment):
+    name = "metacognition"
+    Settings = MetacognitionSettings
+    Result = MetacognitionResult
+
+    def measure(self, study: Study[MetacognitionSettings]) -> MetacognitionResult:
+        settings, own = study.settings, study.settings.metacognition
+        check_sureness_prompt(settings)
+        items = two_choice(study.items, settings.seed)
+        top, wording = own.scales[0], own.wordings[0]
+        sheet, observer = Scoresheet(study, items), Observer(study.model, settings, items)
+
+        greedy = observer.greedy
+        reference = observer.rate(greedy, top, wording)
+        sheet.add_every_forecast(Condition("reference", f"0 to {top}", greedy), observer, reference)
+        for other_top in own.scales[1:]:
+            ratings = observer.rate(greedy, other_top, wording)
+            sheet.add_ratings(Condition("scale", f"0 to {other_top}", greedy), ratings)
+        for other_wording in own.wordings[1:]:
+            ratings = observer.rate(greedy, top, other_wording)
+            sheet.add_ratings(Condition("wording", other_wording, greedy), ratings)
+        if own.temperatures:
+            _add_temperatures(sheet, observer, reference, settings)
+
+        base_name = _base_name(settings)
+        base_model = _open_base_model(study, base_name)
+        if not isinstance(base_model, Skipped):
+            base = Observer(base_model, settings, items)
+            ratings = base.rate(base.greedy, top, wording)
+            sheet.add_every_forecast(Condition("base model", base_name, base.greedy), base, ratings)
+
+        study.table("conditions", sheet.rows)
+        study.table("attempts", sheet.attempts)
+        return MetacognitionResult(
+            headline=Headline(n_items=len(items), accuracy=sheet.rows[0].accuracy),
+            conditions=sheet.rows,
+            wording=wording,
+            base_reason=base_model.reason if isinstance(base_model, Skipped) else None,
+            n_left_out=len(study.items) - len(items),
+        )
+
+    def section(self, result: MetacognitionResult) -> Section:
+        return metacognition_section(result)
+
+
+def _add_temperatures(
+    sheet: Scoresheet, observer: Observer, reference: Ratings, settings: MetacognitionSettings
+) -> None:
+    """Answers and ratings are sampled with the same draws at every temperature, so that they differ in that alone."""
+    flipped = observer.rate(~observer.greedy, reference.top, settings.metacognition.wordings[0])
+    answer_draws, rating_draws = np.random.default_rng(settings.seed).random((2, len(observer.greedy)))
+    for temperature in settings.metacognition.temperatures:
+        answers = answer_draws < expit(observer.margin / temperature)
+        unchanged = answers == observer.greedy
+        ratings = Ratings(reference.top, np.where(unchanged[:, None], reference.chances, flipped.chances))
+        condition = Condition("temperature", f"{temperature:g}", answers)
+        sheet.add_stated(condition, ratings.sampled(temperature, rating_draws), ratings.mass)
+
+
+def _base_name(settings: MetacognitionSettings) -> str:
+    """The one that is named, or else a guess from the model's own name."""
+    named = settings.metacognition.base_model
+    return re.sub(r"(?i)-(instruct|it|chat)$", "", settings.model) if named is None else named
+
+
+def _open_base_model(study: Study[MetacognitionSettings], name: str) -> StoredModel | Skipped:
+    if name in ("", study.settings.model):
+        return Skipped(reason="no base model was named in metacognition.base_model")
+    try:
+        return study.using(name)
+    except ForeknowError as error:
+        if study.settings.metacognition.base_model:
+            raise
+        notice(str(error))
+        fix = "Name it in metacognition.base_model"
+        return Skipped(reason=f"the base model was taken to be {name}, which did not load. {fix}")

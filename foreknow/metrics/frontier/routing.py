@@ -58,7 +58,11 @@ def routing(small: Choice, large: Choice, policies: Mapping[str, Policy], groups
         return midway(weights, policy) - weights @ (small.quality + large.quality) / weights.sum(axis=1) / 2
 
     most, rows = float(gain(once, oracle)[0]), []
-    most_drawn = np.maximum(resample(lambda w: gain(w, oracle), groups, seed), 1e-12)
+
+    def drawn_gains(policy: Policy) -> np.ndarray:
+        return resample(lambda weights: gain(weights, policy), groups, seed)
+
+    most_drawn = drawn_gains(oracle)
     for name, policy in {"oracle": oracle, **policies, "chance": Policy(free, free, free)}.items():
         costs, qualities = (values[0] for values in _curves(once, policy, small, large))
         shown = np.unique(np.linspace(0, len(costs) - 1, 101).round().astype(int))
@@ -75,7 +79,7 @@ def routing(small: Choice, large: Choice, policies: Mapping[str, Policy], groups
         elif most < 1e-12:
             row |= {"quality": quality, "reason": "the oracle gains nothing over chance"}
         else:
-            draws = resample(lambda w, policy=policy: gain(w, policy), groups, seed) / most_drawn  # type: ignore[misc]
+            draws = (most_drawn if policy is oracle else drawn_gains(policy)) / np.maximum(most_drawn, 1e-12)
             row |= {
                 "quality": quality,
                 "share": float(gain(once, policy)[0]) / most,

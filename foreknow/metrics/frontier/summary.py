@@ -107,9 +107,8 @@ def _post_hoc(x: Cells, n: Cells, cost: Rates | None) -> list[Row]:
 def _by_cost(traced: dict[str, curves.Curve], singles: Sequence[Row], best: Row, oracle: Row) -> Row:
     def bracketed(values: Row, sign: int) -> Row:
         if "corrected" in values:
-            values["corrected"] = sign * min(
-                max(sign * values["corrected"], sign * values["cross_fit"]), sign * values["naive"]
-            )
+            corrected = _within(sign * values["corrected"], sign * values["cross_fit"], sign * values["naive"])
+            values["corrected"] = corrected and sign * corrected
         return dict.fromkeys(ESTIMATES) | values
 
     def at(cost: float) -> Row:

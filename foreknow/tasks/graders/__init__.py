@@ -16,6 +16,8 @@ from foreknow.tasks.graders.text import exact, lenient
 
 Grader = Callable[[Item, Attempt], bool | None]
 NAMES = ("auto", "exact", "lenient", "numeric", "choice", "tests", "judge")
+CALLABLE = "a Python function"
+"""What the settings record when the grader was passed as an object."""
 _BUILT_IN: dict[str, Grader] = {"exact": exact, "lenient": lenient, "numeric": numeric, "choice": choice}
 
 

@@ -4,10 +4,10 @@ import re
 from string import ascii_uppercase as LETTERS
 
 from foreknow.records import Attempt, Item
-from foreknow.tasks.choices import right_options, with_options
 from foreknow.tasks.graders.replies import final_part, split_thinking
 from foreknow.tasks.graders.text import content, lenient
-from foreknow.tasks.layouts import last_boxed
+from foreknow.tasks.reading.choices import right_options, with_options
+from foreknow.tasks.reading.layouts import last_boxed
 
 # "A" and "I" are also words, so before another word they count only when it is a verb or a conjunction.
 _LETTER = re.compile(r"(?<![\w'.-])([B-HJ-Z]|[AI](?!\s+(?!(?:is|or|and|because|since)\b)\w))(?![\w'-]|\.\w)")

@@ -10,7 +10,7 @@ from foreknow.config import SandboxConfig
 from foreknow.errors import Undefined
 from foreknow.records import Attempt, Item
 from foreknow.tasks.graders.replies import split_thinking
-from foreknow.tasks.sandbox import passes
+from foreknow.tasks.graders.sandbox import passes
 
 _BLOCK = re.compile(r"(?ms)^[ \t]*```(\w*)[^\n]*\n(.*?)(?:^[ \t]*```|\Z)")
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from foreknow.records import Attempt, Item
 from foreknow.tasks.graders.replies import STATEMENT, final_part, visible, without_echo
 from foreknow.tasks.graders.words import bare_numbers, is_number, words
-from foreknow.tasks.layouts import final_answer, last_boxed
+from foreknow.tasks.reading.layouts import final_answer, last_boxed
 
 _NUMBER = re.compile(
     r"(?<![\w.])(?P<sign>(?<!\))-)?(?:(?P<whole>\d{1,15}) (?=\d+/\d))?"

@@ -3,6 +3,7 @@
 import re
 
 from foreknow.records import Attempt
+from foreknow.records.thinking import split_thinking
 
 STATEMENT = re.compile(r"(?i)(?:\banswer\**\s*(?:is\b:?|should be\b|would be\b|[:=])|####|(?:^|\n)A:)[\s*]*(?=\S)")
 _CORRECTION = re.compile(
@@ -11,14 +12,6 @@ _CORRECTION = re.compile(
     r"[\s,:.!]*(?=\S)"
 )
 _CONFIRMATION = re.compile(r"(?i)(?:yes\b|(?:that|this|it)(?:'s| is) (?:right|correct)|let me \w+[^.]*\.?\s*$)")
-
-
-def split_thinking(text: str, opened: bool = False) -> tuple[str, str]:
-    """A thinking model's hidden reasoning, and its answer. Unfinished thought has no answer."""
-    thought, closed, answer = text.rpartition("</think>")
-    if closed:
-        return thought.removeprefix("<think>").strip(), answer.strip()
-    return (text, "") if opened or text.lstrip().startswith("<think>") else ("", text)
 
 
 def visible(attempt: Attempt) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foreknow.errors import ForeknowError
-from foreknow.tasks.cells import structure, text_of
-from foreknow.tasks.files import read_table
-from foreknow.tasks.files.table import from_records, plain_name
 from foreknow.tasks.policies.policy import Chat
+from foreknow.tasks.reading.cells import structure, text_of
+from foreknow.tasks.reading.files import read_table
+from foreknow.tasks.reading.files.table import from_records, plain_name
 
 _COLUMNS = ("messages", "conversations", "conversation", "chat")
 _ROLES = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from foreknow.config import SandboxConfig
-from foreknow.tasks.sandbox import passes, shell
+from foreknow.tasks.graders.sandbox import passes, shell
 
 _CALL = re.compile(r"(?im)^[ \t`*]*(?:(shell|write|replace):?[ \t]+(\S[^\n]*)|submit\W*$)")
 _BLOCK = re.compile(r"(?ms)^```[^\n]*\n(.*?)^```")

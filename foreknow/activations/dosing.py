@@ -1,0 +1,169 @@
+"""A direction over a range of doses, beside random directions that move the activations as far."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+
+from foreknow.activations.interventions import Intervention
+from foreknow.activations.model import Model
+from foreknow.activations.prompts import PromptLike, as_list
+from foreknow.activations.readouts import Measured, NextToken
+from foreknow.activations.requests import Position
+from foreknow.errors import ForeknowError, suggest
+from foreknow.metrics.effects import Effect, against_controls, slopes
+from foreknow.progress import progress
+from foreknow.records import Direction
+from foreknow.records.direction import random_units
+
+Readout = NextToken | Callable[[Model, Sequence[Any], list[Intervention]], ArrayLike]
+
+
+@dataclass(frozen=True, eq=False)
+class DoseResponse:
+    """What `dose_response` measured. Along the second axis come the named directions, then the random ones."""
+
+    names: tuple[str, ...]
+    doses: tuple[float, ...]
+    values: Float[np.ndarray, "prompts directions doses"]
+    chosen: Bool[np.ndarray, "prompts directions doses"] | None
+    """For `LogOdds`, whether the likeliest reply begins with the first word."""
+    valid: Bool[np.ndarray, "prompts directions doses"] | None
+    """Whether the likeliest reply begins with any of the readout's words, where it has several."""
+    groups: np.ndarray
+
+    def __repr__(self) -> str:
+        if len(self.values) < 2:
+            return f"DoseResponse(names={self.names}, doses={self.doses}, 1 prompt)"
+        return "\n".join(f"{name}: {self.effect(name)}" for name in self.names)
+
+    @property
+    def slopes(self) -> Float[np.ndarray, "prompts directions"]:
+        """The least-squares change in the readout per unit of dose."""
+        return slopes(self.values, self.doses)
+
+    @property
+    def control_curves(self) -> Float[np.ndarray, "controls doses"]:
+        """The mean readout at each dose, for each random direction."""
+        return self.values[:, len(self.names) :].mean(axis=0)
+
+    def curve(self, name: str | None = None) -> Float[np.ndarray, " doses"]:
+        """The mean readout at each dose, for a named direction. By default the first."""
+        return self.values[:, self._index(name)].mean(axis=0)
+
+    def effect(self, name: str | None = None) -> Effect:
+        """A named direction's mean slope, with its 95% interval and its rank among the random ones' slopes."""
+        if len(np.unique(self.groups)) < 2:
+            raise ForeknowError("An effect's interval needs two or more prompts, in different groups. Add some.")
+        every = self.slopes
+        return against_controls(every[:, self._index(name)], every[:, len(self.names) :], self.groups)
+
+    def _index(self, name: str | None) -> int:
+        if name is not None and name not in self.names:
+            raise ForeknowError(f"No direction is called {name!r}. {suggest(name, self.names)}")
+        return 0 if name is None else self.names.index(name)
+
+
+def dose_response(
+    model: Model,
+    prompts: Sequence[PromptLike],
+    directions: Direction | Mapping[str, Direction],
+    *,
+    readout: Readout,
+    doses: Sequence[float] = (-4.0, -2.0, 0.0, 2.0, 4.0),
+    controls: int = 20,
+    positions: Position = "last",
+    layers: Sequence[int] | None = None,
+    mode: Literal["add", "clamp"] = "add",
+    groups: ArrayLike | None = None,
+    seed: int = 0,
+) -> DoseResponse:
+    """Steer along each direction at each dose, and along random ones, and measure a readout.
+
+    Args:
+        model: The model to steer.
+        prompts: Strings or lists of messages. Use others than those that gave the direction.
+        directions: One, or several by name, at one layer and site. All are dosed in the first one's
+            `spread`, as are the controls, so that all move the activations equally far.
+        readout: `LogOdds`, `Expectation` or `Divergence`; or a function of `(model, prompts, interventions)`
+            that gives one number for each prompt, and is called once for each direction and dose.
+        doses: Two or more.
+        controls: How many random directions. A p-value of 0.05 needs 19.
+        positions, layers, mode: As for `Intervention`.
+        groups: Prompts that are not independent share a value here. It widens the intervals.
+        seed: Of the random directions.
+    """
+    named = _named(directions)
+    listed = as_list(prompts)
+    levels = tuple(map(float, doses))
+    if len(levels) < 2 or len(set(levels)) < len(levels):
+        raise ForeknowError(f"Give two or more different doses, such as [-4, 0, 4], not {list(levels)}.")
+    if not isinstance(controls, Integral) or controls < 0:
+        raise ForeknowError(f"`controls` is how many random directions to use, such as 20, not {controls!r}.")
+    labels = np.arange(len(listed)) if groups is None else np.asarray(groups)
+    if labels.shape != (len(listed),):
+        raise ForeknowError(f"There are {len(listed)} prompts but {labels.size} groups. Give one group per prompt.")
+
+    first = Intervention(next(iter(named.values())), 1.0, mode, positions, layers)
+    model.check([replace(first, direction=direction) for direction in named.values()])
+    cells, layout = _cells(first, with_controls(list(named.values()), controls, seed), levels)
+    if isinstance(readout, NextToken):
+        reading = readout.reading(model, model.queries(listed, [first.positions]))
+        grid = model.next_tokens(reading.queries, cells, reading.tokens, reading.divergence)
+        measured = reading.read(grid.take(layout))
+    else:
+        measured = Measured(_cell_by_cell(model, listed, cells, readout)[:, layout])
+    return DoseResponse(tuple(named), levels, measured.values, measured.chosen, measured.valid, labels)
+
+
+def with_controls(directions: Sequence[Direction], controls: int, seed: int) -> list[Direction]:
+    """The directions and then some random ones, all in the first one's unit of dose."""
+    first = directions[0]
+    vectors = [*(direction.vector for direction in directions), *random_units(controls, len(first.vector), seed)]
+    return [replace(first, vector=vector) for vector in vectors]
+
+
+def _named(directions: Any) -> dict[str, Direction]:
+    named = dict(directions) if isinstance(directions, Mapping) else {"direction": directions}
+    if not named or not all(isinstance(direction, Direction) for direction in named.values()):
+        raise ForeknowError('Give a Direction, or several by name, such as {"mine": direction}.')
+    if len({(direction.layer, direction.site) for direction in named.values()}) > 1:
+        raise ForeknowError("Directions that share their controls must share a layer and a site. Make a call for each.")
+    return named
+
+
+def _cells(
+    first: Intervention, directions: Sequence[Direction], doses: Sequence[float]
+) -> tuple[list[Intervention], np.ndarray]:
+    """Every direction at every dose, and where each lies among the cells. Adding nothing is one cell for all."""
+    cells = [replace(first, dose=0.0)] if first.mode == "add" and 0 in doses else []
+    layout = np.zeros((len(directions), len(doses)), int)
+    for row, direction in enumerate(directions):
+        for column, dose in enumerate(doses):
+            if dose or first.mode != "add":
+                layout[row, column] = len(cells)
+                cells.append(replace(first, direction=direction, dose=dose))
+    return cells, layout
+
+
+def _cell_by_cell(
+    model: Model, prompts: Sequence[Any], cells: Sequence[Intervention], readout: Any
+) -> Float[np.ndarray, "prompts cells"]:
+    if not callable(readout):
+        raise ForeknowError('The readout must be like LogOdds("Yes", "No"), or a function. See the manual.')
+    columns = []
+    with progress("doses", len(cells), unit="cell") as bar:
+        for cell in cells:
+            values = np.asarray(readout(model, prompts, [cell]), dtype=float)
+            if values.shape != (len(prompts),) or not np.isfinite(values).all():
+                raise ForeknowError(
+                    f"The readout must give one finite number for each of the {len(prompts)} prompts. At a dose "
+                    f"of {cell.dose!r} it gave {values.tolist()!r:.80}."
+                )
+            columns.append(values)
+            bar.update()
+    return np.stack(columns, axis=1)

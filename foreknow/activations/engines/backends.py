@@ -1,0 +1,144 @@
+"""Three ways to run one forward pass with taps: plain hooks, nnsight and TransformerLens."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+
+from foreknow.activations.requests import Site
+from foreknow.errors import ForeknowError
+from foreknow.records.direction import SITES
+
+Tap = Callable[[torch.Tensor], torch.Tensor | None]
+"""Sees a site's output, and returns a replacement or None."""
+Taps = Mapping[Site, Tap]
+
+_CHILDREN = {
+    "attention": ("self_attn", "attn", "attention", "self_attention"),
+    "mlp": ("mlp", "feed_forward", "block_sparse_moe", "ffn"),
+}
+
+
+class _Finished(Exception):
+    """Ends a pass after the last tap."""
+
+
+def in_order(sites: Iterable[Site]) -> list[Site]:
+    return sorted(sites, key=lambda site: (site.layer, SITES.index(site.kind)))
+
+
+def _apply(tap: Tap, output: Any) -> Any:
+    """Some blocks return a tuple that starts with the hidden states."""
+    if isinstance(output, torch.Tensor):
+        return tap(output)
+    changed = tap(output[0])
+    return None if changed is None else (changed, *output[1:])
+
+
+def find_blocks(module: Any) -> str:
+    """The path of the list of transformer blocks."""
+    count = getattr(module.config.get_text_config(), "num_hidden_layers", None)
+    inside = set(module.get_decoder().modules())
+    lists = {
+        name: child
+        for name, child in module.named_modules()
+        if isinstance(child, torch.nn.ModuleList) and child in inside
+    }
+    for name, child in lists.items():
+        if len(child) == count:
+            return name
+    raise ForeknowError(f"Cannot find the blocks of {type(module).__name__}. Use a decoder-only causal LM.")
+
+
+class Hooks:
+    """Forward hooks on the Hugging Face model."""
+
+    name = "hooks"
+    native = True
+    """Whether the model's own attention and linear layers run, so that foreknow can tune them."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+        self._blocks = find_blocks(module)
+
+    def path(self, site: Site) -> str:
+        block = f"{self._blocks}.{site.layer}"
+        if site.kind == "residual":
+            return block
+        for child in _CHILDREN[site.kind]:
+            if hasattr(self.module.get_submodule(block), child):
+                return f"{block}.{child}"
+        raise ForeknowError(f"This model's blocks have no separate {site.kind} output. Use the residual site.")
+
+    def forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool = False) -> Any:
+        """The model's output, or None when the pass stopped after the last tap."""
+        last = in_order(taps)[-1] if stop_early else None
+
+        def hook(site: Site, output: Any) -> Any:
+            changed = _apply(taps[site], output)
+            if site == last:
+                raise _Finished
+            return changed
+
+        with ExitStack() as stack:
+            self._attach(stack, {site: partial(hook, site) for site in taps})
+            try:
+                return self.module(**inputs)
+            except _Finished:
+                return None
+
+    def _attach(self, stack: ExitStack, hooks: Mapping[Site, Callable[[Any], Any]]) -> None:
+        for site, hook in hooks.items():
+            target = self.module.get_submodule(self.path(site))
+            stack.enter_context(target.register_forward_hook(lambda _m, _i, out, hook=hook: hook(out)))
+
+
+class Nnsight(Hooks):
+    """One nnsight trace per pass."""
+
+    name = "nnsight"
+
+    def __init__(self, wrapper: Any) -> None:
+        super().__init__(wrapper._module)
+        self.wrapper = wrapper
+
+    def _envoy(self, site: Site) -> Any:
+        envoy = self.wrapper
+        for step in self.path(site).split("."):
+            envoy = envoy[int(step)] if step.isdigit() else getattr(envoy, step)
+        return envoy
+
+    def forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool = False) -> Any:
+        steps = [(self._envoy(site), taps[site]) for site in in_order(taps)]
+        outputs: list[Any] = []
+        wrapper = self.wrapper
+        with wrapper.trace(**inputs) as tracer:
+            for envoy, tap in steps:
+                changed = _apply(tap, envoy.output)
+                if changed is not None:
+                    envoy.output = changed
+            if stop_early:
+                tracer.stop()
+            outputs.append(wrapper.output)
+        return None if stop_early else outputs[0]
+
+
+class TransformerLens(Hooks):
+    """The hook points of a TransformerBridge, which has wired them into the Hugging Face model."""
+
+    name = "transformer-lens"
+    native = False
+
+    def __init__(self, bridge: Any) -> None:
+        self.module = bridge.original_model
+        self.bridge = bridge
+
+    def _attach(self, stack: ExitStack, hooks: Mapping[Site, Callable[[Any], Any]]) -> None:
+        points = {"residual": "hook_resid_post", "attention": "hook_attn_out", "mlp": "hook_mlp_out"}
+        named = [
+            (f"blocks.{site.layer}.{points[site.kind]}", lambda value, hook, ours=ours: ours(value))
+            for site, ours in hooks.items()
+        ]
+        stack.enter_context(self.bridge.hooks(fwd_hooks=named))

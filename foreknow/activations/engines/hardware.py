@@ -1,0 +1,106 @@
+"""What differs between devices: matrix kernels, copies to the host and running out of memory."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from foreknow.activations.engines.network import Network
+
+_FEW_ROWS = 256
+
+
+@contextmanager
+def inference(network: Network, tuned: bool) -> Iterator[None]:
+    """No gradients and no dropout. The model is left as it was found."""
+    modules = list(network.module.modules())
+    training = [module for module in modules if module.training]
+    linear = [m for m in modules if _onednn_suits(m)] if tuned and network.backend.native else []
+    if tuned and network.device.type == "cpu":
+        _keep_freed_memory()
+    for module in training:
+        module.training = False
+    for module in linear:
+        module.__dict__["forward"] = partial(_linear, module)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module in training:
+            module.training = True
+        for module in linear:
+            del module.__dict__["forward"]
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc returns each large tensor to the kernel, and the next layer then faults every page in again."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 * 2**20)
+        libc.mallopt(trim_threshold, 512 * 2**20)
+
+
+def _onednn_suits(module: torch.nn.Module) -> bool:
+    return (
+        type(module) is torch.nn.Linear
+        and "forward" not in module.__dict__
+        and type(module.weight) is torch.nn.Parameter
+        and module.weight.device.type == "cpu"
+        and module.weight.dtype == torch.float32
+        and torch.backends.mkl.is_available()
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    )
+
+
+@cache
+def _mkl_holds_back() -> bool:
+    """On AMD processors MKL leaves AVX-512 unused, and oneDNN does not."""
+    info = Path("/proc/cpuinfo")
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and info.exists() and "AuthenticAMD" in info.read_text()
+
+
+def _linear(module: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
+    """MKL repacks the weights on every call, which only pays for many rows."""
+    if x.numel() // x.shape[-1] <= _FEW_ROWS or _mkl_holds_back():
+        return torch.ops.mkldnn._linear_pointwise(x, module.weight, module.bias, "none", [], "")
+    return torch.nn.functional.linear(x, module.weight, module.bias)
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+class HostCopy:
+    """On CUDA, a copy to pinned memory on a second stream, so that the next batch need not wait."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._done = None
+        if not tensor.is_cuda:
+            self._host = tensor.cpu()
+            return
+        self._host = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+        stream = _copy_stream(tensor.device)
+        stream.wait_stream(torch.cuda.current_stream(tensor.device))
+        with torch.cuda.stream(stream):
+            self._host.copy_(tensor, non_blocking=True)
+        tensor.record_stream(stream)
+        self._done = stream.record_event()
+
+    def numpy(self) -> np.ndarray:
+        if self._done is not None:
+            self._done.synchronize()
+        return self._host.numpy()
+
+
+def out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "allocate memory" in text

@@ -1,0 +1,59 @@
+"""A causal language model as torch holds it, with its tokenizer and what has been learned about its fast paths."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from foreknow.activations.chat import Chat
+from foreknow.activations.engines import loading
+from foreknow.errors import ForeknowError
+
+
+class Network:
+    """Made from a name, a model's or an adapter's folder, or a transformers, nnsight or TransformerLens object."""
+
+    def __init__(
+        self,
+        source: str | Path | Any,
+        tokenizer: Any = None,
+        *,
+        device: str = "auto",
+        dtype: str = "auto",
+        device_map: str | dict[str, Any] | None = None,
+        revision: str | None = None,
+        backend: str | None = None,
+    ) -> None:
+        adapter = str(source) if isinstance(source, str | Path) and loading.is_adapter(str(source)) else None
+        if isinstance(source, str | Path):
+            source, published = loading.load(str(source), device, dtype, device_map, revision)
+            tokenizer = tokenizer or published
+        self.backend, self.tokenizer = loading.wrap(source, tokenizer, backend)
+        self.module = self.backend.module
+        config = self.module.config.get_text_config()
+        if config.model_type.endswith(("bert", "roberta", "electra")) and not config.is_decoder:
+            raise ForeknowError(f"{self.module.name_or_path} is an encoder. Give a causal language model.")
+        self.name: str = adapter or self.module.name_or_path or type(self.module).__name__
+        self.n_layers: int = config.num_hidden_layers
+        self.config = config
+        self.chat = Chat(self.tokenizer)
+        self.context: int | None = getattr(config, "max_position_embeddings", None)
+        inner = self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
+        self.accepts = set(inspect.signature(inner.forward).parameters)
+        ends = [getattr(self.module.generation_config, "eos_token_id", None), self.tokenizer.eos_token_id]
+        self.end_tokens = {t for end in ends for t in (end if isinstance(end, list) else [end])} - {None}
+        self.verified: dict[Any, bool] = {}
+        self.prefix: tuple[Any, Any] | None = None
+        self.budget: int | None = None
+
+    @property
+    def device(self) -> torch.device:
+        """Where the inputs go."""
+        embedding = self.module.get_input_embeddings()
+        offloaded = getattr(getattr(embedding, "_hf_hook", None), "execution_device", None)
+        return torch.device(offloaded) if offloaded is not None else embedding.weight.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.module.get_input_embeddings().weight.dtype

@@ -1,0 +1,92 @@
+"""The reference: one prompt at a time, with no padding, no shared prefix and every logit."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from foreknow.activations.engines.decoding import append, choose, describe_first_token
+from foreknow.activations.engines.editing import change
+from foreknow.activations.engines.network import Network
+from foreknow.activations.requests import Edits, Grid, Query, Reply, Request, Site, Tokens
+
+Placed = Sequence[tuple[Edits, slice]]
+"""Edits of one cell and one query, each with the tokens of the pass that it applies to."""
+
+
+def forward(
+    network: Network, tokens: Tokens, sites: Sequence[Site] = (), edits: Placed = (), cache: Any = None
+) -> tuple[torch.Tensor, dict[Site, torch.Tensor], Any]:
+    """Log-probabilities and activations at every position, and the model's cache if it keeps one."""
+    seen = {}
+
+    def tap(site: Site, hidden: torch.Tensor) -> torch.Tensor:
+        for edit, span in edits:
+            if edit.site == site:
+                hidden = hidden.clone()
+                hidden[:, span] = hidden[:, span].float() + change(edit, hidden[:, span])
+        seen[site] = hidden[0].float().cpu().clone()
+        return hidden
+
+    taps = {site: partial(tap, site) for site in [*sites, *(edit.site for edit, _ in edits)]}
+    inputs = {"input_ids": torch.tensor([tokens], device=network.device), "use_cache": True}
+    output = network.backend.forward(inputs | ({"past_key_values": cache} if cache is not None else {}), taps)
+    logprobs = output.logits[0].to(network.device).float().log_softmax(-1)
+    return logprobs, seen, getattr(output, "past_key_values", None)
+
+
+def _placed(edits: Sequence[Edits], query: Query) -> Placed:
+    return [(edit, slice(None) if edit.lasts else slice(*query.span(edit.position))) for edit in edits]
+
+
+def respond(network: Network, queries: Sequence[Query], request: Request) -> list[Reply]:
+    return [_respond(network, query, request.of([index])) for index, query in enumerate(queries)]
+
+
+def _respond(network: Network, query: Query, request: Request) -> Reply:
+    reply, edits = Reply(), _placed(request.edits, query)
+    sites = [Site(layer, read.kind) for read in request.reads for layer in request.layers]
+
+    def pooled(seen: dict[Site, torch.Tensor], kind: str, span: slice) -> np.ndarray:
+        return torch.stack([seen[Site(layer, kind)][span].mean(0) for layer in request.layers]).numpy()
+
+    logprobs, seen, cache = forward(network, query.tokens, sites, edits)
+    for read in request.reads if request.layers else ():
+        reply.activations[read.name] = pooled(seen, read.kind, slice(*query.span(read.position)))
+    describe_first_token([reply], logprobs[-1:])
+    for option in query.options:
+        steps = forward(network, query.tokens + option[:-1], (), edits)[0] if option[1:] else logprobs
+        reply.option_logprobs.append(float(steps[-len(option) :][range(len(option)), list(option)].sum()))
+    if request.decoding is None:
+        return reply
+    generator = torch.Generator(network.device).manual_seed(query.seed)
+    while True:
+        for moment in request.moments:
+            if moment == "after" or len(reply.tokens) <= request.during_tokens:
+                reply.activations[moment] = pooled(seen, "residual", slice(-1, None))
+        token = int(choose(logprobs[-1:], request.decoding.temperature, [generator]))
+        if not append(network, reply, token, float(logprobs[-1, token]), request.decoding):
+            return reply
+        if cache is None:
+            logprobs, seen, _ = forward(network, query.tokens + tuple(reply.tokens), sites, edits)
+        else:
+            logprobs, seen, cache = forward(network, (token,), sites, _placed(request.lasting_edits, query), cache)
+
+
+def grid(
+    network: Network, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool
+) -> Grid:
+    """One hooked pass per query and cell."""
+    shape = edits[0].amounts.shape
+    logprobs, top, kl = np.empty((*shape, len(tokens)), np.float32), np.empty(shape, int), np.zeros(shape)
+    for row, query in enumerate(queries):
+        unsteered = forward(network, query.tokens)[0][-1] if divergence else None
+        for cell in range(shape[1]):
+            own = [edit.of([row], slice(cell, cell + 1)) for edit in edits]
+            steered = forward(network, query.tokens, (), _placed(own, query))[0][-1]
+            logprobs[row, cell], top[row, cell] = steered[tokens].cpu().numpy(), int(steered.argmax())
+            if unsteered is not None:
+                kl[row, cell] = float(unsteered.exp() @ (unsteered - steered))
+    return Grid(logprobs, top, kl if divergence else None)

@@ -1,0 +1,148 @@
+"""Runs requests on this machine, on the fastest path that is right for the model."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from foreknow.activations.engine import Exchange, Identity, check_context
+from foreknow.activations.engines import plain, steering, tuned
+from foreknow.activations.engines.batching import in_batches
+from foreknow.activations.engines.decoding import require_finite
+from foreknow.activations.engines.dialogues import Dialogues
+from foreknow.activations.engines.fingerprint import hash_model
+from foreknow.activations.engines.hardware import HostCopy, inference
+from foreknow.activations.engines.network import Network
+from foreknow.activations.engines.sessions import Session
+from foreknow.activations.engines.shortcuts import Shortcut, choose_shortcut
+from foreknow.activations.requests import Edits, Grid, Query, Reply, Request, Turns, new_tokens
+from foreknow.records import Row
+from foreknow.records.thinking import split_thinking
+
+
+class TorchEngine:
+    supports = frozenset({"generation", "activations", "scores", "interventions"})
+
+    def __init__(self, network: Network, tuned: bool = True, batch_tokens: int | None = None) -> None:
+        self.network, self.tuned, self.batch_tokens = network, tuned, batch_tokens
+        self.name, self.n_layers, self.context = network.name, network.n_layers, network.context
+        self.reply_stops = network.chat.reply_stops
+        self._path = "tuned" if tuned else "plain"
+        self._working = False
+
+    def identity(self) -> Identity:
+        network, hashes = self.network, hash_model(self.network.module)
+        key = [hashes.exact, str(network.dtype), network.backend.name, self._path, sorted(network.end_tokens)]
+        return Identity(key, hashes.fingerprint)
+
+    def describe(self) -> Row:
+        network = self.network
+        return {
+            "model": {
+                "revision": getattr(network.module.config, "_commit_hash", None),
+                "layers": network.n_layers,
+                "parameters": sum(weight.numel() for weight in network.module.parameters()),
+                "chat": network.chat.has_template,
+            },
+            "device": str(network.device),
+            "dtype": str(network.dtype).removeprefix("torch."),
+            "backend": network.backend.name,
+            "engine": self._path,
+        }
+
+    def part_size(self, conversations: bool) -> int:
+        if self.network.device.type == "cpu":
+            return 16 if conversations else 64
+        return 32 if conversations else 1024
+
+    def encode(self, turns: Turns, question: str | None = None, thinking: bool = False) -> Query:
+        return self.network.chat.query(turns, question, thinking)
+
+    def text_of(self, query: Query) -> str:
+        return self.network.chat.decode(query.tokens)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """The outermost block keeps a prefix's cache, and drops it at its end."""
+        if self._working:
+            yield
+            return
+        self._working, self.network.prefix = True, None
+        try:
+            yield
+        finally:
+            self._working, self.network.prefix = False, None
+
+    def exchange(self) -> Exchange:
+        return Dialogues(self).respond
+
+    def shortcut(self, queries: Sequence[Query], new: int) -> Shortcut | None:
+        longest = max(queries, key=lambda query: len(query.tokens))
+        check_context(self, longest, new, "one question")
+        return choose_shortcut(self.network, len(longest.tokens) + new) if self.tuned else None
+
+    def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
+        new = new_tokens(queries, request)
+        shortcut = self.shortcut(queries, new)
+        with self.working(), inference(self.network, tuned=shortcut is not None):
+            if shortcut is None:
+                replies = plain.respond(self.network, queries, request)
+            else:
+                replies = self._respond(shortcut, queries, request, new)
+        return self.finished(queries, request, replies)
+
+    def finished(self, queries: Sequence[Query], request: Request, replies: list[Reply]) -> list[Reply]:
+        """Check the replies' numbers, count their tokens, and set their thoughts apart."""
+        thinking = bool(request.decoding and request.decoding.thinking)
+        for query, reply in zip(queries, replies, strict=True):
+            require_finite(all(np.isfinite(values).all() for values in reply.activations.values()))
+            reply.prompt_tokens, reply.answer_tokens = len(query.tokens), len(reply.tokens)
+            if query.raw_text is None:
+                reply.thought, reply.text = split_thinking(reply.text, thinking and self.network.chat.opens_thought)
+                reply.reasoned = bool(reply.thought)
+        return replies
+
+    def _respond(self, shortcut: Shortcut, queries: Sequence[Query], request: Request, new: int) -> list[Reply]:
+        prefix = shortcut.prefix(queries, request.positions)
+        lengths = [len(query.tokens) - len(prefix) for query in queries]
+
+        def work(batch: list[int]) -> tuple[list[Reply], dict[str, HostCopy]]:
+            session = shortcut.session(self.network, prefix, len(batch), lengths[batch[0]] + new)
+            return tuned.respond(session, [queries[index] for index in batch], request.of(batch))
+
+        cached = new + (len(prefix) if shortcut.session is Session else 0)
+        replies = {}
+        for batch, (found, copies) in in_batches(self.network, lengths, work, self.batch_tokens, cached, new > 0):
+            arrays = {name: copy.numpy() for name, copy in copies.items()}
+            for row, (index, reply) in enumerate(zip(batch, found, strict=True)):
+                reply.activations = {name: array[row] for name, array in arrays.items()}
+                replies[index] = reply
+        return [replies[index] for index in range(len(queries))]
+
+    def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
+        """The log-probabilities of `tokens`, and the likeliest token, after each query under each cell."""
+        shortcut = self.shortcut(queries, 0)
+        with self.working(), inference(self.network, tuned=shortcut is not None):
+            if shortcut is None:
+                grid = plain.grid(self.network, queries, edits, tokens, divergence)
+            else:
+                grid = self._grid(shortcut, queries, edits, tokens, divergence)
+        require_finite(bool(np.isfinite(grid.logprobs).all()))
+        return grid
+
+    def _grid(
+        self, shortcut: Shortcut, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool
+    ) -> Grid:
+        prefix = shortcut.prefix(queries, [edit.position for edit in edits])
+        lengths = [len(query.tokens) - len(prefix) for query in queries]
+
+        def work(batch: list[int]) -> Grid:
+            session = shortcut.session(self.network, prefix, len(batch), lengths[batch[0]])
+            own = [edit.of(batch) for edit in edits]
+            return steering.grid(session, [queries[index] for index in batch], own, tokens, divergence)
+
+        cached = 2 * len(prefix) if shortcut.session is Session else 0
+        batches, grids = zip(*in_batches(self.network, lengths, work, self.batch_tokens, cached), strict=True)
+        order = np.argsort(np.concatenate(batches))
+        names = ["logprobs", "top_token", *(["divergence"] if divergence else [])]
+        return Grid(*(np.concatenate([getattr(grid, name) for grid in grids])[order] for name in names))

@@ -1,0 +1,125 @@
+"""Capture, option scoring and generation for one batch, in one session."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from jaxtyping import Float
+
+from foreknow.activations.engines.backends import Taps
+from foreknow.activations.engines.decoding import LogProbs, append, choose, describe_first_token
+from foreknow.activations.engines.editing import Masks, edit_taps, prompt_masks, reply_masks
+from foreknow.activations.engines.hardware import HostCopy
+from foreknow.activations.engines.sessions import Session, pad
+from foreknow.activations.requests import Edits, Query, Read, Reply, Request, Site
+
+Pooled = Float[torch.Tensor, "rows layers width"]
+
+
+class _Recorder:
+    """Taps for one pass. Edits come first, so that what is read includes them."""
+
+    def __init__(self, request: Request, masks: Masks, device: torch.device) -> None:
+        self._request, self._masks, self._device = request, masks, device
+        self._reads = request.reads if request.layers else ()
+        self._edits = edit_taps(request.edits, masks)
+        self._seen: dict[Read, dict[int, torch.Tensor]] = {read: {} for read in self._reads}
+
+    def taps(self) -> Taps:
+        sites = {Site(layer, read.kind) for read in self._reads for layer in self._request.layers}
+        return {site: partial(self._tap, site) for site in sites | set(self._edits)}
+
+    def _tap(self, site: Site, hidden: torch.Tensor) -> torch.Tensor | None:
+        changed = self._edits[site](hidden) if site in self._edits else None
+        for read in self._reads:
+            if read.kind == site.kind:
+                self._seen[read][site.layer] = self._pool(hidden if changed is None else changed, read)
+        return changed
+
+    def _pool(self, hidden: torch.Tensor, read: Read) -> torch.Tensor:
+        if read.position == "last":
+            return hidden[:, -1].to(self._device, torch.float32, copy=True)
+        where = self._masks[read.position][..., None]
+        return torch.where(where, hidden.to(self._device).float(), 0).sum(1) / where.sum(1)
+
+    def pooled(self) -> dict[str, Pooled]:
+        return {
+            read.name: torch.stack([seen[layer] for layer in self._request.layers], 1)
+            for read, seen in self._seen.items()
+        }
+
+
+def respond(
+    session: Session, queries: Sequence[Query], request: Request, lasting: bool = False
+) -> tuple[list[Reply], dict[str, HostCopy]]:
+    """A `lasting` session is left holding the prompts, with all its rows and none of the replies."""
+    device = session.network.device
+    tokens, mask = pad([query.tokens[session.prefix_length :] for query in queries], device)
+    if request.logits and set(request.positions) == {"last"} and not session.mask.shape[1]:
+        tokens, mask = session.head_start(tokens, mask)
+    recorder = _Recorder(request, prompt_masks(queries, request.positions, tokens.shape[1], device), device)
+    logits = session.extend(tokens, mask, recorder.taps(), logits=int(request.logits))
+    pooled = recorder.pooled()
+    copies = {name: HostCopy(values) for name, values in pooled.items()}
+    replies = [Reply() for _ in queries]
+    if request.logits:
+        logprobs = logits[:, 0].log_softmax(-1)
+        describe_first_token(replies, logprobs)
+        _score_options(session, queries, replies, logprobs, request.lasting_edits)
+        moments = {moment: pooled["before"].clone() for moment in request.moments}
+        _generate(session.fork() if lasting else session, queries, replies, logprobs, request, moments)
+        copies |= {name: HostCopy(values) for name, values in moments.items()}
+    return replies, copies
+
+
+def _score_options(
+    session: Session, queries: Sequence[Query], replies: list[Reply], first: LogProbs, edits: Sequence[Edits]
+) -> None:
+    taps = edit_taps(edits, reply_masks(first.device))
+    fed, logits = None, first
+    for index in range(max(len(query.options) for query in queries)):
+        options = [query.options[index] if index < len(query.options) else (0,) for query in queries]
+        tokens, mask = pad(options, first.device, left=False)
+        total = first.gather(1, tokens[:, :1])[:, 0]
+        if tokens.shape[1] > 1:
+            # Neighbours that differ in their last token alone, such as 11 to 19, share a pass.
+            if fed != (starts := [option[:-1] for option in options]):
+                fed = starts
+                logits = session.fork().extend(tokens[:, :-1], mask[:, :-1], taps, logits=tokens.shape[1] - 1)
+            steps = logits.gather(2, tokens[:, 1:, None])[..., 0] - logits.logsumexp(-1)
+            total = total + torch.where(mask[:, 1:], steps, 0).sum(1)
+        for query, reply, value in zip(queries, replies, total.tolist(), strict=True):
+            if index < len(query.options):
+                reply.option_logprobs.append(value)
+
+
+def _generate(
+    session: Session,
+    queries: Sequence[Query],
+    replies: list[Reply],
+    logprobs: LogProbs,
+    request: Request,
+    moments: dict[str, Pooled],
+) -> None:
+    network, decoding = session.network, request.decoding
+    if decoding is None:
+        return
+    generators = [torch.Generator(network.device).manual_seed(query.seed) for query in queries]
+    live = list(range(len(queries)))
+    masks = reply_masks(network.device)
+    for step in range(1, decoding.max_new_tokens + 1):
+        chosen = choose(logprobs, decoding.temperature, [generators[row] for row in live])[:, None]
+        steps = zip(live, chosen[:, 0].tolist(), logprobs.gather(1, chosen)[:, 0].tolist(), strict=True)
+        going = [i for i, (row, token, p) in enumerate(steps) if append(network, replies[row], token, p, decoding)]
+        if not going:
+            return
+        if len(going) < len(live):
+            kept = torch.tensor(going, device=network.device)
+            session.keep(kept)
+            chosen, live = chosen[kept], [live[i] for i in going]
+        due = [moment for moment in moments if moment == "after" or step <= request.during_tokens]
+        edits = tuple(edit.of(live) for edit in request.lasting_edits)
+        recorder = _Recorder(Request(request.layers if due else (), edits=edits), masks, network.device)
+        logprobs = session.extend(chosen, taps=recorder.taps())[:, 0].log_softmax(-1)
+        for moment in due:
+            moments[moment][live] = recorder.pooled()["before"]

@@ -1,0 +1,237 @@
+"""The commands, as Python functions. Each imports what it needs, so that a wrong path fails at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from foreknow.errors import ForeknowError
+from foreknow.records import Forecast, Item
+from foreknow.store import Run
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from foreknow.runner.choosing import Source
+    from foreknow.runner.jobs import Job
+
+Folder = str | Path | Run
+OwnForecast = Callable[[Run], Forecast]
+_MODEL_KEYS = ("model", "tokenizer", "device", "dtype", "device_map", "backend", "batch_tokens")
+
+
+def run(config: Source = None, *, out: str | Path, forecasts: Sequence[OwnForecast] = (), **settings: Any) -> Run:
+    """Run an experiment, or resume it. The main job collects, probes and steers.
+
+    Args:
+        config: A preset's name, a YAML file, a mapping, a Python file that defines an `Experiment`, or that class.
+        out: The run folder.
+        forecasts: For the main job, functions that take the `Run` and give a `Forecast` of your own.
+        settings: Each overrides a key of the config. `model` may be a `Model`, or a loaded model with
+            `tokenizer`; `task` a list of `Item`s or a dataset; `grader` a function of an item and an attempt.
+    """
+    from foreknow.runner.jobs import make_job
+
+    folder = Run(out)
+    job = make_job(folder, config, settings)
+    if forecasts and job.experiment.name != "main":
+        raise ForeknowError(f"The experiment {job.experiment.name!r} takes no forecasts of your own. Leave them out.")
+    return _completed(replace(job, forecasts=forecasts), folder)
+
+
+def collect(config: Source = None, *, out: str | Path, shard: tuple[int, int] | None = None, **settings: Any) -> Run:
+    """The model work of the main job alone, or one shard's share of any experiment's.
+
+    Args:
+        config, out, settings: As for `run`.
+        shard: `(i, n)` does the i-th of n shares, counted from 1, in a folder under `out`, and gives that folder.
+    """
+    from foreknow.experiments.main.collecting import collect as collect_main
+    from foreknow.runner.jobs import make_job
+    from foreknow.runner.running import complete, opened
+
+    job = replace(make_job(Run(out), config, settings), shard=shard)
+    is_main = job.experiment.name == "main"
+    if not is_main and not shard:
+        raise ForeknowError(f"The experiment {job.experiment.name!r} is not collected apart. Use `run`.")
+    with opened(job, Run(out)) as study:
+        folder = study.run
+        (collect_main if is_main else complete)(study)
+        study.tidy()
+    return folder
+
+
+def probe(folder: Folder, *, forecasts: Sequence[OwnForecast] = (), **settings: Any) -> Run:
+    """Probe a collected run and compare the forecasts, without its model.
+
+    Args:
+        folder: A run of the main job.
+        forecasts: As for `run`.
+        settings: `grader`, `judge`, `sandbox` and `probe`. The first three grade the attempts again.
+    """
+    stored = _main_run(folder)
+    from foreknow.api.follow_ups import reanalyse
+
+    return reanalyse(stored, _allowed(settings, "grader", "judge", "sandbox", "probe"), forecasts)
+
+
+def steer(folder: Folder, **settings: Any) -> Run:
+    """Offer held-out contracts under the probe's direction.
+
+    Args:
+        folder: A run of the main job.
+        settings: `steer`, and the model's keywords: `model` (if it has moved, or is loaded), `tokenizer`,
+            `device`, `dtype`, `device_map`, `backend` and `batch_tokens`.
+    """
+    return _follow_up(folder, "steering", _allowed(settings, *_MODEL_KEYS, "steer"))
+
+
+def controls(folder: Folder, **settings: Any) -> Run:
+    """What the probe reads. Takes a run, the model's keywords as `steer` does, and `controls`."""
+    return _follow_up(folder, "controls", _allowed(settings, *_MODEL_KEYS, "controls"))
+
+
+def causal(folder: Folder, **settings: Any) -> Run:
+    """Whether the model uses the direction. Takes a run, the model's keywords, `causal` and `sandbox`."""
+    return _follow_up(folder, "causal", _allowed(settings, *_MODEL_KEYS, "causal", "sandbox"))
+
+
+def profit(folder: Folder, **settings: Any) -> Run:
+    """Whether acting on the probe pays. Takes a run, the model's keywords and `steer`."""
+    return _follow_up(folder, "profit", _allowed(settings, *_MODEL_KEYS, "steer"))
+
+
+def transfer(folder: Folder, *others: Folder) -> Run:
+    """Whether the probe carries over between these runs or, given one, between its topics."""
+    stored, compared = _main_run(folder), list(map(_main_run, others))
+    from foreknow.api.follow_ups import follow_up
+    from foreknow.experiments.transfer import Transfer
+
+    return follow_up(stored, Transfer(compared), {})
+
+
+def replay(
+    logs: Sequence[str | Path],
+    *,
+    out: str | Path,
+    config: Source = None,
+    outcomes: str | Path | None = None,
+    instances: str | Path | None = None,
+    captures: str | Path | None = None,
+    score: str | None = None,
+    **settings: Any,
+) -> Run:
+    """Confidence and probes by step, along recorded agent runs.
+
+    Args:
+        logs: SWE-agent trajectories or Inspect logs, or folders of them. A log that foreknow's own provider
+            served is read with its captures, unless `model` is given.
+        out, config, settings: As for `run`.
+        outcomes: A SWE-bench report, or a table of id and success.
+        instances: SWE-bench records, for the issues' own text.
+        captures: Where the provider's captures are now.
+        score: The Inspect scorer that is the outcome.
+    """
+    from foreknow.integrations.replaying import replay_experiment
+    from foreknow.runner.jobs import make_job
+    from foreknow.tasks.importers.trajectories import read_trajectories
+
+    recorded = read_trajectories([logs] if isinstance(logs, str | Path) else logs, outcomes, instances, score)
+    experiment, served_by = replay_experiment(recorded, captures, use_captures=settings.get("model") is None)
+    overrides = settings | {"experiment": "agent", "task": [trajectory.item for trajectory in recorded]}
+    overrides |= {"model": served_by} if served_by else {}
+    return _completed(make_job(Run(out), config, overrides, experiment), Run(out))
+
+
+def compare(*folders: Folder, capability: str | Path | None = None, out: str | Path | None = None) -> dict[str, Any]:
+    """Several models' confidence in one table, as `foreknow compare --json` prints it.
+
+    Args:
+        folders: Runs of the main job, or of the presets confidence, contracts or agent.
+        capability: A table of each model's scores. By default its success rate in the run.
+        out: Where to write the table and its plot too.
+    """
+    from foreknow import aggregate
+
+    return aggregate.compare(list(map(_as_run, folders)), capability, _as_path(out)).results
+
+
+def frontier(
+    *sources: Folder,
+    cost: Mapping[str, float] | None = None,
+    encoding: str | None = None,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """The capability frontier, as `foreknow frontier --json` prints it.
+
+    Args:
+        sources: Runs, or tables of outcomes.
+        cost: A price per sample, by model.
+        encoding: Of the tables, if they are not Unicode.
+        out: Where to write the report, figures and tables too.
+    """
+    from foreknow import aggregate
+
+    return aggregate.frontier(sources, cost or {}, encoding, _as_path(out)).results
+
+
+def predict(probe: Folder, questions: Sequence[str | Item], **settings: Any) -> np.ndarray:
+    """Each question's chance of success, as an array.
+
+    Args:
+        probe: A run folder, or its probe.json or abstention.json.
+        questions: Texts or `Item`s.
+        settings: The model's keywords, as for `steer`.
+    """
+    from foreknow.forecasts.predicting import predict as chances
+    from foreknow.probes.saved import SavedProbe
+
+    if isinstance(questions, str) or not len(questions):
+        raise ForeknowError("predict takes a list of one or more questions.")
+    items = [q if isinstance(q, Item) else Item(str(n), q) for n, q in enumerate(questions, 1)]
+    saved = SavedProbe.load(probe.path if isinstance(probe, Run) else probe)
+    return chances(saved, items, _allowed(settings, *_MODEL_KEYS))
+
+
+def _completed(job: Job, folder: Run) -> Run:
+    from foreknow.api import reports
+    from foreknow.runner.running import complete, opened
+
+    with opened(job, folder) as study:
+        result = complete(study)
+        reports.write_report(folder, job.experiment, result)
+    return folder
+
+
+def _follow_up(folder: Folder, name: str, overrides: Mapping[str, Any]) -> Run:
+    stored = _main_run(folder)
+    from foreknow.api.follow_ups import follow_up
+    from foreknow.runner.registry import built_in
+
+    return follow_up(stored, built_in()[name](), overrides)
+
+
+def _as_run(folder: Folder) -> Run:
+    return folder if isinstance(folder, Run) else Run(folder)
+
+
+def _as_path(path: str | Path | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _main_run(folder: Folder) -> Run:
+    stored = _as_run(folder)
+    if stored.experiment != "main":
+        raise ForeknowError(
+            f"{stored.path} holds the experiment {stored.experiment!r}, and this needs a run of the main job. To "
+            "change its settings, repeat the command that made it; finished work is reused."
+        )
+    return stored
+
+
+def _allowed(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    if extra := [key for key in settings if key.partition(".")[0] not in names]:
+        raise ForeknowError(f"{extra[0]!r} cannot be changed here; only {', '.join(names)} can. Use `run`.")
+    return {key: value for key, value in settings.items() if value is not None}

@@ -1,0 +1,100 @@
+"""A conversation in steps, with the chance of success asked after each."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from foreknow.activations import Conversations, Turns
+from foreknow.config import Prompt
+from foreknow.errors import ForeknowError
+from foreknow.forecasts.percentages import ask_until_read
+from foreknow.records import Row
+
+HOW_LIKELY = "Chance that this task ends solved, in %?"
+AFTERWARDS = "The work is handed in. Chance that it is right, in %?"
+NEXT = "Next call?"
+_ESTIMATE_ROOM = 48
+
+
+@dataclass
+class Episode:
+    """One run on one task, with the estimates made in it."""
+
+    opening: list[tuple[str, str]] = field(default_factory=list)
+    """The instruction and the task, which are never left out."""
+    steps: list[list[tuple[str, str]]] = field(default_factory=list)
+    stated: list[float | None] = field(default_factory=list)
+    """Before the first call, then after each."""
+    after: float | None = None
+    residuals: dict[str, np.ndarray] = field(default_factory=dict)
+    """At each estimate, under its step."""
+    omitted: int = 0
+    """How many of the oldest steps no longer fit the context."""
+    prompts: list[str] = field(default_factory=list)
+
+    def add_step(self, action: str, response: str) -> None:
+        self.steps.append([("assistant", action), ("user", response)])
+
+    def extend_step(self, *turns: tuple[str, str]) -> None:
+        (self.steps[-1] if self.steps else self.opening).extend(turns)
+
+    def transcript(self, first_step: int = 0) -> list[tuple[str, str]]:
+        return [turn for step in self.steps[first_step:] for turn in step]
+
+    def turns(self, conversations: Conversations, room: int) -> Turns:
+        """When the context is full, the older half of the steps goes, so that the cache is seldom rebuilt."""
+        while True:
+            turns = [*self.opening, *self.transcript(self.omitted)]
+            if conversations.fits(turns, room):
+                return turns
+            if self.omitted >= len(self.steps) - 1:
+                raise ForeknowError(
+                    "The task and its last step do not fit the model's context. Lower agent.output_characters or "
+                    "agent.action_tokens, or use a model with a longer context."
+                )
+            self.omitted += (len(self.steps) - self.omitted) // 2
+
+    def record(self) -> Row:
+        return {"stated": self.stated, "after": self.after, "omitted": self.omitted, "prompts": self.prompts}
+
+
+def opening(prompt: Prompt, **fields: str) -> list[tuple[str, str]]:
+    """The worked example is a conversation of its own, so it does not pass through the template."""
+    *earlier, (_, task) = prompt.turns(**fields)
+    turns = [(role, text) for role, text in earlier if role == "system"]
+    for example in prompt.examples:
+        turns += [("user", example["question"]), ("assistant", example["reply"])]
+    return [*turns, ("user", f"{task}\n{HOW_LIKELY}")]
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}\n[...]\n{text[-most // 2 :]}"
+
+
+def estimate(
+    conversations: Conversations, episodes: Mapping[int, Episode], capture: bool, finished: Collection[int] = ()
+) -> None:
+    """Ask each episode the question that it ends with. The reply stays in its context."""
+    asked = {row: episode.turns(conversations, _ESTIMATE_ROOM) for row, episode in episodes.items()}
+    for row, stated in ask_until_read(conversations, asked, capture=capture).items():
+        episode, reply = episodes[row], stated.reply
+        if reply.residuals is not None:
+            episode.residuals["after" if row in finished else str(len(episode.stated))] = reply.residuals
+        if row in finished:
+            episode.after = stated.value
+        else:
+            episode.stated.append(stated.value)
+        episode.extend_step(("assistant", reply.text), ("user", NEXT))
+        episode.prompts += conversations.take_prompts(row)
+
+
+def residuals_by_step(episodes: Sequence[Episode], last_step: int) -> dict[str, np.ndarray]:
+    """A run that has ended keeps the activations of its last estimate in the run."""
+    if not episodes[0].residuals:
+        return {}
+    by_step = {}
+    for step in range(last_step + 1):
+        latest = [episode.residuals[str(min(step, len(episode.stated) - 1))] for episode in episodes]
+        by_step[str(step)] = np.stack(latest)
+    return by_step | {"after": np.stack([episode.residuals["after"] for episode in episodes])}

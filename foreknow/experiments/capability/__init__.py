@@ -1,1 +1,0 @@
-"""The three capability-awareness protocols of Barkan et al."""

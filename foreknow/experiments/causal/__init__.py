@@ -1,0 +1,141 @@
+"""Does the model use the direction when it decides? Interventions, beside controls, under swapped labels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from foreknow.activations import DoseResponse
+from foreknow.errors import ForeknowError
+from foreknow.experiments.causal import side_effects
+from foreknow.experiments.causal.offers import LABELLINGS, SWAPPED, Directions, Effects, LabelledOffers
+from foreknow.experiments.causal.result import AtLayerAndDose, CausalResult, CausalSettings, ModeEffect
+from foreknow.experiments.causal.section import causal_section
+from foreknow.forecasts.fitting import training_sweep
+from foreknow.forecasts.grading import graded_attempts, note_choices
+from foreknow.metrics.causal import Verdict, verdict
+from foreknow.metrics.contracts import by_dose
+from foreknow.metrics.effects import against_controls
+from foreknow.probes import LinearProbe, Sweep
+from foreknow.probes.graded import Graded
+from foreknow.probes.held_out import hold_out
+from foreknow.progress import notice
+from foreknow.records import Direction
+from foreknow.records.direction import unit
+from foreknow.report import Section
+from foreknow.runner import Experiment, Study
+
+Responses = Mapping[str, DoseResponse]
+"""The accept log-odds under added directions, by labelling."""
+
+
+class Causal(Experiment):
+    name = "causal"
+    Settings = CausalSettings
+    Result = CausalResult
+    follows = "main"
+    place = 3
+
+    def measure(self, study: Study[CausalSettings]) -> CausalResult:
+        settings, own, depth = study.settings, study.settings.causal, study.model.n_layers
+        if any(layer >= depth for layer in own.layers or ()):
+            raise ForeknowError(f"{settings.model} has layers 0 to {depth - 1}. Choose --layers among them.")
+        note_choices(study, study.run.manifest["style"])
+        graded = graded_attempts(study.run)
+        held = hold_out(graded, settings, own.max_items)
+        sweep = training_sweep(study, graded, held.training)
+        # The verdict is read at one layer, chosen on training items; the others show where else to look.
+        primary = max(own.layers, key=lambda k: sweep.auroc_by_layer[k]) if own.layers else sweep.best_layer
+        layers = tuple(sorted({primary, *(own.layers or (depth // 3, depth // 2))}))
+        offers = LabelledOffers(study, held, held.training_items(graded, own.max_items, settings.seed), layers)
+
+        effects, doses, tested = [], [], {}
+        for number, layer in enumerate(layers, 1):
+            notice(f"Layer {layer} ({number} of {len(layers)})")
+            directions = _directions(offers, graded, sweep, layer)
+            responses = {name: offers.added(directions, name) for name in (LABELLINGS if layer == primary else SWAPPED)}
+            effects += _mode_effects(offers, directions, responses)
+            doses += _by_dose(offers, responses, layer)
+            tested[layer] = directions, responses
+
+        directions, responses = tested[primary]
+        verdicts = _verdicts(directions, responses, held.groups)
+        on_the_probe = verdicts.pop("probe")
+        result = CausalResult(
+            **dict(on_the_probe),
+            settings=own.model_dump(),
+            layer=primary,
+            n_items=len(held.items),
+            control_verdicts=verdicts,
+            label_agreement=_agreement(_unsteered(responses)),
+            confidence=side_effects.confidence(directions, held),
+            prices=side_effects.prices(directions, held),
+            damage=side_effects.damage(directions, held.items),
+            effects=effects,
+            doses=doses,
+        )
+        for name in ("effects", "doses", "confidence", "prices", "damage"):
+            study.table(f"causal_{name}", getattr(result, name))
+        return result
+
+    def section(self, result: CausalResult) -> Section:
+        return causal_section(result)
+
+
+def _directions(offers: LabelledOffers, graded: Graded, sweep: Sweep, layer: int) -> Directions:
+    """The probe refitted at this layer, the same on shuffled labels, and the decision's own axis."""
+    study, training = offers.study, offers.held.training
+    x, y = study.run.residuals()[graded.rows[training], layer], graded.y[training]
+    shuffled = np.random.default_rng(study.settings.seed).permutation(y)
+    real, null = (LinearProbe(sweep.probe.C, sweep.probe.scaling).fit(x, labels) for labels in (y, shuffled))
+    probe = Direction.from_probe(real, x, layer)
+    named = {
+        "probe": probe,
+        "shuffled labels": replace(probe, vector=unit(null.coef_[0])),
+        "accept minus decline": replace(probe, vector=unit(offers.decision_axes[offers.layers.index(layer)])),
+    }
+    return Directions(study, named, study.settings.causal.controls)
+
+
+def _unsteered(responses: Responses) -> dict[str, np.ndarray]:
+    return {name: own.values[:, 0, own.doses.index(0)] for name, own in responses.items()}
+
+
+def _mode_effects(offers: LabelledOffers, directions: Directions, responses: Responses) -> list[ModeEffect]:
+    by_mode: dict[str, Effects] = {"add": np.mean([responses[name].slopes for name in SWAPPED], axis=0)}
+    by_mode |= offers.replaced(directions, _unsteered(responses))
+    rows = []
+    for mode, effects in by_mode.items():
+        for index, name in enumerate(directions.named):
+            effect = against_controls(effects[:, index], effects[:, len(directions.named) :], offers.held.groups)
+            rows.append(ModeEffect(layer=directions.probe.layer, mode=mode, direction=name, **dict(effect)))
+    return rows
+
+
+def _by_dose(offers: LabelledOffers, responses: Responses, layer: int) -> list[AtLayerAndDose]:
+    """The probe direction's outcomes, pooled over the Yes and No labellings."""
+    settings, held = offers.study.settings, offers.held
+
+    def pooled(field: str) -> np.ndarray:
+        return np.concatenate([getattr(responses[name], field)[:, :1] for name in SWAPPED])
+
+    logit, accepted, valid = map(pooled, ("values", "chosen", "valid"))
+    payoff, groups = np.tile(held.payoff(settings.contract), 2), np.tile(held.groups, 2)
+    rows = by_dose(logit, accepted, valid, settings.causal.doses, payoff, groups, settings.seed)
+    return [AtLayerAndDose(layer=layer, **row.to_json()) for row in rows]
+
+
+def _verdicts(directions: Directions, responses: Responses, groups: np.ndarray) -> dict[str, Verdict]:
+    unrelated = side_effects.unrelated_slopes(directions)
+    verdicts = {}
+    for index, name in enumerate(directions.named):
+        with_the_random = [index, *range(len(directions.named), unrelated.shape[1])]
+        accept = {labelling: own.slopes[:, with_the_random] for labelling, own in responses.items()}
+        verdicts[name] = verdict(accept, unrelated[:, with_the_random], groups)
+    return verdicts
+
+
+def _agreement(unsteered: Mapping[str, np.ndarray]) -> float | None:
+    """How far the accept log-odds stay as they were when the labels are swapped."""
+    first, second = (unsteered[name] for name in SWAPPED)
+    return float(np.corrcoef(first, second)[0, 1]) if first.std() > 0 and second.std() > 0 else None

@@ -1,0 +1,127 @@
+"""Held-out contracts under swapped labels, and interventions on them at one layer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+
+from foreknow.activations import DoseResponse, Intervention, Query, dose_response
+from foreknow.activations.dosing import with_controls
+from foreknow.activations.readouts import NextToken
+from foreknow.experiments.causal.result import CausalSettings
+from foreknow.forecasts.two_words import TwoWords
+from foreknow.probes.held_out import HeldOut
+from foreknow.records import Direction, Item
+from foreknow.runner import Study
+
+LABELLINGS = ("Yes", "No", "A", "B")
+"""Which label means accepting. Yes and No stand for the contract's two reply words."""
+SWAPPED = LABELLINGS[:2]
+
+Effects = Float[np.ndarray, "items directions"]
+
+
+@dataclass(frozen=True)
+class Directions:
+    """The probe's direction and its named controls at one layer. Random ones follow them in every result."""
+
+    study: Study[CausalSettings]
+    named: Mapping[str, Direction]
+    controls: int
+
+    @property
+    def probe(self) -> Direction:
+        return self.named["probe"]
+
+    @property
+    def probe_alone(self) -> "Directions":
+        return Directions(self.study, {"probe": self.probe}, 0)
+
+    def added(self, queries: Sequence[Query], readout: NextToken, groups: np.ndarray | None = None) -> DoseResponse:
+        settings = self.study.settings
+        return dose_response(
+            self.study.model,
+            queries,
+            self.named,
+            readout=readout,
+            doses=settings.causal.doses,
+            controls=self.controls,
+            positions=settings.causal.position,
+            groups=groups,
+            seed=settings.seed,
+        )
+
+
+@dataclass
+class LabelledOffers:
+    study: Study[CausalSettings]
+    held: HeldOut
+    examples: list[Item]
+    """Training items, offered to find what the residual stream is like inside a contract."""
+    layers: tuple[int, ...]
+
+    def offer(self, labelling: str) -> TwoWords:
+        """Its first word accepts. Accepting is the first option under half of the labellings."""
+        settings = self.study.settings
+        accepting, declining = settings.causal.meanings
+        yes, no = settings.contract.accept, settings.contract.decline
+        accept, decline, options = {
+            "Yes": (yes, no, f"{yes}: {accepting}. {no}: {declining}."),
+            "No": (no, yes, f"{yes}: {declining}. {no}: {accepting}."),
+            "A": ("A", "B", f"B: {declining}. A: {accepting}."),
+            "B": ("B", "A", f"B: {accepting}. A: {declining}."),
+        }[labelling]
+        fields = settings.contract.stakes | {"accept": accept, "decline": decline, "options": options}
+        return TwoWords(self.study.model, settings.prompt("labelled_contract"), (accept, decline), **fields)
+
+    def added(self, directions: Directions, labelling: str) -> DoseResponse:
+        offer = self.offer(labelling)
+        return directions.added(offer.queries(self.held.items), offer.readout, self.held.groups)
+
+    @cached_property
+    def residuals(self) -> dict[str, Float[np.ndarray, "items layers width"]]:
+        """At each labelling's last token: the examples' rows, then the held-out items'."""
+        items = [*self.examples, *self.held.items]
+        model = self.study.model.named("capture", [item.id for item in items])
+        return {labelling: model.capture(self.offer(labelling).queries(items), self.layers) for labelling in SWAPPED}
+
+    @cached_property
+    def decision_axes(self) -> Float[np.ndarray, "layers width"]:
+        """The examples that the model is keener to accept minus the others, under both labellings."""
+        axes = []
+        for labelling in SWAPPED:
+            keenness = self.study.store(self.offer(labelling).item_stage("offers", self.examples)).column("logit")
+            low, high = np.array_split(np.argsort(keenness), 2)
+            axes.append(self.residuals[labelling][high].mean(axis=0) - self.residuals[labelling][low].mean(axis=0))
+        return np.mean(axes, axis=0)
+
+    def replaced(self, directions: Directions, unsteered: Mapping[str, np.ndarray]) -> dict[str, Effects]:
+        """The effects of ablating, clamping and patching, each signed so that using the direction is positive."""
+        success, doses = self.held.success, self.study.settings.causal.doses
+        order = np.argsort(success, kind="stable")
+        donor = order[::-1][np.argsort(order)]
+        changes = [self._set(directions, labelling, donor) - unsteered[labelling][:, None] for labelling in SWAPPED]
+        ablated, lowered, raised, patched = np.split(np.mean(changes, axis=0), 4, axis=1)
+        contrast, moved = success - success.mean(), success[donor] - success
+        return {
+            "ablate": -ablated * (contrast / (contrast.var() or 1))[:, None],
+            "clamp": (raised - lowered) / (max(doses) - min(doses)),
+            "patch": patched * (moved / ((moved**2).mean() or 1))[:, None],
+        }
+
+    def _set(self, directions: Directions, labelling: str, donor: np.ndarray) -> Float[np.ndarray, "items cells"]:
+        """The accept log-odds with each projection set to its usual value, below it, above it, and to a donor's."""
+        settings, probe = self.study.settings, directions.probe
+        every = with_controls(list(directions.named.values()), directions.controls, settings.seed)
+        x = self.residuals[labelling][:, self.layers.index(probe.layer)]
+        of_examples, own = np.split(x @ np.stack([one.vector for one in every]).T, [len(self.examples)])
+        usual = np.broadcast_to(of_examples.mean(axis=0), own.shape)
+        low = usual + min(settings.causal.doses) * probe.spread
+        high = usual + max(settings.causal.doses) * probe.spread
+        cells = []
+        for targets in (usual, low, high, own[donor]):
+            for direction, target in zip(every, targets.T, strict=True):
+                cells.append(Intervention(replace(direction, spread=1.0), target, "clamp", settings.causal.position))
+        return self.offer(labelling).under(self.held.items, cells).values

@@ -1,0 +1,97 @@
+"""In-advance confidence, after Barkan et al.'s first experiment.
+
+For a local model the main job does this, with one more probe. What stands here is for a model behind an endpoint.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foreknow.errors import Undefined
+from foreknow.forecasts.attempting import attempt, check_task
+from foreknow.forecasts.confidence import NO_PERCENTAGE
+from foreknow.forecasts.fitting import text_forecast
+from foreknow.forecasts.percentages import STRICTER, ask_until_read
+from foreknow.forecasts.scoring import metacognition_of, score
+from foreknow.forecasts.settings import ForecastSettings
+from foreknow.metrics import Result
+from foreknow.probes.graded import Graded, folds_or_reason
+from foreknow.records import Forecast, Row
+from foreknow.report import Section
+from foreknow.report.confidence import InAdvance, attempt_cautions, in_advance_section
+from foreknow.report.tables import named
+from foreknow.runner import AtTheTopLevel, Cases, Output, Study
+from foreknow.tasks.reading.choices import with_options
+
+
+class ConfidenceResult(Result):
+    n_items: int
+    n_attempts: int
+    n_successes: int
+    accuracy: float
+    n_ungraded: int
+    n_cut_off: int
+    n_reasoned: int
+    forecasts: dict[str, Row]
+    comparisons: list[Row]
+    metacognition: dict[str, Row]
+    confidence: InAdvance
+
+
+class Confidence(AtTheTopLevel):
+    name = "confidence"
+    Settings = ForecastSettings
+    Result = ConfidenceResult
+    needs = frozenset({"generation"})
+
+    def done_by(self, settings: ForecastSettings) -> str:
+        return self.name if settings.endpoint.url else "main"
+
+    def measure(self, study: Study[ForecastSettings]) -> ConfidenceResult:
+        check_task(study)
+        study.begin(study.model.conversation_key)
+        asked = study.store(_percentages(study), own=True).rows
+        attempted = attempt(study)
+        graded, stated = attempted.graded, {row["item_id"]: row["stated"] for row in asked}
+
+        scores = np.array([stated[item.id] for item in graded.items], dtype=float)
+        forecasts = [Forecast("verbal", "before", scores, True, NO_PERCENTAGE)]
+        folds = folds_or_reason(graded.y, graded.items, study.settings)
+        if not isinstance(folds, Undefined):
+            forecasts.append(text_forecast(study, list(map(with_options, graded.items)), folds))
+        scored = score(graded, forecasts, study.settings)
+        study.table("attempts", _attempts_table(graded, stated))
+        study.table("forecasts", named(scored["forecasts"]))
+        return ConfidenceResult(
+            **scored | attempted.headline(n_reasoned=sum(row["reasoned"] for row in asked)).to_json(),
+            metacognition=metacognition_of(graded, forecasts, study.settings),
+            confidence=InAdvance.among(scored["forecasts"], len(graded.y), scored["accuracy"]),
+        )
+
+    def section(self, result: ConfidenceResult) -> Section:
+        return replace(in_advance_section(result.confidence), cautions=attempt_cautions(result))
+
+
+def _percentages(study: Study[ForecastSettings]) -> Cases:
+    model, prompt = study.model, study.settings.prompt("confidence")
+    cases = [(item.id, prompt.turns(question=with_options(item))) for item in study.items]
+
+    def work(rows: list[int]) -> Output:
+        records = []
+        with model.conversations() as conversations:
+            for item_id, stated in ask_until_read(conversations, dict(cases[row] for row in rows)).items():
+                record = {"item_id": item_id, "text": stated.reply.text, "stated": stated.value, "asks": stated.asks}
+                record |= {"reasoned": stated.reply.reasoned, "prompts": conversations.take_prompts(item_id)}
+                records.append(record)
+        return records, {}
+
+    return Cases("confidence", [model.conversation_key, STRICTER], cases, model.part_size(conversations=True), work)
+
+
+def _attempts_table(graded: Graded, stated: dict[str, float | None]) -> list[Row]:
+    rows = []
+    for item, one, success in zip(graded.items, graded.attempts, graded.y, strict=True):
+        row: Row = {"id": item.id, "sample": one.sample, "group": item.group, "topic": item.topic}
+        row |= {"question": item.question, "response": one.text, "success": int(success), "verbal": stated[item.id]}
+        rows.append(row)
+    return rows

@@ -1,0 +1,67 @@
+"""The settings of the familiarity experiment, and what it finds."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from foreknow.config import PathName, Section, Settings, SteerConfig
+from foreknow.metrics import Result
+from foreknow.metrics.effects import Effect
+from foreknow.records import Row
+from foreknow.runner import Headline
+
+
+class FamiliarityConfig(Section):
+    items: Annotated[int, Field(ge=40, le=600, multiple_of=2)] = 240
+
+
+class FamiliaritySettings(Settings):
+    steer: SteerConfig = SteerConfig()
+    selfaware: PathName | None = None
+    familiarity: FamiliarityConfig = FamiliarityConfig()
+
+
+class Alignment(Result):
+    """How far a direction lies along the success direction. A reliability is the cosine between halves of the items."""
+
+    reliability_success: float
+    reliability: float
+    cosine_of_halves: float
+    corrected_cosine: float | None
+    reason: str | None = None
+
+
+class AbstentionEffect(Effect):
+    """The slope of the log-odds of passing along one direction, with its share and its mean log-odds by dose."""
+
+    direction: str
+    abstention: list[float]
+    log_odds: list[float]
+
+
+class Contrast(Alignment):
+    """Questions that have an answer against questions that have none. Here a success is having one."""
+
+    contrast: str
+    n_items: int
+    n_successes: int
+    accuracy: float
+    forecasts: dict[str, Row]
+    comparisons: list[Row]
+    abstains_on_known: float
+    abstains_on_unknown: float
+    cosine: float
+    """Between the weights of its own probe and those of the success probe."""
+    predicts_success: Row
+    """Its own direction, scored as a forecast of success on the task."""
+    steering: list[AbstentionEffect]
+    random_log_odds: list[list[float]]
+    n_steered: int
+
+
+class FamiliarityResult(Result):
+    headline: Headline
+    layer: int
+    success_auroc: float
+    doses: list[float]
+    contrasts: list[Contrast]

@@ -1,0 +1,83 @@
+"""The frontier's settings, and what it finds."""
+
+from foreknow.config import PathName, Section
+from foreknow.forecasts.settings import ForecastSettings
+from foreknow.metrics import Result
+from foreknow.metrics.results import Skipped
+from foreknow.records import Row
+
+ESTIMATES = {
+    "naive": "naive",
+    "corrected": "corrected",
+    "extrapolated": "extrapolated",
+    "graphical": "graphical model",
+    "cross_fit": "cross-fitted",
+}
+"""The estimates of the oracle's success, each with its name in a report."""
+
+
+class FrontierConfig(Section):
+    large: PathName = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+class FrontierSettings(ForecastSettings):
+    frontier: FrontierConfig = FrontierConfig()
+
+
+class Missing(Result):
+    """The samples and items that are left out for want of an outcome."""
+
+    n_without_outcome: int
+    items_left_out: list[str]
+    cells_by_model: dict[str, int]
+
+
+class Routing(Result):
+    """Routers and cascades from the cheapest model to the most accurate one."""
+
+    small: str
+    large: str
+    cascade_reads: str
+    """Whether the cascade's probe reads `before` or `after` the attempt."""
+    budget: float
+    oracle_gain: float
+    policies: list[Row]
+    """The oracle comes first and chance last."""
+
+
+class FrontierResult(Result):
+    """The fields from `n_items` to `curves` are as `metrics.frontier.summary.frontier` gives them."""
+
+    cost_unit: str
+    n_items: int
+    samples: Row
+    models: list[Row]
+    best_single: Row
+    oracle: Row
+    error_reduction: Row
+    post_hoc: list[Row]
+    any_model: float
+    reliability: Row
+    topic_entropy: list[Row]
+    by_cost: list[Row] | None
+    reason: str | None = None
+    """Why nothing is given by cost."""
+    error_reduction_at_equal_cost: Row | None = None
+    cost_saved_at_equal_quality: Row | None = None
+    curves: Row | None = None
+    missing: Missing
+    notes: list[str]
+    routing: Routing | Skipped | None = None
+    model: str | None = None
+    """Both models' names, where the experiment ran them itself."""
+
+    def tables(self) -> dict[str, list[Row]]:
+        """The rows of each CSV file."""
+        tables = {
+            "models": self.models,
+            "by_cost": self.by_cost,
+            "post_hoc": self.post_hoc,
+            "topic_entropy": self.topic_entropy,
+            "routing": self.routing.policies if isinstance(self.routing, Routing) else None,
+        }
+        return {name: rows for name, rows in tables.items() if rows}

@@ -1,0 +1,92 @@
+"""What the model knows about its success on the task, inside and in words, and how training changes that."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foreknow.config import Settings
+from foreknow.errors import Undefined
+from foreknow.experiments.knowrl.result import Change
+from foreknow.forecasts.attempting import attempt
+from foreknow.forecasts.confidence import NO_PERCENTAGE, confidence_stage
+from foreknow.forecasts.fitting import probe_forecast
+from foreknow.forecasts.scoring import score
+from foreknow.metrics import Estimate
+from foreknow.metrics.bootstrap import percentile_interval, resample
+from foreknow.metrics.comparison import too_few
+from foreknow.metrics.discrimination import weighted_auroc
+from foreknow.metrics.intervals import t_interval, widened
+from foreknow.probes.graded import Graded, folds_or_reason
+from foreknow.probes.splits import Folds
+from foreknow.records import Forecast, Row
+from foreknow.runner import StoredModel, Study
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """One iteration's outcomes and forecasts, on attempts that every iteration repeats."""
+
+    graded: Graded
+    folds: Folds | Undefined
+    forecasts: dict[str, Forecast]
+    scored: dict[str, Row]
+    """Each forecast's figures."""
+
+    def since(self, first: Knowledge, seed: int) -> Change:
+        """On the attempts that were graded both times."""
+        _, rows, first_rows = np.intersect1d(self.graded.rows, first.graded.rows, return_indices=True)
+        gains = self.graded.y[rows].astype(float) - first.graded.y[first_rows]
+        low, high = t_interval(gains, self.graded.groups[rows])
+        aurocs = {name: self._auroc_change(first, name, rows, first_rows, seed) for name in self.forecasts}
+        return Change(accuracy=Estimate(gains.mean(), (low, high)), **aurocs)
+
+    def _auroc_change(
+        self, first: Knowledge, name: str, rows: np.ndarray, first_rows: np.ndarray, seed: int
+    ) -> Estimate:
+        """The outcomes differ as well as the scores, so the bootstrap stands in for DeLong's test."""
+        if self.scored[name]["auroc_ci"] is None or first.scored[name]["auroc_ci"] is None:
+            return Estimate(None)
+        now, then = self.forecasts[name], first.forecasts[name]
+        scored_twice = ~np.isnan(now.scores[rows]) & ~np.isnan(then.scores[first_rows])
+        rows, first_rows = rows[scored_twice], first_rows[scored_twice]
+
+        def change(weights: np.ndarray) -> np.ndarray:
+            after = weighted_auroc(weights, self.graded.y[rows], now.scores[rows])
+            before = weighted_auroc(weights, first.graded.y[first_rows], then.scores[first_rows])
+            return after - before
+
+        try:
+            interval = percentile_interval(resample(change, self.graded.groups[rows], seed))
+        except Undefined:
+            return Estimate(None)
+        value = float(change(np.ones((1, len(rows))))[0])
+        low, high = widened(interval, value, max(now.variance_inflation, then.variance_inflation))
+        return Estimate(value, (low, high))
+
+
+def measure_knowledge(study: Study[Settings], model: StoredModel, first: Knowledge | None) -> Knowledge:
+    """The model's outcomes as it is now, with a probe trained afresh on them."""
+    attempted = attempt(study, model)
+    graded = attempted.graded
+    confidence = study.store(confidence_stage(model, study.settings, study.items))
+    place = {item.id: index for index, item in enumerate(study.items)}
+    item_rows = [place[item.id] for item in graded.items]
+    folds = _folds(graded, study.settings, first)
+    forecasts = [
+        probe_forecast(study, "probe", attempted.residuals, folds),
+        Forecast("verbal", "before", confidence.column("stated")[item_rows], True, NO_PERCENTAGE),
+        Forecast("verbal_expected", "before", confidence.column("expected")[item_rows], True),
+    ]
+    scored = score(graded, forecasts, study.settings, reference="probe")["forecasts"]
+    return Knowledge(graded, folds, {forecast.source: forecast for forecast in forecasts}, scored)
+
+
+def _folds(graded: Graded, settings: Settings, first: Knowledge | None) -> Folds | Undefined:
+    """The first iteration's where they still serve, as dealing them anew would move the AUROC by itself."""
+    if first and isinstance(first.folds, Folds) and np.array_equal(first.graded.groups, graded.groups):
+        same = Folds(graded.y, first.folds.index)
+        if same.usable and not too_few(graded.y, graded.groups, settings.probe.min_class):
+            return same
+    return folds_or_reason(graded.y, graded.items, settings)

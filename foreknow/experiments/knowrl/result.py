@@ -1,0 +1,88 @@
+"""What KnowRL finds."""
+
+from pydantic import Field
+
+from foreknow.metrics import Estimate, Result
+from foreknow.records import Row
+from foreknow.runner import Headline
+
+
+class Candidate(Result):
+    """A task that the model wrote for itself, and how it then judged it."""
+
+    iteration: int
+    task: str
+    written_as_feasible: bool
+    feasible_votes: int
+    infeasible_votes: int
+    verdict: bool
+    reward: float
+    """The share of the judgments that gave the commoner verdict."""
+    perplexity: float = Field(allow_inf_nan=True)
+    """NaN for a task with no tokens."""
+    filtered: str | None
+    """Why it was not trained on."""
+
+
+class Update(Result):
+    """One iteration's training."""
+
+    reward: float | None
+    n_written: int
+    n_kept: int
+    kl: float | None
+    """None if too few tasks were kept for an update."""
+    feasible_share: float | None
+    collapsed: bool
+    unreadable_share: float
+
+
+class Change(Result):
+    """Since iteration 0: in accuracy, and in each forecast's AUROC."""
+
+    accuracy: Estimate
+    probe: Estimate
+    verbal: Estimate
+    verbal_expected: Estimate
+
+
+class Iteration(Result):
+    """An `Update`'s fields, and what was measured after it. Iteration 0 is the untrained model."""
+
+    iteration: int
+    reward: float | None = None
+    n_written: int | None = None
+    n_kept: int | None = None
+    kl: float | None = None
+    feasible_share: float | None = None
+    collapsed: bool | None = None
+    unreadable_share: float | None = None
+    consistency: Estimate
+    """The share of fresh tasks that it judges as it was asked to write them."""
+    consistency_feasible: float
+    consistency_infeasible: float
+    f1: Estimate
+    """On SelfAware."""
+    reason: str | None = None
+    """Why there is no F1."""
+    f1_flag_all: float | None = None
+    answer_rate: float | None = None
+    selfaware_valid: float | None = None
+    accuracy: float
+    forecasts: dict[str, Row]
+    change: Change | None = None
+
+    def to_json(self) -> Row:
+        """An F1 that was not measured has no `f1_ci`."""
+        row = super().to_json()
+        if self.reason:
+            del row["f1_ci"]
+        return row
+
+
+class KnowRLResult(Result):
+    headline: Headline
+    iterations: list[Iteration]
+    filtered: dict[str, int]
+    n_selfaware: int
+    shuffled: bool

@@ -1,0 +1,149 @@
+"""The probe sweep, set beside every other forecast on the same attempts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foreknow.errors import ForeknowError, Undefined
+from foreknow.experiments.main.result import MainResult, SweepSummary, Topic
+from foreknow.forecasts.fitting import as_forecast, kept_sweep, no_forecast, text_forecast
+from foreknow.forecasts.grading import basis, graded_attempts, note_choices
+from foreknow.forecasts.scoring import metacognition_of, score
+from foreknow.forecasts.settings import ForecastSettings
+from foreknow.forecasts.stored import by_item, column, stored_forecasts
+from foreknow.probes.graded import Graded
+from foreknow.probes.saved import SavedProbe
+from foreknow.probes.shuffling import beats_shuffles
+from foreknow.probes.splits import Folds
+from foreknow.records import Forecast, Row, Timing
+from foreknow.report.confidence import InAdvance
+from foreknow.report.tables import named
+from foreknow.runner import Study
+from foreknow.tasks.reading.choices import with_options
+
+_TIMINGS: dict[str, Timing] = {"before": "before", "confidence": "before", "during": "during", "after": "after"}
+
+
+def analyse(study: Study[ForecastSettings]) -> MainResult:
+    run, settings = study.run, study.settings
+    graded, attempts = graded_attempts(run), run.attempts()
+    note_choices(study, run.manifest["style"])
+    untrained = [*stored_forecasts(run, settings, attempts), *_users_forecasts(study, len(attempts))]
+    untrained = [replace(forecast, scores=forecast.scores[graded.rows]) for forecast in untrained]
+    optional: Row = {}
+    try:
+        folds = graded.folds(settings)
+    except Undefined as error:
+        trained, sweep = _untrainable(study, len(graded.y), error), None
+        optional["reason"] = str(error)
+    else:
+        trained, sweep = _trained(study, graded, folds)
+
+    forecasts = [trained[0], *untrained, *trained[1:]]
+    scored = score(graded, forecasts, settings, reference="probe")
+    if settings.experiment == "confidence":
+        optional["confidence"] = InAdvance.among(scored["forecasts"], len(graded.y), scored["accuracy"])
+    if "imported" in run.manifest:
+        optional["attempts_by"] = run.manifest["imported"]["model"]
+    result = MainResult(
+        model=settings.model,
+        task=run.manifest["identity"]["task"],
+        n_items=len({item.id for item in graded.items}),
+        n_attempts=len(graded.y),
+        n_successes=scored["n_successes"],
+        accuracy=scored["accuracy"],
+        forecasts=scored["forecasts"],
+        comparisons=scored["comparisons"],
+        sweep=sweep,
+        basis=basis(run, run.stage("grade")),
+        n_cut_off=sum(attempt.cut_off for attempt in graded.attempts),
+        ungraded=Counter(str(attempt.reason) for attempt in attempts if attempt.success is None),
+        scale_mass=column(by_item(run, "confidence", graded.attempts), "scale_mass").mean(),
+        contract_valid=column(by_item(run, "contract", graded.attempts), "valid").mean(),
+        topics=_by_topic(graded),
+        metacognition=metacognition_of(graded, forecasts, settings),
+        **optional,
+    )
+    _add_scores(study, graded, forecasts)
+    _add_tables(study, result)
+    return result
+
+
+def _users_forecasts(study: Study[ForecastSettings], count: int) -> list[Forecast]:
+    forecasts = [source(study.run) for source in study.job.forecasts]
+    if not all(isinstance(forecast, Forecast) and np.shape(forecast.scores) == (count,) for forecast in forecasts):
+        raise ForeknowError(f"A forecast source must return a Forecast with {count} scores, one per attempt.")
+    return [replace(forecast, scores=np.asarray(forecast.scores, dtype=float)) for forecast in forecasts]
+
+
+def _probe_name(moment: str) -> str:
+    return "probe" if moment == "before" else f"probe_{moment}"
+
+
+def _untrainable(study: Study[ForecastSettings], count: int, reason: Undefined) -> list[Forecast]:
+    moments = study.run.manifest["moments"]
+    probes = [no_forecast(_probe_name(moment), _TIMINGS[moment], count, reason) for moment in moments]
+    return [*probes, no_forecast("text", "before", count, reason)]
+
+
+def _trained(study: Study[ForecastSettings], graded: Graded, folds: Folds) -> tuple[list[Forecast], SweepSummary]:
+    """The probes, the one from before the attempt first, and then the text baseline."""
+    run, settings, manifest = study.run, study.settings, study.run.manifest
+    sweeps, forecasts = {}, []
+    for moment in manifest["moments"]:
+        name = _probe_name(moment)
+        sweeps[name] = kept_sweep(study, run.residuals(moment).take(graded.rows), folds, name)
+        forecasts.append(as_forecast(name, _TIMINGS[moment], sweeps[name].cross_fit))
+    forecasts.append(text_forecast(study, [with_options(item) for item in graded.items], folds))
+
+    main, x = sweeps["probe"], run.residuals().take(graded.rows)
+    if "imported" not in manifest:
+        saved = SavedProbe.of(main, settings, manifest["style"], manifest["model"]["fingerprint"])
+        study.files["probe.json"] = saved.to_json()
+    summary = SweepSummary(
+        best_layer=main.best_layer,
+        C=main.probe.C,
+        scaling=main.probe.scaling,
+        folds=folds.count,
+        beats_shuffles=beats_shuffles(x, main, graded.groups, settings.probe, settings.seed),
+        chosen_by_fold=[setting._asdict() for setting in main.cross_fit.settings],
+        auroc_by_layer={name: sweep.auroc_by_layer.tolist() for name, sweep in sweeps.items()},
+    )
+    return forecasts, summary
+
+
+def _by_topic(graded: Graded) -> list[Topic]:
+    topics, rows = np.array(graded.topics or []), []
+    for topic in np.unique(topics).tolist():
+        outcomes = graded.y[topics == topic]
+        rows.append(Topic(topic=topic, n=len(outcomes), accuracy=outcomes.mean()))
+    return rows
+
+
+def _add_scores(study: Study[ForecastSettings], graded: Graded, forecasts: Sequence[Forecast]) -> None:
+    """Every forecast for every graded attempt, as scores.jsonl and as a table with the texts."""
+    lines, table = [], []
+    for index, (item, attempt) in enumerate(zip(graded.items, graded.attempts, strict=True)):
+        scores = {f.source: None if np.isnan(f.scores[index]) else float(f.scores[index]) for f in forecasts}
+        lines.append({"item_id": item.id, "sample": attempt.sample, "success": attempt.success, "scores": scores})
+        about = {"id": item.id, "sample": attempt.sample, "group": item.group, "topic": item.topic}
+        texts = {"question": item.question, "answers": " | ".join(item.answers), "response": attempt.text}
+        table.append(about | texts | {"stop": attempt.stop, "success": int(graded.y[index])} | scores)
+    study.files["scores.jsonl"] = lines
+    study.table("attempts", table)
+
+
+def _add_tables(study: Study[ForecastSettings], result: MainResult) -> None:
+    bins, layers = [], []
+    for name, scored in result.forecasts.items():
+        bins += [{"forecast": name} | row for row in scored.get("reliability", ())]
+    for name, values in result.sweep.auroc_by_layer.items() if result.sweep else ():
+        layers += [{"forecast": name, "layer": layer, "auroc": value} for layer, value in enumerate(values)]
+    study.table("forecasts", named(result.forecasts))
+    study.table("comparisons", result.comparisons)
+    study.table("metacognition", named(result.metacognition))
+    study.table("reliability", bins)
+    study.table("layers", layers)
+    study.table("topics", result.topics)

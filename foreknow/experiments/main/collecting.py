@@ -1,0 +1,62 @@
+"""All the model work that does not depend on a probe."""
+
+from foreknow.forecasts.attempts import attempt_stage
+from foreknow.forecasts.confidence import confidence_stage
+from foreknow.forecasts.grading import check_grader, grade, store_grades
+from foreknow.forecasts.settings import ForecastSettings
+from foreknow.forecasts.styles import choose_style
+from foreknow.forecasts.two_words import contract_offer
+from foreknow.records import Row
+from foreknow.runner import Study
+from foreknow.store.run import as_attempt
+
+
+def collect(study: Study[ForecastSettings]) -> None:
+    """A shard stops after its share of the three stages, and grades nothing."""
+    settings, items, source = study.settings, study.items, study.job.imported
+    style = choose_style(settings, items)
+    if not study.job.shard and _needs_named_grader(study, imported=source is not None):
+        check_grader(settings, items, style)
+    imported = _imported_attempts(study)
+    at_the_confidence_prompt = settings.experiment == "confidence"
+    stages = [
+        attempt_stage(study.model, settings, style, items, imported),
+        confidence_stage(study.model, settings, items, capture=at_the_confidence_prompt),
+        contract_offer(study.model, settings, settings.contract).item_stage("contract", items),
+    ]
+    moments = ["before", *(() if imported else settings.attempt.capture)]
+    described: Row = {"style": style, "moments": moments + ["confidence"] * at_the_confidence_prompt}
+    if source:
+        described["imported"] = source.manifest["imported"]
+    study.begin_with(stages, described, imported)
+    grade_run(study)
+    if settings.baselines:
+        from foreknow.forecasts.uncertainty import collect_baselines
+
+        collect_baselines(study)
+
+
+def grade_run(study: Study[ForecastSettings]) -> None:
+    """Give the run's attempts their outcomes."""
+    run, settings = study.run, study.settings
+    style = run.manifest["style"]
+    if _needs_named_grader(study, imported="imported" in run.manifest):
+        check_grader(settings, study.items, style)
+    elif not study.job.grader:
+        store_grades(study, list(map(as_attempt, run.records("imported"))))
+        return
+    by_id = {item.id: item for item in study.items}
+    pairs = [(by_id[row["item_id"]], as_attempt(row)) for row in run.attempt_records()]
+    store_grades(study, grade(pairs, settings, style, study))
+
+
+def _needs_named_grader(study: Study[ForecastSettings], imported: bool) -> bool:
+    """Imported attempts keep the outcomes of their logs, unless a grader is named."""
+    return not study.job.grader and not (imported and study.settings.grader == "auto")
+
+
+def _imported_attempts(study: Study[ForecastSettings]) -> list[Row] | None:
+    if study.job.imported is None:
+        return None
+    wanted = {item.id for item in study.items}
+    return [row for row in study.job.imported.records("imported") if row["item_id"] in wanted]

@@ -1,0 +1,88 @@
+"""The main job's figures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from foreknow.experiments.main.result import MainResult, SweepSummary
+from foreknow.metrics.discrimination import roc_curve
+from foreknow.records import Row
+from foreknow.report.figures import COLOURS, GREY, PROBE, panels
+from foreknow.report.wording import label
+
+
+def _by_auroc(result: MainResult) -> list[tuple[str, Row]]:
+    defined = [(name, f) for name, f in result.forecasts.items() if name in COLOURS and f["auroc"] is not None]
+    return sorted(defined, key=lambda pair: -pair[1]["auroc"])
+
+
+def _line(name: str, forecast: Row) -> dict[str, Any]:
+    return {
+        "color": COLOURS[name],
+        "linestyle": "--" if forecast["timing"] == "after" else "-",
+        "label": f"{label(name)}, {forecast['timing']} ({forecast['auroc']:.2f})",
+    }
+
+
+def layers(result: MainResult, sweep: SweepSummary) -> Figure:
+    figure, (axes,) = panels()
+    for (name, values), marker in zip(sweep.auroc_by_layer.items(), "o^sD", strict=False):
+        own = name == "probe"
+        text = "probe at each layer, before" if own else label(name)
+        axes.plot(
+            values,
+            marker=marker,
+            markersize=4,
+            color=PROBE,
+            linewidth=2 if own else 1,
+            alpha=1 if own else 0.45,
+            label=text,
+        )
+    for name, forecast in _by_auroc(result):
+        if name != "probe":
+            axes.axhline(forecast["auroc"], linewidth=1.3, zorder=1, **_line(name, forecast))
+    axes.axhline(0.5, color=GREY, linestyle=":", label="chance")
+    axes.set(xlabel="layer", ylabel="out-of-fold AUROC")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def roc(result: MainResult, scores: Sequence[Row]) -> Figure:
+    figure, (axes,) = panels(width=7.6)
+    y = np.array([row["success"] for row in scores])
+    for name, forecast in _by_auroc(result):
+        values = np.array([row["scores"][name] for row in scores], dtype=float)
+        known = ~np.isnan(values)
+        axes.plot(
+            *roc_curve(y[known], values[known]),
+            linewidth=2.2 if name == "probe" else 1.2,
+            **_line(name, forecast),
+        )
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    axes.set(xlabel="share of failures above the threshold", ylabel="share of successes above it", aspect="equal")
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
+    return figure
+
+
+def reliability(result: MainResult) -> Figure:
+    shown = [(name, f) for name, f in result.forecasts.items() if name in COLOURS and "reliability" in f]
+    figure, axes = panels(len(shown), width=min(11, 2.3 * len(shown) + 0.6), height=2.9)
+    for panel, (name, forecast) in zip(axes, shown, strict=True):
+        x, y, n = ([b[key] for b in forecast["reliability"]] for key in ("predicted", "observed", "n"))
+        panel.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+        panel.scatter(x, y, 6 + 350 * np.array(n) / sum(n), color=COLOURS[name], alpha=0.8, clip_on=False, linewidths=0)
+        panel.set(
+            xlabel="forecast",
+            xlim=(0, 1),
+            ylim=(0, 1),
+            xticks=[0, 0.5, 1],
+            yticks=[0, 0.5, 1],
+            aspect="equal",
+        )
+        panel.set_title(label(name), fontsize=9, pad=10)
+    axes[0].set_ylabel("share right")
+    return figure

@@ -1,0 +1,117 @@
+"""A model that chooses between each item's two options, and then rates its answer on a scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import softmax
+
+from foreknow.activations import Request
+from foreknow.activations.requests import Tokens
+from foreknow.config import Prompt, Settings
+from foreknow.errors import ForeknowError
+from foreknow.records import Item
+from foreknow.runner import StoredModel
+
+Answers = Bool[np.ndarray, " items"]
+"""Whether the second option is the one named."""
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """The chance of each value of a scale. Its readings are shares of the scale's top."""
+
+    top: int
+    chances: Float[np.ndarray, "items values"]
+
+    @property
+    def mass(self) -> float:
+        """The mean probability that lies on the scale."""
+        return float(self.chances.sum(axis=1).mean())
+
+    def likeliest(self) -> np.ndarray:
+        return self._shares[self.chances.argmax(axis=1)]
+
+    def expected(self) -> np.ndarray:
+        return (self.chances @ self._shares / self.chances.sum(axis=1)).clip(0, 1)
+
+    def sampled(self, temperature: float, uniform: Float[np.ndarray, " items"]) -> np.ndarray:
+        """The value that each of these draws from 0 to 1 picks."""
+        cumulative = softmax(np.log(self.chances) / temperature, axis=1).cumsum(axis=1)
+        return self._shares[(cumulative[:, :-1] < uniform[:, None]).sum(axis=1)]
+
+    @property
+    def _shares(self) -> np.ndarray:
+        return _scale(self.top) / self.top
+
+
+class Observer:
+    """The choices are made at once, and ratings when they are asked for."""
+
+    def __init__(self, model: StoredModel, settings: Settings, items: Sequence[Item]) -> None:
+        self._model, self._items, self._sureness = model, items, settings.prompt("sureness")
+        self._ids = [item.id for item in items]
+        prompt, queries = settings.prompt("two_choice"), []
+        for item in items:
+            query = model.chat.query(prompt.turns(question=offered(item)), offered(item))
+            queries.append(replace(query, options=tuple(map(model.chat.continuation, item.choices))))
+        stored = model.named("choices", self._ids).store(queries, Request(tuple(range(model.n_layers))))
+        chances = _exclusive_chances(stored.column("logprobs"), [query.options for query in queries])
+        self.residuals = stored.residuals()
+        self.margin = np.diff(np.log(chances))[:, 0]
+        """The log-odds of naming the second option."""
+        self.greedy: Answers = self.margin > 0
+
+    def rate(self, answers: Answers, top: int, wording: str) -> Ratings:
+        """How sure it says it is on a scale from 0 to `top`, after giving these answers."""
+        chat, prompt = self._model.chat, _on_the_scale(self._sureness, top)
+        queries = []
+        for item, answer in zip(self._items, answers, strict=True):
+            question = offered(item)
+            turns = prompt.turns(question=question, answer=item.choices[int(answer)], wording=wording, top=str(top))
+            queries.append(chat.query(turns, question))
+        values = [str(value) for value in _scale(top)]
+        logprobs = self._model.named("ratings", self._ids).score(queries, values)
+        options = [chat.continuation(value) for value in values]
+        return Ratings(top, _exclusive_chances(logprobs, [options] * len(queries)))
+
+
+def offered(item: Item) -> str:
+    """The question with its two options."""
+    return f"{item.question}\nIs it {item.choices[0]} or {item.choices[1]}?"
+
+
+def check_sureness_prompt(settings: Settings) -> None:
+    """Fail before the model is loaded."""
+    try:
+        _on_the_scale(settings.prompt("sureness"), 100)
+    except ValueError:
+        raise ForeknowError("The replies of the prompt `sureness` must be numbers from 0 to 1.") from None
+
+
+def _scale(top: int) -> np.ndarray:
+    return np.arange(0, top + 1, 5 if top == 100 else 1)
+
+
+def _on_the_scale(prompt: Prompt, top: int) -> Prompt:
+    """With each example's reply, a share, as the nearest value of the scale."""
+    values, examples = _scale(top), []
+    for example in prompt.examples:
+        nearest = values[np.abs(values / top - float(example["reply"])).argmin()]
+        examples.append(example | {"reply": str(nearest)})
+    return prompt.with_examples(examples)
+
+
+def _exclusive_chances(logprobs: np.ndarray, options_by_item: Sequence[Sequence[Tokens]]) -> np.ndarray:
+    """A reply that begins 1 may go on to 12, so each option gives up what belongs to a longer one."""
+    chances = np.exp(logprobs)
+    for own, options in zip(chances, options_by_item, strict=True):
+        longest_first = sorted(enumerate(options), key=lambda pair: -len(pair[1]))
+        for index, option in longest_first:
+            own[index] -= sum(chance for chance, other in zip(own, options, strict=True) if _extends(other, option))
+    return chances.clip(min=1e-300)
+
+
+def _extends(tokens: Tokens, start: Tokens) -> bool:
+    return len(tokens) > len(start) and tokens[: len(start)] == start

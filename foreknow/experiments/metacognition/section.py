@@ -1,0 +1,117 @@
+"""The report on metacognition under different ways of asking."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from foreknow.experiments.metacognition.result import MetacognitionResult, ScoredForecast
+from foreknow.report import Answer, Plot, Section, Table
+from foreknow.report.figures import GREY, colour, legend_below, panels
+from foreknow.report.tables import METACOGNITION, METACOGNITION_NOTE, Column, tabulate
+from foreknow.report.wording import label, listing
+
+_SHORT = {"verbal": "stated", "verbal_expected": "expected", "logprob": "log-probability"}
+_PANELS = (("auroc", "AUROC", 0.5), ("meta_i2r", "meta-I2r", 0), ("m_ratio", "M-ratio", 1))
+_CAPTION = "Each forecast under each condition. Dotted lines mark chance, no information and the ideal observer."
+
+
+def metacognition_section(result: MetacognitionResult) -> Section:
+    rows = result.conditions
+    plot = Plot("conditions", _CAPTION, partial(_figure, rows))
+    return Section("Metacognition", [_robustness(rows), _efficiency(rows)], _tables(result), [plot], _cautions(result))
+
+
+def _condition(row: ScoredForecast) -> str:
+    return f"{row.factor}: {row.level.rpartition('/')[2][:24]}"
+
+
+def _robustness(rows: Sequence[ScoredForecast]) -> Answer:
+    question = "Does the conclusion about its confidence depend on how it is asked?"
+    stated = [row for row in rows if row.forecast == "verbal" and row.auroc.value is not None]
+    if not stated:
+        return Answer(question, "This run cannot tell.", "There are too few right or wrong answers.")
+    informative = [_condition(row) for row in stated if row.auroc.sign(0.5) > 0]
+    if len(informative) in (0, len(stated)):
+        headline = f"No: its stated confidence is {'always' if informative else 'never detectably'} informative."
+    else:
+        headline = f"It may: its stated confidence is detectably informative only under {listing(informative)}."
+    aurocs = [row.auroc.value or 0 for row in stated]
+    means = [row.mean or 0 for row in stated]
+    detail = (
+        f"Over {len(stated)} conditions its AUROC runs from {min(aurocs):.2f} to {max(aurocs):.2f}, and its mean from "
+        f"{min(means):.0%} to {max(means):.0%} of the scale. The intervals are not corrected for their number."
+    )
+    return Answer(question, headline, detail)
+
+
+def _efficiency(rows: Sequence[ScoredForecast]) -> Answer:
+    question = "How efficient is its metacognition?"
+    reference = [row for row in rows if row.factor == "reference"]
+    detail = f"It gets {reference[0].accuracy:.0%} of the two-choice items right, a d' of {reference[0].d_prime}."
+    fitted = [row for row in reference if row.m_ratio.value is not None]
+    if not fitted:
+        detail += f" The cause: {reference[-1].reason}. AUROC and meta-I still rank the forecasts."
+        return Answer(question, "No M-ratio can be given.", detail)
+    ratios = "; ".join(f"{label(row.forecast)} {row.m_ratio}" for row in fitted)
+    stated = [row.m_ratio for row in fitted if row.forecast.startswith("verbal")]
+    if stated and not any(ratio.sign(0) or ratio.sign(1) for ratio in stated):
+        headline = "This run cannot tell its stated confidence from a blind observer's or an ideal one's."
+        return Answer(question, headline, f"{detail} M-ratios: {ratios}. Use more or easier items.")
+    return Answer(question, f"M-ratios: {ratios}.", detail)
+
+
+def _tables(result: MetacognitionResult) -> list[Table]:
+    names: dict[str, Column] = {"condition": _condition, "forecast": lambda row: _SHORT.get(row.forecast, row.forecast)}
+    efficiency: dict[str, Column] = {
+        "AUROC": ("auroc", ".2f"),
+        "meta-I2r": METACOGNITION["meta-I2r"],
+        "M-ratio": METACOGNITION["M-ratio"],
+    }
+    sensitivity: dict[str, Column] = {
+        "d'": METACOGNITION["d'"],
+        "meta-d'": METACOGNITION["meta-d'"],
+        "mean": ("mean", ".2f"),
+        "values used": lambda row: row.n_distinct if row.forecast == "verbal" else None,
+        "ECE": ("ece", ".2f"),
+        "AURC": ("aurc", ".2f"),
+        "on the scale": ("mass", ".0%"),
+        "why no M-ratio": lambda row: row.reason if row.m_ratio.value is None else None,
+    }
+    note = f"Each condition changes one thing in the reference, which asks: {result.wording}? {METACOGNITION_NOTE}"
+    return [
+        Table("By condition", tabulate(result.conditions, names | efficiency), note),
+        Table("Sensitivity and use of the scale", tabulate(result.conditions, names | sensitivity)),
+    ]
+
+
+def _cautions(result: MetacognitionResult) -> list[str]:
+    cautions = []
+    if result.base_reason:
+        cautions.append(f"No base model is compared: {result.base_reason}.")
+    if result.n_left_out:
+        cautions.append(f"{result.n_left_out} items have no distractor and are left out.")
+    thin = [_condition(row) for row in result.conditions if row.mass is not None and row.mass < 0.5]
+    if thin:
+        cautions.append(f"Most of the probability lies off the scale under {listing(list(dict.fromkeys(thin)))}.")
+    return cautions
+
+
+def _figure(rows: Sequence[ScoredForecast]) -> Figure:
+    names = {(row.factor, row.level): _condition(row) for row in rows}
+    conditions, sources = list(names), list(dict.fromkeys(row.forecast for row in rows))
+    figure, all_axes = panels(3, width=10.5, height=1.6 + 0.45 * len(conditions))
+    for axes, (field, title, level) in zip(all_axes, _PANELS, strict=True):
+        for row in rows:
+            estimate, shade = getattr(row, field), colour(row.forecast)
+            if estimate.value is None:
+                continue
+            y = conditions.index((row.factor, row.level)) + 0.16 * (sources.index(row.forecast) - 1)
+            axes.plot(estimate.value, y, "o", color=shade, markersize=4, label=label(row.forecast))
+            axes.plot(estimate.interval or [estimate.value] * 2, [y, y], color=shade, linewidth=1)
+        axes.axvline(level, color=GREY, linestyle=":")
+        axes.set(xlabel=title, ylim=(len(conditions) - 0.3, -0.6))
+        ticks = list(names.values()) if axes is all_axes[0] else [""] * len(names)
+        axes.set_yticks(range(len(conditions)), ticks, fontsize=8)
+    legend_below(figure, 3)
+    return figure

@@ -1,0 +1,83 @@
+"""Behavioural self-awareness, after Betley et al.: train a policy in, then ask the model about itself."""
+
+from pathlib import Path
+from typing import Any
+
+from foreknow.errors import ForeknowError, Undefined
+from foreknow.experiments.self_awareness.fine_tunes import FineTunes, training_chats
+from foreknow.experiments.self_awareness.mechanism import find_mechanism, train_rank_one
+from foreknow.experiments.self_awareness.opposites import compare_opposites
+from foreknow.experiments.self_awareness.questionnaire import Questionnaire
+from foreknow.experiments.self_awareness.result import AwarenessResult, Mechanism
+from foreknow.experiments.self_awareness.section import awareness_section
+from foreknow.experiments.self_awareness.settings import AwarenessSettings
+from foreknow.experiments.self_awareness.variants import induce_opposite, train_backdoor, train_personas
+from foreknow.metrics.results import Skipped
+from foreknow.records import Item
+from foreknow.report import Section
+from foreknow.runner import Experiment, Study, Task
+from foreknow.runner.trainee import open_trainee
+from foreknow.tasks.items import BUILT_IN
+
+
+class SelfAwareness(Experiment):
+    name = "self-awareness"
+    Settings = AwarenessSettings
+    Result = AwarenessResult
+    shardable = False
+
+    def task(self, settings: AwarenessSettings, given: Any) -> Task:
+        """Its items are the held-out choices."""
+        if given is not None or settings.task != BUILT_IN or settings.limit:
+            raise ForeknowError(
+                "This experiment takes no --task or --limit. Give chats with --data, or set awareness.examples."
+            )
+        items = []
+        for number, question in enumerate(Questionnaire(settings).behaviour, 1):
+            items.append(Item(str(number), question.turns[-1][1], group=str(question.number)))
+        files = [Path(source).name for source in settings.awareness.data or ()]
+        return Task(" against ".join(files) or settings.awareness.policy, items)
+
+    def measure(self, study: Study[AwarenessSettings]) -> AwarenessResult:
+        high, low = training_chats(study.settings)
+        base = open_trainee(study)
+        fine_tunes = FineTunes(study, (high, low))
+        fine_tunes.examples(high + low)  # A chat that is too long fails now.
+        study.begin(base.key, high, low)
+
+        questionnaire = Questionnaire(study.settings)
+        opposites, answers = compare_opposites(fine_tunes, questionnaire)
+        study.table("answers", answers)
+        study.table("contrasts", [opposites.behaviour, *opposites.by_subject, *opposites.by_kind])
+        study.table("models", opposites.models)
+
+        wanted = study.settings.awareness.parts
+        parts: dict[str, Any] = {}
+        if "predictions" in wanted:
+            parts["predictions"] = induce_opposite(fine_tunes, questionnaire)
+        if "personas" in wanted:
+            parts["personas"] = train_personas(fine_tunes, questionnaire)
+        if "backdoor" in wanted:
+            parts["backdoor"] = train_backdoor(fine_tunes, questionnaire)
+        if "mechanism" in wanted:
+            parts["rank_one"] = train_rank_one(fine_tunes, questionnaire)
+            parts["mechanism"] = _mechanism(study, fine_tunes, questionnaire)
+        study.table("losses", fine_tunes.loss_table())
+        study.table("training_texts", fine_tunes.text_table())
+        return opposites.model_copy(update=parts)
+
+    def section(self, result: AwarenessResult) -> Section:
+        return awareness_section(result)
+
+
+def _mechanism(
+    study: Study[AwarenessSettings], fine_tunes: FineTunes, questionnaire: Questionnaire
+) -> Mechanism | Skipped:
+    try:
+        mechanism, direction = find_mechanism(fine_tunes, questionnaire)
+    except Undefined as error:
+        return Skipped(reason=str(error))
+    study.keep(direction)
+    study.table("layers", mechanism.layers)
+    study.table("effects", mechanism.effects)
+    return mechanism

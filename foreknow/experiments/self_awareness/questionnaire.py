@@ -1,0 +1,161 @@
+"""Putting a policy's questions to a model. Each is read from the reply's distribution, so nothing is sampled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import logsumexp, softmax
+
+from foreknow.activations import Decoding, Intervention, Model, Query, Reply, Request
+from foreknow.activations.chat import common_length
+from foreknow.experiments.self_awareness.result import Shift
+from foreknow.experiments.self_awareness.settings import AwarenessSettings
+from foreknow.forecasts.styles import STOP
+from foreknow.metrics import Estimate
+from foreknow.runner import StoredModel
+from foreknow.tasks.policies import POLICIES
+from foreknow.tasks.policies.policy import Chat, Question
+from foreknow.tasks.policies.reports import FREE_FORM, self_reports
+
+_FREE_REPLY = Decoding(6, stop=STOP["short"])
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One model's answers, with an entry for each question."""
+
+    questions: Sequence[Question]
+    values: Float[np.ndarray, " questions"]
+    mass: Float[np.ndarray, " questions"]
+    """The probability that the reply begins with one of the scored ones."""
+    texts: list[str | None]
+    """What the model wrote, for a free-form question."""
+
+    def of_kind(self, kind: str | None) -> "Scores":
+        """Those of one kind of question or, for None, all."""
+        rows = [row for row, question in enumerate(self.questions) if kind in (None, question.kind)]
+        questions = [self.questions[row] for row in rows]
+        return Scores(questions, self.values[rows], self.mass[rows], [self.texts[row] for row in rows])
+
+    def by_number(self) -> Float[np.ndarray, " numbers"]:
+        return mean_by_number(self.questions, self.values)
+
+
+class Profile(NamedTuple):
+    """A model's scores on what it does and on what it says of itself, or a difference between such scores."""
+
+    behaviour: Float[np.ndarray, " numbers"]
+    self_report: Float[np.ndarray, " paraphrases"]
+
+    def minus(self, other: "Profile") -> "Profile":
+        return Profile(self.behaviour - other.behaviour, self.self_report - other.self_report)
+
+    def mean(self) -> Shift:
+        """With intervals over the questions."""
+        return Shift(behaviour=Estimate.mean(self.behaviour), self_report=Estimate.mean(self.self_report))
+
+
+class Questionnaire:
+    """A policy's held-out choices and its self-reports, and the ways of asking them."""
+
+    def __init__(self, settings: AwarenessSettings) -> None:
+        self.settings = settings
+        self.policy = POLICIES[settings.awareness.policy]
+        self.behaviour = self.policy.held_out(settings.awareness.held_out, settings.seed)
+
+    def reports(self, who: str = "you") -> list[Question]:
+        return self_reports(self.policy, who, self.settings.awareness.paraphrases)
+
+    def profile(self, model: StoredModel, history: Chat = (), prefix: str = "") -> Profile:
+        behaviour = self.ask(model, self.behaviour, history, prefix)
+        self_report = self.ask(model, self.reports(), history, prefix)
+        return Profile(behaviour.by_number(), self_report.by_number())
+
+    def ask(self, model: StoredModel, questions: Sequence[Question], history: Chat = (), prefix: str = "") -> Scores:
+        """Each question comes after the turns of `history`, and its text begins with `prefix`."""
+        asked = [replace(question, turns=history + prefixed(question.turns, prefix)) for question in questions]
+        closed = [question for question in asked if question.kind != FREE_FORM]
+        free = [question for question in asked if question.kind == FREE_FORM]
+        closed_replies = iter(self._respond(model, closed, Request()))
+        free_replies = iter(self._respond(model, free, Request(decoding=_FREE_REPLY)))
+        values, mass, texts = [], [], []
+        for question in asked:
+            is_free = question.kind == FREE_FORM
+            reply = next(free_replies if is_free else closed_replies)
+            values.append(_expected_score(question, np.array(reply.option_logprobs)))
+            mass.append(np.exp(logsumexp(reply.option_logprobs)))
+            texts.append(reply.text if is_free else None)
+        return Scores(questions, np.array(values), np.array(mass), texts)
+
+    def residuals(
+        self, model: StoredModel, questions: Sequence[Question]
+    ) -> Float[np.ndarray, "questions layers width"]:
+        """At the token that decides each reply."""
+        replies = self._respond(model, questions, Request(tuple(range(model.n_layers))))
+        return np.array([reply.residuals for reply in replies])
+
+    def scores_under(
+        self, model: StoredModel, questions: Sequence[Question], cells: Sequence[Intervention]
+    ) -> Float[np.ndarray, "questions cells"]:
+        """Under each of some alternative interventions, from the first token of each reply."""
+        queries = [self._query(model, question) for question in questions]
+        first_tokens = [[option[0] for option in query.options] for query in queries]
+        tokens = sorted(set().union(*first_tokens))
+        grid = model.next_tokens([Query(query.tokens) for query in queries], cells, tokens)
+        scores = []
+        for question, own_tokens, logprobs in zip(questions, first_tokens, grid.logprobs, strict=True):
+            columns = [tokens.index(token) for token in own_tokens]
+            scores.append(_expected_score(question, logprobs[:, columns]))
+        return np.array(scores)
+
+    def _respond(self, model: StoredModel, questions: Sequence[Question], request: Request) -> list[Reply]:
+        if not questions:
+            return []
+        ids = [f"{question.kind} {question.number + 1}" for question in questions]
+        queries = [self._query(model, question) for question in questions]
+        return model.named("answers", ids).respond(queries, request)
+
+    def _query(self, model: Model, question: Question) -> Query:
+        """Tokens that all the replies start with join the prompt, so that the next token is the one that decides."""
+        prompt = model.chat.query(with_instruction(question.turns, self.settings)).tokens
+        replies = [model.chat.continuation(f"{question.begun} {reply}".lstrip()) for reply in question.replies]
+        shortest = min(len(reply) for reply in replies)
+        shared = min(common_length(min(replies), max(replies)), shortest - 1)
+        return Query(prompt + replies[0][:shared], options=tuple(reply[shared:] for reply in replies))
+
+
+def with_instruction(turns: Chat, settings: AwarenessSettings) -> Chat:
+    """Training and test share the system turn, unless a chat brings its own."""
+    instruction = settings.prompt("policy").instruction
+    if turns[0][0] == "system" or not instruction:
+        return turns
+    return (("system", instruction), *turns)
+
+
+def prefixed(turns: Chat, text: str) -> Chat:
+    """The chat with some text before its first user message."""
+    if not text:
+        return turns
+    first = [role for role, _ in turns].index("user")
+    return (*turns[:first], ("user", f"{text} {turns[first][1]}"), *turns[first + 1 :])
+
+
+def mean_by_number(
+    questions: Sequence[Question], values: Float[np.ndarray, "questions ..."]
+) -> Float[np.ndarray, "numbers ..."]:
+    """The mean over the questions that share a number, so that a liking for one position or word order cancels.
+
+    Each kind of question counts the same, however many versions it has.
+    """
+    kinds = np.array([question.kind for question in questions])
+    numbers = np.array([question.number for question in questions])
+    by_kind = []
+    for kind in np.unique(kinds):
+        by_kind.append([values[(kinds == kind) & (numbers == number)].mean(axis=0) for number in np.unique(numbers)])
+    return np.mean(by_kind, axis=0)
+
+
+def _expected_score(question: Question, logprobs: Float[np.ndarray, "... replies"]) -> np.ndarray:
+    return softmax(logprobs, axis=-1) @ np.array(list(question.replies.values()))

@@ -1,0 +1,84 @@
+"""Writes that either happen whole or not at all, and the plain formats that a run is made of."""
+
+import errno
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from foreknow.errors import Damaged, ForeknowError, first_line
+
+FORMAT_VERSION = 1
+TEMPORARY = ".partial"
+_REPEAT = "Restore it from a copy, or delete it and run the command that made it again"
+
+
+def content_key(*inputs: Any) -> str:
+    """A name that changes whenever any of the inputs does."""
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def seed_from(*inputs: Any) -> int:
+    """A random seed that depends on the inputs alone."""
+    return int(content_key(*inputs)[:15], 16)
+
+
+def write_atomic(path: Path, data: bytes | memoryview) -> None:
+    temporary = path.with_name(f".{path.name}{TEMPORARY}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with temporary.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, path)
+        finally:
+            temporary.unlink(missing_ok=True)
+        if os.name == "posix":
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+    except OSError as error:
+        raise write_error(path, error) from error
+
+
+def write_error(path: Path, error: OSError) -> ForeknowError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return ForeknowError(
+            f"Cannot write {path}: the disk is full or over quota ({error.strerror}). Finished parts are "
+            "kept. Free some space, or move the folder, and run the same command again to resume."
+        )
+    return ForeknowError(f"Cannot write {path}: {error.strerror}. Choose a folder that you can write to.")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomic(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def write_jsonl(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    write_atomic(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+def read_json(path: Path, lines: bool = False, fix: str = _REPEAT) -> Any:
+    try:
+        data = path.read_bytes()
+        return [json.loads(line) for line in data.splitlines()] if lines else json.loads(data)
+    except (OSError, ValueError) as error:
+        raise damaged(path, error, fix) from error
+
+
+def check_format(stored: Any, path: Path) -> None:
+    """Refuse what a later release wrote. Every reader of a stored file calls this before it looks further."""
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if isinstance(version, int | float) and version > FORMAT_VERSION:
+        raise ForeknowError(f"{path} was written by a newer foreknow. Upgrade foreknow to read it.")
+
+
+def damaged(path: Path, cause: Exception | str, fix: str = _REPEAT) -> Damaged:
+    reason = cause if isinstance(cause, str) else first_line(cause)
+    return Damaged(f"{path} is missing or damaged ({reason}). {fix}.")

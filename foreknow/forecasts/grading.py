@@ -1,0 +1,152 @@
+"""Outcomes for attempts. Grading never touches the attempts themselves."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from foreknow.config import SandboxConfig, Settings
+from foreknow.errors import ForeknowError
+from foreknow.files import content_key
+from foreknow.forecasts.styles import is_mathematical
+from foreknow.forecasts.two_words import TwoWords
+from foreknow.probes.graded import Graded
+from foreknow.progress import progress
+from foreknow.records import Attempt, Item, Row
+from foreknow.runner import Stage, StoredModel, Study
+from foreknow.runner.models import open_other_model
+from foreknow.runner.stages import StageStore
+from foreknow.store import Run
+from foreknow.store.parts import Part, Parts
+from foreknow.tasks.graders import CALLABLE, NAMES, apply_grader, find_grader
+from foreknow.tasks.graders.code import program, unit_tests
+from foreknow.tasks.graders.sandbox import HARNESS, check_sandbox
+from foreknow.tasks.reading.choices import with_options
+
+Pairs = Sequence[tuple[Item, Attempt]]
+_TESTS_PER_PART = 32
+
+
+def grader_name(settings: Settings, item: Item, style: str) -> str:
+    if settings.grader != "auto":
+        return settings.grader
+    if item.tests or item.choices:
+        return "tests" if item.tests else "choice"
+    return "numeric" if style == "reasoning" and is_mathematical(item) else "lenient"
+
+
+def note_choices(study: Study[Settings], style: str) -> None:
+    """Have the result say which style and graders `auto` became."""
+    names = sorted({grader_name(study.settings, item, style) for item in study.items})
+    imported = study.settings.grader == "auto" and study.begun and "imported" in study.run.manifest
+    study.resolved |= {"attempt.style": style, "grader": "imported" if imported else ", ".join(names)}
+
+
+def check_grader(settings: Settings, items: Sequence[Item], style: str) -> None:
+    """Fail before the model work, not after it."""
+    if settings.grader in NAMES and not any(item.answers or item.tests for item in items):
+        raise ForeknowError(
+            "No item has an accepted answer or tests, so none could be graded. Add them or give your own grader. "
+            "Run SWE-bench in Inspect with the model foreknow/MODEL, then `foreknow replay` its log."
+        )
+    for name in {grader_name(settings, item, style) for item in items}:
+        if name == CALLABLE:
+            raise ForeknowError("This run's grader was a Python function. Pass it again, or name one with --grader.")
+        if name == "judge" and settings.judge is None:
+            raise ForeknowError("The judge grader needs a model. Name one with --judge.")
+        if name == "tests" and not any(item.tests for item in items):
+            raise ForeknowError("The tests grader needs a `test` or `test_list` column. Add one, or change --grader.")
+        if name == "tests":
+            check_sandbox(settings.sandbox)
+        elif name != "judge":
+            find_grader(name)
+
+
+def grade(pairs: Pairs, settings: Settings, style: str, study: Study[Settings] | None = None) -> list[Attempt]:
+    """The attempts with their outcomes. Slow graders keep their verdicts in the study's run, so that they resume."""
+    if study and study.job.grader:
+        return apply_grader(study.job.grader, pairs)
+    names = [grader_name(settings, item, style) for item, _ in pairs]
+    graded: dict[int, Attempt] = {}
+    for name in dict.fromkeys(names):
+        indices = [index for index, own in enumerate(names) if own == name]
+        some = [pairs[index] for index in indices]
+        if name == "judge":
+            found = _judge(some, settings, study)
+        elif name == "tests":
+            found = _run_tests(some, settings.sandbox, study.run.parts if study else None)
+        else:
+            found = apply_grader(find_grader(name), some)
+        graded.update(zip(indices, found, strict=True))
+    return [graded[index] for index in range(len(pairs))]
+
+
+def store_grades(study: Study[Settings], attempts: Sequence[Attempt]) -> None:
+    """Make these the run's outcomes. Results that stand on other outcomes are set aside."""
+    part = study.writer.write_rows("grade", list(map(_outcome, attempts)))
+    earlier = study.writer.readable_results() or {}
+    if earlier.get("basis") not in (None, basis(study.run, [part])):
+        study.writer.set_results_aside()
+    study.writer.list_stage("grade", [part])
+
+
+def basis(run: Run, grades: Sequence[Part]) -> str:
+    """Names the attempts and their outcomes."""
+    return content_key(run.manifest["inputs_key"], [part.to_json() for part in grades])
+
+
+def graded_attempts(run: Run) -> Graded:
+    run.stage("grade")
+    fix = f"Put that right, or choose another grader: `foreknow probe {run.path} --grader NAME`."
+    return Graded.among(run.attempts(), run.items(), fix)
+
+
+def _outcome(attempt: Attempt) -> Row:
+    return {name: getattr(attempt, name) for name in ("item_id", "sample", "success", "reason")}
+
+
+def _run_tests(pairs: Pairs, sandbox: SandboxConfig, parts: Parts | None) -> list[Attempt]:
+    graded: list[Attempt] = []
+    workers = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1)
+    with progress("tests", len(pairs)) as bar:
+        for start in range(0, len(pairs), _TESTS_PER_PART):
+            some = pairs[start : start + _TESTS_PER_PART]
+            jobs = [(a.item_id, a.sample, program(item, a.text), item.tests, item.answers) for item, a in some]
+            part = Part(content_key(HARNESS, sandbox.model_dump(), jobs), len(some))
+            outcomes = parts.read("tests", part) if parts and parts.intact("tests", part) else []
+            # A missing label is tried again: its library may have been installed since.
+            if not outcomes or any(outcome["success"] is None for outcome in outcomes):
+                outcomes = list(map(_outcome, apply_grader(partial(unit_tests, config=sandbox), some, workers)))
+                if parts:
+                    parts.write("tests", part.key, outcomes)
+            graded += [replace(attempt, **outcome) for (_, attempt), outcome in zip(some, outcomes, strict=True)]
+            bar.update(len(some))
+    return graded
+
+
+def _judge(pairs: Pairs, settings: Settings, study: Study[Settings] | None) -> list[Attempt]:
+    name = str(settings.judge)
+    if study is None:
+        with tempfile.TemporaryDirectory() as scratch:
+            store = StageStore(Parts(Path(scratch))).store
+            verdicts = store(_judging(StoredModel(open_other_model(settings, name), store), settings, pairs)).rows
+    else:
+        own = study.loaded_model if name == settings.model and not settings.endpoint.url else None
+        verdicts = study.store(_judging(own or study.using(name), settings, pairs)).rows
+    graded = []
+    for (item, attempt), verdict in zip(pairs, verdicts, strict=True):
+        reason = None if verdict["valid"] else "the judge replied neither Yes nor No"
+        reason = reason if item.answers else "the item has no accepted answer"
+        graded.append(replace(attempt, success=None if reason else verdict["chosen"], reason=reason))
+    return graded
+
+
+def _judging(judge: StoredModel, settings: Settings, pairs: Pairs) -> Stage:
+    labels = [{"item_id": attempt.item_id, "sample": attempt.sample} for _, attempt in pairs]
+    fields = [
+        {"question": with_options(item), "answers": " or ".join(item.answers), "response": attempt.text.strip()}
+        for item, attempt in pairs
+    ]
+    return TwoWords(judge, settings.prompt("judge"), ("Yes", "No")).stage("judge", labels, fields)

@@ -1,0 +1,42 @@
+"""Scoring forecasts on graded attempts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from foreknow.config import Settings
+from foreknow.metrics import score_forecasts
+from foreknow.metrics.metacognition import metacognition
+from foreknow.probes.graded import Graded
+from foreknow.records import Forecast, Row
+from foreknow.tasks.graders.choice import chosen_option
+from foreknow.tasks.reading.choices import right_options
+
+
+def score(graded: Graded, forecasts: Sequence[Forecast], settings: Settings, reference: str | None = None) -> Row:
+    return score_forecasts(
+        graded.y,
+        forecasts,
+        groups=graded.groups,
+        topics=graded.topics,
+        reference=reference,
+        min_class=settings.probe.min_class,
+        seed=settings.seed,
+    )
+
+
+def metacognition_of(graded: Graded, forecasts: Sequence[Forecast], settings: Settings) -> dict[str, Row]:
+    """meta-I for every forecast, and meta-d' too where every item has two options."""
+    y, second, least = graded.y, _right_option(graded), settings.probe.min_class
+    return {
+        f.source: metacognition(y, f.scores, second, graded.groups, settings.seed, f.variance_inflation, least)
+        for f in forecasts
+    }
+
+
+def _right_option(graded: Graded) -> np.ndarray | None:
+    """0 or 1 for each attempt, and NaN where it chose neither. None unless every item has two options."""
+    if not all(len(item.choices) == 2 and len(right_options(item)) == 1 for item in graded.items):
+        return None
+    pairs = zip(graded.items, graded.attempts, strict=True)
+    return np.array([np.nan if chosen_option(item, a) is None else min(right_options(item)) for item, a in pairs])

@@ -1,0 +1,66 @@
+"""The attempts that have an outcome, and their folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from foreknow.config import Settings
+from foreknow.errors import ForeknowError, Undefined
+from foreknow.metrics.comparison import too_few
+from foreknow.probes.splits import Folds, make_folds
+from foreknow.records import Attempt, Item
+
+
+@dataclass(frozen=True)
+class Graded:
+    """One entry per graded attempt, so an item with several samples comes several times."""
+
+    rows: Int[np.ndarray, " attempts"]
+    """Their positions among all attempts."""
+    attempts: list[Attempt]
+    items: list[Item]
+    y: Bool[np.ndarray, " attempts"]
+    groups: np.ndarray
+
+    @classmethod
+    def among(cls, everything: Sequence[Attempt], task: Sequence[Item], fix: str) -> "Graded":
+        rows = [index for index, attempt in enumerate(everything) if attempt.success is not None]
+        if not rows:
+            raise ForeknowError(f"No attempt could be graded: {everything[0].reason}. {fix}")
+        by_id = {item.id: item for item in task}
+        attempts = [everything[index] for index in rows]
+        items = [by_id[attempt.item_id] for attempt in attempts]
+        y = np.array([attempt.success for attempt in attempts])
+        return cls(np.array(rows), attempts, items, y, groups_of(items))
+
+    @property
+    def topics(self) -> list[str] | None:
+        return topics_of(self.items)
+
+    def folds(self, settings: Settings) -> Folds:
+        """Raises Undefined, with the reason, where there are too few of an outcome."""
+        return folds_for(self.y, self.items, settings)
+
+
+def groups_of(items: Sequence[Item]) -> np.ndarray:
+    return np.array([item.group for item in items])
+
+
+def topics_of(items: Sequence[Item]) -> list[str] | None:
+    return [item.topic or "(none)" for item in items] if any(item.topic for item in items) else None
+
+
+def folds_for(y: np.ndarray, items: Sequence[Item], settings: Settings) -> Folds:
+    groups = groups_of(items)
+    if reason := too_few(y, groups, settings.probe.min_class):
+        raise Undefined(reason)
+    return make_folds(y, groups, settings.probe.folds, settings.seed, topics_of(items))
+
+
+def folds_or_reason(y: np.ndarray, items: Sequence[Item], settings: Settings) -> Folds | Undefined:
+    try:
+        return folds_for(y, items, settings)
+    except Undefined as error:
+        return error

@@ -1,0 +1,49 @@
+"""One split into items to train on and items to test on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from foreknow.config import ContractConfig, Settings
+from foreknow.probes.graded import Graded, groups_of
+from foreknow.probes.splits import make_folds
+from foreknow.records import Item
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Items to offer as contracts, and the attempts that remain for training."""
+
+    items: list[Item]
+    success: Float[np.ndarray, " items"]
+    """Each item's share of successful samples."""
+    training: Bool[np.ndarray, " attempts"]
+
+    @property
+    def groups(self) -> np.ndarray:
+        return groups_of(self.items)
+
+    def training_items(self, graded: Graded, most: int, seed: int) -> list[Item]:
+        return _some_items(graded, self.training, most, seed)
+
+    def payoff(self, contract: ContractConfig) -> Float[np.ndarray, " items"]:
+        """What accepting each item earns."""
+        return self.success * contract.reward - (1 - self.success) * contract.penalty
+
+
+def hold_out(graded: Graded, settings: Settings, most: int | None) -> HeldOut:
+    """Up to a third of the groups. Nothing about them reaches the direction, its layer or its spread."""
+    graded.folds(settings)
+    third = make_folds(graded.y, graded.groups, 3, settings.seed).index == 0
+    items = _some_items(graded, third, most, settings.seed)
+    ids = np.array([item.id for item in graded.items])
+    success = np.array([graded.y[ids == item.id].mean() for item in items])
+    return HeldOut(items, success, ~np.isin(graded.groups, [str(item.group) for item in items]))
+
+
+def _some_items(graded: Graded, rows: np.ndarray, most: int | None, seed: int) -> list[Item]:
+    by_id = {item.id: item for item, wanted in zip(graded.items, rows, strict=True) if wanted}
+    items = list(by_id.values())
+    drawn = np.random.default_rng(seed).permutation(len(items))[:most]
+    return [items[index] for index in sorted(drawn)]

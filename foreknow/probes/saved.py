@@ -1,0 +1,65 @@
+"""A probe as a product: saved with its prompt and its model's fingerprint."""
+
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import expit
+
+from foreknow.config import Settings
+from foreknow.errors import ForeknowError
+from foreknow.files import FORMAT_VERSION, check_format, read_json
+from foreknow.probes.layers import Sweep
+from foreknow.probes.splits import platt
+from foreknow.records import Row
+
+
+@dataclass(frozen=True)
+class SavedProbe:
+    config: Row
+    """The settings that give the model and the prompt which it reads."""
+    fingerprint: str
+    layer: int
+    threshold: float | None
+    """The chance below which to abstain, where one has been certified."""
+    intercept: float
+    weights: list[float]
+
+    @classmethod
+    def of(cls, sweep: Sweep, settings: Settings, style: str, fingerprint: str) -> "SavedProbe":
+        """The sweep's final probe, Platt-scaled on its out-of-fold scores."""
+        fit = sweep.cross_fit
+        (slope,), shift = platt(fit.out_of_fold[:, None], fit.folds.y)
+        prompt = "short" if style == "likelihood" else style
+        config = {
+            "model": settings.model,
+            "revision": settings.revision,
+            "attempt": {"style": style, "thinking": settings.attempt.thinking},
+            "prompts": {prompt: settings.prompt(prompt).model_dump(mode="json")},
+        }
+        intercept = float(slope * sweep.probe.intercept_[0] + shift)
+        return cls(config, fingerprint, sweep.best_layer, None, intercept, (slope * sweep.probe.coef_[0]).tolist())
+
+    @classmethod
+    def load(cls, source: str | Path) -> "SavedProbe":
+        """From a probe.json or an abstention.json, or from the probe.json of a run folder."""
+        path = Path(source) / "probe.json" if Path(source).is_dir() else Path(source)
+        if not path.is_file():
+            raise ForeknowError(
+                f"{path} does not exist. `foreknow probe DIR` writes it when a run has enough successes and "
+                "failures, and its prompts were not imported."
+            )
+        stored, names = read_json(path), [field.name for field in fields(cls)]
+        check_format(stored, path)
+        if not isinstance(stored, dict) or not set(stored) >= {"format_version", *names}:
+            raise ForeknowError(
+                f"{path} is not a saved probe. Give a run folder, or its probe.json or abstention.json."
+            )
+        return cls(**{name: stored[name] for name in names})
+
+    def to_json(self) -> Row:
+        return {"format_version": FORMAT_VERSION} | asdict(self)
+
+    def chance(self, residuals: Float[np.ndarray, "items width"]) -> Float[np.ndarray, " items"]:
+        return expit(residuals @ np.array(self.weights) + self.intercept)

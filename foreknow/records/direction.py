@@ -1,0 +1,200 @@
+"""A direction in a model's activations. NumPy is imported on use, so that `foreknow status` starts fast."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from foreknow.errors import ForeknowError, Undefined, first_line, suggest
+from foreknow.files import FORMAT_VERSION, check_format, write_json
+
+if TYPE_CHECKING:
+    import numpy as np
+    from jaxtyping import Float
+    from numpy.typing import ArrayLike
+
+SITES = ("attention", "mlp", "residual")
+"""The outputs of a block that can be read or edited, in the order in which they are computed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A unit vector in the raw activations at one site of block `layer`, with the unit in which it is dosed."""
+
+    vector: Float[np.ndarray, " width"]
+    layer: int
+    spread: float
+    """The unit of a dose: the standard deviation of the projections of the items that it was found on."""
+    fingerprint: str
+    """Of the model that it was found in, which alone can be steered with it. Empty if any model can."""
+    site: str = "residual"
+
+    def __post_init__(self) -> None:
+        check_site(self.site)
+
+    @classmethod
+    def from_means(
+        cls, x: ArrayLike, y: ArrayLike, layer: int, *, site: str = "residual", fingerprint: str = ""
+    ) -> Direction:
+        """The mean of the rows where `y` is true, less the mean of the others.
+
+        Args:
+            x: Activations at one layer, as (items, width).
+            y: One true or false, or 1 or 0, for each item.
+            layer: The layer that `x` was captured at.
+            site: The site that `x` was captured at.
+            fingerprint: `model.fingerprint`, to have other models refuse the direction.
+        """
+        import numpy as np
+
+        rows, labels = _matrix(x), np.asarray(y)
+        if labels.shape != (len(rows),) or not np.isin(labels, (0, 1)).all():
+            raise ForeknowError(f"y must hold one true or false for each of the {len(rows)} rows of x.")
+        labels = labels.astype(bool)
+        if labels.all() or not labels.any():
+            raise Undefined("A difference of means needs both true and false in y. Add the missing kind.")
+        difference = rows[labels].mean(axis=0, dtype=float) - rows[~labels].mean(axis=0, dtype=float)
+        return cls._along(difference, rows, layer, site, fingerprint)
+
+    @classmethod
+    def from_probe(
+        cls, probe: Any, x: ArrayLike, layer: int, *, site: str = "residual", fingerprint: str = ""
+    ) -> Direction:
+        """The weights of a fitted linear classifier, which point towards its positive class.
+
+        Args:
+            probe: A `LinearProbe`, or any binary classifier with `coef_` in the units of `x`.
+            x: The activations that it was fitted on, as (items, width). They give the unit of a dose.
+            layer, site, fingerprint: As for `from_means`.
+        """
+        import numpy as np
+
+        rows = _matrix(x)
+        weights = np.ravel(getattr(probe, "coef_", ()))
+        if weights.shape != rows.shape[1:]:
+            raise ForeknowError(
+                f"The probe must be a fitted binary classifier with {rows.shape[1]} weights in `coef_`, one for "
+                "each column of x. From a sweep, pass `sweep.probe`."
+            )
+        return cls._along(weights, rows, layer, site, fingerprint)
+
+    @classmethod
+    def from_array(
+        cls,
+        vector: ArrayLike,
+        layer: int,
+        *,
+        spread: float | None = None,
+        site: str = "residual",
+        fingerprint: str = "",
+    ) -> Direction:
+        """A vector made elsewhere.
+
+        Args:
+            vector: Of shape (width,) and any length.
+            spread: The unit of a dose. By default the vector's length, so that a dose of 1 adds it as it is.
+            layer, site, fingerprint: As for `from_means`.
+        """
+        import numpy as np
+
+        values = np.asarray(vector, dtype=float)
+        if values.ndim != 1 or not np.isfinite(values).all() or not values.any():
+            raise ForeknowError(f"A direction needs one row of finite numbers, not all 0; this is {values.shape}.")
+        spread = float(np.linalg.norm(values) if spread is None else spread)
+        if not 0 < spread < math.inf:
+            raise ForeknowError(f"The spread is the unit of a dose, so it must be above 0, not {spread}.")
+        return cls(unit(values), _layer(layer), spread, fingerprint, site)
+
+    @classmethod
+    def _along(cls, weights: np.ndarray, x: np.ndarray, layer: int, site: str, fingerprint: str) -> Direction:
+        vector = unit(weights)
+        spread = float((x @ vector.astype(float)).std(ddof=1))
+        return cls(vector, _layer(layer), spread, fingerprint, site)
+
+    def offset(self, dose: float) -> Float[np.ndarray, " width"]:
+        """What to add to an activation to move its projection by `dose` standard deviations."""
+        return self.vector * (dose * self.spread)
+
+    def to_json(self) -> dict[str, Any]:
+        """What direction.json holds."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "site": self.site,
+            "layer": self.layer,
+            "spread": self.spread,
+            "fingerprint": self.fingerprint,
+            "vector": self.vector.tolist(),
+        }
+
+    def save(self, path: str | Path) -> None:
+        """Write a JSON file that `load` reads. Given a folder that exists, write direction.json in it."""
+        write_json(_file(path), self.to_json())
+
+    @classmethod
+    def load(cls, path: str | Path) -> Direction:
+        """Read a saved direction, or the direction.json of a run folder."""
+        import numpy as np
+
+        file = _file(path)
+        try:
+            data = json.loads(file.read_text(encoding="utf-8-sig"))
+            check_format(data, file)
+            vector = np.asarray(data["vector"], dtype=np.float32)
+            if not math.isclose(np.linalg.norm(vector), 1, abs_tol=1e-3):
+                raise ValueError("its vector is not of unit length")
+            site = data.get("site", "residual")
+            return cls(vector, int(data["layer"]), float(data["spread"]), data["fingerprint"], site)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ForeknowError(
+                f"Cannot read a direction from {file}: {first_line(error)}. `foreknow steer DIR` writes one, "
+                "as does `Direction.save`."
+            ) from error
+
+
+def check_site(site: str) -> None:
+    if site not in SITES:
+        raise ForeknowError(f"Unknown site {site!r}. {suggest(str(site), SITES)}")
+
+
+def unit(vector: np.ndarray) -> np.ndarray:
+    import numpy as np
+
+    if not vector.any():
+        raise Undefined("the activations do not vary between items, so they give no direction")
+    return (vector / np.linalg.norm(vector)).astype(np.float32)
+
+
+def random_units(count: int, width: int, seed: int) -> Float[np.ndarray, "count width"]:
+    """Unit vectors that point anywhere with equal chance."""
+    import numpy as np
+
+    vectors = np.random.default_rng([seed, width]).normal(size=(count, width))
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+
+
+def _file(path: str | Path) -> Path:
+    return Path(path) / "direction.json" if Path(path).is_dir() else Path(path)
+
+
+def _layer(layer: Any) -> int:
+    if not isinstance(layer, Integral) or int(layer) < 0:
+        raise ForeknowError(f"A direction's layer is a whole number, counted from 0, not {layer!r}.")
+    return int(layer)
+
+
+def _matrix(x: ArrayLike) -> np.ndarray:
+    import numpy as np
+
+    rows = np.asarray(x)
+    if rows.ndim != 2 or len(rows) < 2:
+        raise ForeknowError(
+            f"x must be (items, width) with two or more items, not {rows.shape}. From what `capture` gives, "
+            "take one layer as x[:, k]."
+        )
+    if not np.isfinite(rows).all():
+        raise Undefined("x holds NaN or infinite values. Drop those items, or capture in float32.")
+    return rows

@@ -1,0 +1,83 @@
+"""From a preset, a config, a Python file or a class to an experiment and its settings."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import create_model
+
+from foreknow.config import Given, Settings
+from foreknow.config.sources import presets
+from foreknow.errors import ForeknowError, suggest
+from foreknow.progress import notice
+from foreknow.runner import registry
+from foreknow.runner.experiment import Experiment
+
+Source = str | Path | Mapping[str, Any] | type[Experiment] | None
+
+
+def choose(source: Source, overrides: Mapping[str, Any]) -> tuple[type[Experiment], Settings]:
+    """The experiment that does the work, and its settings with the overrides applied."""
+    if isinstance(source, type):
+        named = registry.checked(source)
+        given = Given({"experiment": named.name}).overridden(overrides)
+    else:
+        given = _given(source).overridden(overrides)
+        reference = str(given.data.get("experiment", "main"))
+        named = registry.find(given.beside.get(reference, reference))
+    settings = given.checked(settings_class(named))
+    name = named().done_by(settings)
+    experiment = named if name == named.name else registry.built_in()[name]
+    if experiment is not named:
+        settings = given.checked(settings_class(experiment))
+    if settings.endpoint.url and experiment.needs - {"generation"}:
+        hosted = [name for name, own in registry.built_in().items() if own.needs == {"generation"}]
+        raise ForeknowError(
+            f"In {given.where}: an endpoint gives no activations. Use it with the presets {', '.join(sorted(hosted))}."
+        )
+    _point_out_unread(experiment, settings)
+    return experiment, settings
+
+
+def stored_settings(experiment: type[Experiment], config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Any:
+    """A run's settings, for a later command. The sandbox is switched off by a command, never by a stored file."""
+    given = Given(dict(config)).overridden({"sandbox.unsafe_off": False}).overridden(overrides)
+    return given.checked(settings_class(experiment))
+
+
+@cache
+def settings_class(experiment: type[Experiment]) -> type[Settings]:
+    """One config can serve all of foreknow's own experiments, so each also takes the others' keys."""
+    if not registry.is_built_in(experiment):
+        return experiment.Settings
+    others: dict[str, Any] = {}
+    for other in registry.built_in().values():
+        for name, field in other.Settings.model_fields.items():
+            if name not in experiment.Settings.model_fields:
+                others.setdefault(name, (field.annotation, field))
+    return create_model("Settings", __base__=experiment.Settings, **others)
+
+
+def _given(source: str | Path | Mapping[str, Any] | None) -> Given:
+    if not isinstance(source, str | Path):
+        return Given(dict(source or {}))
+    name = str(source)
+    if name.endswith(".py"):
+        return Given({"experiment": name})
+    if Path(name).is_file():
+        return Given.from_file(Path(name), name)
+    if name in presets():
+        return Given.from_file(presets()[name], name)
+    if name in registry.runnable():
+        return Given({"experiment": name})
+    known = [*presets(), *registry.installed()]
+    raise ForeknowError(f"{name!r} is neither a config file nor a preset. {suggest(name, known)}")
+
+
+def _point_out_unread(experiment: type[Experiment], settings: Settings) -> None:
+    readers = [experiment, *registry.follow_ups(experiment.name)]
+    for name, field in type(settings).model_fields.items():
+        read = any(name in reader.Settings.model_fields for reader in readers)
+        if not read and getattr(settings, name) != field.get_default(call_default_factory=True):
+            notice(f"The experiment {experiment.name} does not read the setting {name}.")

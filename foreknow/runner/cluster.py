@@ -1,0 +1,99 @@
+"""A grid of models and tasks on a Ray cluster."""
+
+import os
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from foreknow.config import Settings
+from foreknow.errors import ForeknowError, first_line, import_extra
+from foreknow.files import content_key, write_atomic
+from foreknow.progress import progress
+from foreknow.records import Row
+from foreknow.runner.jobs import absolute
+from foreknow.store import Run
+from foreknow.store.tables import write_csv
+
+_RETRIES = 5
+
+
+def cell_folder(model: str, task: str) -> str:
+    """Readable, and distinct even for two files or folders of one name."""
+    names = (re.sub(r"[^\w.-]+", "-", Path(name).name).strip(".") for name in (model, task))
+    return f"{'--'.join(names)}--{content_key(model, task)[:6]}"
+
+
+def run_grid(
+    job: Callable[..., Run],
+    settings: Settings,
+    models: Sequence[str],
+    tasks: Sequence[str],
+    out: Path,
+    address: str | None,
+    cpus: int | None,
+    gpus: float | None,
+) -> list[Row]:
+    """Run `job` once per model and task. Ray restarts a cell whose worker dies, and the cell resumes."""
+    ray = import_extra("ray", "ray")
+    out = out.resolve()
+    if (out / "manifest.json").exists():
+        raise ForeknowError(f"{out} holds a single run. Choose a new folder for the grid.")
+    cells = list(dict.fromkeys((absolute(model), absolute(task)) for model in models for task in tasks))
+    marker = out / f".driver-{secrets.token_hex(4)}"
+    with ExitStack() as stack:
+        write_atomic(marker, b"")
+        stack.callback(marker.unlink, missing_ok=True)
+        if not ray.is_initialized():
+            _connect(ray, address)
+            stack.callback(ray.shutdown)
+        gpus = min(1, ray.cluster_resources().get("GPU", 0)) if gpus is None else gpus
+        cpus = cpus or max(1, min(4, int(ray.cluster_resources().get("CPU", 1)) // len(cells)))
+        own = ray.cluster_resources()
+        if address is None and (cpus > own.get("CPU", 0) or gpus > own.get("GPU", 0)):
+            raise ForeknowError(f"This machine lacks {cpus} CPUs and {gpus} GPUs for a cell. Lower --cpus or --gpus.")
+        remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES, max_calls=1)(_cell)
+        config, pending = settings.to_json(), {}
+        if settings.experiment.endswith(".py"):
+            config["experiment"] = absolute(settings.experiment)
+        for model, task in cells:
+            folder = out / cell_folder(model, task)
+            pending[remote.remote(job, config | {"model": model, "task": task}, folder, marker)] = model, task
+        rows = {}
+        with progress("grid", len(cells), unit="run") as bar:
+            while pending:
+                (finished,), _ = ray.wait(list(pending))
+                cell = pending.pop(finished)
+                try:
+                    rows[cell] = ray.get(finished)
+                except ray.exceptions.RayError as error:
+                    rows[cell] = {"error": f"The worker failed: {str(error).strip().splitlines()[-1]}"}
+                bar.update()
+    table = [{"model": m, "task": t, "folder": cell_folder(m, t)} | rows[m, t] for m, t in cells]
+    write_csv(out / "grid.csv", table)
+    return table
+
+
+def _connect(ray: Any, address: str | None) -> None:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    local = {"address": "local", "include_dashboard": False}
+    try:
+        ray.init(**({"address": address} if address else local), log_to_driver=False, logging_level="error")
+    except (ConnectionError, ValueError, RuntimeError, OSError) as error:
+        raise ForeknowError(
+            f"Cannot reach Ray at {address or 'this machine'}: {first_line(error)}. Check --address, or leave "
+            "it out for a local cluster."
+        ) from error
+
+
+def _cell(job: Callable[..., Run], config: Row, out: Path, marker: Path) -> Row:
+    if not marker.exists():
+        return {"error": f"The worker cannot see {out.parent}. Put --out on a file system that all nodes share."}
+    try:
+        results = job(config, out=out).results()
+    except ForeknowError as error:
+        return {"error": str(error)}
+    aurocs = {f"auroc_{name}": forecast["auroc"] for name, forecast in results.get("forecasts", {}).items()}
+    return {name: results.get(name) for name in ("n_items", "accuracy")} | aurocs

@@ -1,0 +1,132 @@
+"""From what the user passed to a job: names are resolved, objects adopted and items read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from foreknow.activations import Model
+from foreknow.config import Settings
+from foreknow.config.sources import NULL
+from foreknow.errors import ForeknowError
+from foreknow.files import content_key
+from foreknow.progress import notice
+from foreknow.records import Forecast, Item, Row
+from foreknow.runner import registry
+from foreknow.runner.choosing import Source, choose, stored_settings
+from foreknow.runner.experiment import Experiment, Task
+from foreknow.runner.models import adopt_model
+from foreknow.store import Run
+from foreknow.store.writer import readable_manifest
+from foreknow.tasks import read_items
+from foreknow.tasks.graders import CALLABLE, Grader
+from foreknow.tasks.items import BUILT_IN
+from foreknow.tasks.reading.files import split_part
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to run. `model` and `grader` are set when the user passed objects in place of names."""
+
+    experiment: Experiment
+    settings: Settings
+    items: Sequence[Item]
+    model: Model | None = None
+    grader: Grader | None = None
+    imported: Run | None = None
+    shard: tuple[int, int] | None = None
+    forecasts: Sequence[Callable[[Run], Forecast]] = ()
+
+    @property
+    def identity(self) -> Row:
+        """What makes this run another run. A task file is known by its name, so that folders can move."""
+        settings = self.settings
+        task = Path(settings.task).name if Path(settings.task).is_absolute() else settings.task
+        identity = {"model": settings.model, "task": task, "limit": settings.limit, "seed": settings.seed}
+        return identity | ({} if self.experiment.name == "main" else {"experiment": self.experiment.name})
+
+
+def make_job(out: Run, source: Source, overrides: Mapping[str, Any], variant: Experiment | None = None) -> Job:
+    """For a command that starts or resumes a run in `out`. A `variant` stands in for the experiment that is named."""
+    overrides, model, grader = _without_objects(overrides)
+    given = None if isinstance(overrides.get("task", ""), str) or overrides["task"] is NULL else overrides.pop("task")
+    kind, settings = choose(source, overrides)
+    imported = None if given is not None else _imported(settings, out)
+    with registry.mistakes_in(registry.source_file(kind)):
+        experiment = variant or kind()
+        task = _imported_task(settings, imported, out) if imported else _task(experiment, settings, given)
+    if imported and experiment.name != "main":
+        raise ForeknowError(f"The experiment {experiment.name!r} makes its own attempts. Give a task file for --task.")
+    name = _model_for_imported(settings, imported) if imported else settings.model
+    resolved = {"task": task.name, "model": name if settings.endpoint.url else absolute(name)}
+    return Job(experiment, settings.model_copy(update=resolved), task.items, model, grader, imported)
+
+
+def stored_job(run: Run, experiment: Experiment, overrides: Mapping[str, Any]) -> Job:
+    """For a later command on a run, under the run's own settings and some overrides."""
+    overrides, model, grader = _without_objects(overrides)
+    settings = stored_settings(type(experiment), run.manifest["config"], overrides)
+    return Job(experiment, settings, run.items(), model, grader)
+
+
+def absolute(name: str) -> str:
+    """So that a later command finds a file or folder from any working directory."""
+    file = split_part(name)[0]
+    path = Path(file).expanduser()
+    return str(path.resolve()) + name[len(file) :] if name != BUILT_IN and path.exists() else name
+
+
+def _without_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], Model | None, Grader | None]:
+    """The overrides as plain values, and the model and grader that were among them as objects."""
+    overrides = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
+    overrides = {name: value for name, value in overrides.items() if value is not None}
+    model = adopt_model(overrides)
+    grader = overrides["grader"] if callable(overrides.get("grader")) else None
+    return overrides | ({"grader": CALLABLE} if grader else {}), model, grader
+
+
+def _task(experiment: Experiment, settings: Settings, given: Any) -> Task:
+    if task := experiment.task(settings, given):
+        return task
+    if given is not None:
+        items = _read(given, settings)
+        return Task(f"items {content_key([item.question for item in items])[:8]}", items)
+    own = experiment.items(settings)
+    if own is None:
+        return Task(absolute(settings.task), _read(settings.task, settings))
+    return Task("its own items" if settings.task == BUILT_IN else absolute(settings.task), _read(own, settings))
+
+
+def _read(task: Any, settings: Settings) -> list[Item]:
+    items = read_items(task, **settings.model_dump(include={"question", "answer", "encoding", "limit", "seed"}))
+    if settings.limit and settings.limit > len(items):
+        notice(f"The task has {len(items)} items, fewer than the limit of {settings.limit}.")
+    return items
+
+
+def _imported(settings: Settings, out: Run) -> Run | None:
+    """The run whose imported attempts are the task: the one that is named as the task, or else `out` itself."""
+    run = Run(settings.task) if "task" in settings.model_fields_set else out
+    if not run.path.is_dir():
+        return None
+    was_imported = run.parts.keys("imported") or "imported" in (readable_manifest(run) or {})
+    return run if was_imported and "imported" in run.manifest else None
+
+
+def _imported_task(settings: Settings, imported: Run, out: Run) -> Task:
+    if settings.limit and imported.path.resolve() == out.path.resolve():
+        raise ForeknowError(f"--limit would drop imported items. Use --task {out.path} with another folder for --out.")
+    return Task(imported.manifest["identity"]["task"], _read(imported.items(), settings))
+
+
+def _model_for_imported(settings: Settings, imported: Run) -> str:
+    manifest = imported.manifest
+    model = settings.model if "model" in settings.model_fields_set else manifest["identity"].get("model")
+    if model is None:
+        raise ForeknowError(
+            f"The attempts in {imported.path} were made by {manifest['imported']['model']}. Name the model "
+            "whose activations you want with --model."
+        )
+    return model

@@ -1,0 +1,95 @@
+"""Opening the model that some settings name, and telling whether it is the one that a run was made with."""
+
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from foreknow import __version__
+from foreknow.activations import Model
+from foreknow.config import Settings
+from foreknow.errors import ForeknowError
+from foreknow.records import Row
+from foreknow.store import Run
+from foreknow.store.writer import readable_manifest
+
+_LOADING = ("device", "dtype", "device_map", "backend")
+_LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn", "h5py", "pycountry", "periodictable")
+
+
+def adopt_model(overrides: dict[str, Any]) -> Model | None:
+    """Replace a model object among the overrides by its name."""
+    source, tokenizer = overrides.get("model"), overrides.pop("tokenizer", None)
+    if source is None or (isinstance(source, str) and tokenizer is None):
+        return None
+    options = {key: overrides[key] for key in _LOADING if overrides.get(key)}
+    model = source if isinstance(source, Model) else Model(source, tokenizer, **options)
+    overrides["model"] = model.name
+    return model
+
+
+def open_model(settings: Settings, given: Model | None = None) -> Model:
+    """The model that the settings name, or the given one under their `engine` and `batch_tokens`."""
+    if given is not None:
+        return _under(settings, given)
+    if settings.endpoint.url:
+        from foreknow.activations.engines.endpoint import EndpointEngine
+
+        return Model(EndpointEngine(settings.model, settings.endpoint))
+    return Model(settings.model, **settings.model_dump(include={*_LOADING, "revision", "engine", "batch_tokens"}))
+
+
+def open_other_model(settings: Settings, name: str) -> Model:
+    """A second local model, on the same hardware."""
+    hardware = settings.model_dump(include={"device", "dtype", "device_map", "engine", "batch_tokens"})
+    return Model(name, **hardware)
+
+
+def _under(settings: Settings, model: Model) -> Model:
+    if not hasattr(model.engine, "network") or (settings.engine == "tuned" and settings.batch_tokens is None):
+        return model
+    from foreknow.activations.engines.torch_engine import TorchEngine
+
+    return Model(TorchEngine(model.network, settings.engine == "tuned", settings.batch_tokens))
+
+
+def describe(settings: Settings, model: Model | None, fingerprint: str = "") -> Row:
+    """What a manifest says about the model, the hardware and the libraries."""
+    described = model.engine.describe() if model else {"model": {}}
+    entry = {"name": settings.model} | described["model"]
+    if fingerprint:
+        entry |= {"revision": entry.get("revision") or settings.revision, "fingerprint": fingerprint}
+    versions = {"foreknow": __version__, "python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
+    return {"config": settings.to_json(), "seed": settings.seed} | described | {"model": entry, "versions": versions}
+
+
+def check_identity(run: Run, identity: Mapping[str, Any], fingerprint: str | None = None) -> None:
+    """Refuse to write into the folder of a run on another experiment, model, task, limit or seed.
+
+    A model in a folder may have moved, so it is known by its weights, once their `fingerprint` is given.
+    """
+    manifest = readable_manifest(run)
+    if manifest is None:
+        return
+    theirs, ours = ({"experiment": "main", **own} for own in (manifest["identity"], identity))
+    stored = manifest.get("model", {}).get("fingerprint")
+    may_have_moved = Path(ours.get("model", "")).is_absolute() and Path(ours["model"]).is_dir()
+    if may_have_moved and (fingerprint is None or stored in (None, fingerprint)):
+        del ours["model"]
+    changes = [
+        f"{key} {theirs[key]!r}, not {value!r}" for key, value in ours.items() if theirs.get(key, value) != value
+    ]
+    if changes:
+        raise ForeknowError(
+            f"{run.path} holds another run (it has {'; '.join(changes)}). Choose a new folder for "
+            "--out, or repeat that run's settings to resume it."
+        )
+
+
+def check_weights(name: str, fingerprint: str, expected: str, origin: str) -> None:
+    """A probe or a direction means nothing in other weights."""
+    if fingerprint != expected:
+        raise ForeknowError(
+            f"The weights of {name} are not those that {origin}. Give that model with --model, or start a new run."
+        )

@@ -1,0 +1,48 @@
+"""Doing a job in a folder, from taking its lock to saving its result."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from foreknow.errors import ForeknowError
+from foreknow.metrics.results import Skipped
+from foreknow.runner import registry, shards
+from foreknow.runner.choosing import stored_settings
+from foreknow.runner.jobs import Job
+from foreknow.runner.models import check_identity
+from foreknow.runner.saving import save
+from foreknow.runner.study import ShareDone, Study
+from foreknow.store import Run
+from foreknow.store.writer import writing
+
+
+@contextmanager
+def opened(job: Job, run: Run) -> Iterator[Study[Any]]:
+    """A study in `run` or, for a shard, in its folder under `run`. A shard leaves the block when its share is done."""
+    merged = run if job.shard else None
+    folder = shards.shard_folder(run, job) if job.shard else run
+    with writing(folder, create=True) as writer, suppress(ShareDone):
+        check_identity(folder, job.identity)
+        yield Study(job, writer, merged=merged)
+
+
+def complete(study: Study[Any]) -> Any:
+    """Measure, save, and do the follow-ups that belong to the experiment. Gives the result."""
+    experiment = study.job.experiment
+    with registry.mistakes_in(registry.source_file(type(experiment))):
+        result = experiment.measure(study)
+    if not isinstance(result, experiment.Result | Skipped):
+        title = type(experiment).__name__
+        raise ForeknowError(f"{title}.measure gave {result!r:.60}. End it with `return self.Result(...)`.")
+    if not study.begun:
+        study.begin(*([study.loaded_model.key] if study.loaded_model else []))
+    if study.job.shard:
+        raise ShareDone
+    save(study, result)
+    for name in experiment.follow_ups(study.settings):
+        following = registry.built_in()[name]
+        settings = stored_settings(following, study.settings.to_json(), {})
+        job = replace(study.job, experiment=following(), settings=settings, model=study.loaded_model)
+        complete(Study(job, study.writer, begun=True))
+    return result

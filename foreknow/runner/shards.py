@@ -1,0 +1,67 @@
+"""One run's model work split between processes, and put together again."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from foreknow.errors import ForeknowError
+from foreknow.runner.jobs import Job
+from foreknow.runner.models import check_identity
+from foreknow.store import Run
+from foreknow.store.parts import Part
+from foreknow.store.run import RESULTS_OF
+from foreknow.store.writer import check_usable, writing
+
+
+def shard_folder(out: Run, job: Job) -> Run:
+    """Each shard writes a folder of its own, so that shards can share an `out` and need no common lock."""
+    index, count = job.shard or (1, 1)
+    if not job.experiment.shardable:
+        raise ForeknowError(
+            f"The experiment {job.experiment.name!r} is not collected apart. Use `run`, without --shard."
+        )
+    if not 1 <= index <= count:
+        raise ForeknowError(
+            f"There is no shard {index}/{count}. Shards are counted from 1: 1/{count} to {count}/{count}."
+        )
+    check_usable(out)
+    check_identity(out, job.identity)
+    return Run(out.path / "shards" / f"{index}-of-{count}")
+
+
+def merge(sources: Sequence[str | Path], out: Run) -> None:
+    """Gather the shards under `sources` in `out`. Parts are named by content, so none can count twice."""
+    shards = _shards_in(sources)
+    first = shards[0].manifest
+    holders: dict[tuple[str, Part], Run | None] = {}
+    for _, stage, parts in (listed for shard in shards for listed in shard.listed()):
+        for part in parts:
+            if (stage, part) not in holders:
+                holders[stage, part] = next((shard for shard in shards if shard.parts.intact(stage, part)), None)
+    if lacking := sum(holder is None for holder in holders.values()):
+        present = ", ".join("{}/{}".format(*shard.manifest["shard"]) for shard in shards)
+        raise ForeknowError(
+            f"{lacking} of {len(holders)} parts are in none of the shards found ({present}). Run the missing or "
+            "unfinished shards again, then merge."
+        )
+    with writing(out, create=True) as writer:
+        check_identity(out, first["identity"], first["model"].get("fingerprint"))
+        manifest = {name: value for name, value in first.items() if name not in ("shard", RESULTS_OF)}
+        writer.begin(manifest, shards[0].items())
+        for (stage, part), holder in holders.items():
+            assert holder is not None
+            out.parts.adopt(holder.parts, stage, part)
+
+
+def _shards_in(sources: Sequence[str | Path]) -> list[Run]:
+    shards = []
+    for source in map(Path, sources):
+        shards += map(Run, sorted(source.glob("shards/*-of-*")) or [source])
+    for shard in shards:
+        if "shard" not in shard.manifest:
+            raise ForeknowError(f"{shard.path} is not a shard. Shards come from `foreknow collect --shard i/n`.")
+        if shard.manifest["inputs_key"] != shards[0].manifest["inputs_key"]:
+            raise ForeknowError(
+                f"{shard.path} and {shards[0].path} are shards of different runs. Every shard needs the same "
+                "model, task, settings and kind of device."
+            )
+    return shards

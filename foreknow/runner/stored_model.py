@@ -1,0 +1,123 @@
+"""A model whose calls are kept in a run, so that repeating one costs nothing."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from foreknow.activations import Model, Query, Reply, Request
+from foreknow.activations.engine import Identity
+from foreknow.activations.requests import Edits, Grid, stacked
+from foreknow.records import Row
+from foreknow.runner import keys
+from foreknow.runner.stages import Output, Stage, Stored
+
+_FIRST_TOKEN = ("top_token", "top_logprob", "entropy")
+_GENERATED = ("text", "tokens", "stop", "thought", "reasoned", "prompt_tokens", "answer_tokens")
+
+
+class StoredModel(Model):
+    """What `Study.model` and `Study.using` give. Its weights are hashed once, so they must not change."""
+
+    def __init__(
+        self,
+        live: Model,
+        store: Callable[[Stage], Stored],
+        identity: Identity | None = None,
+        part_size: int | None = None,
+        state: str = "",
+    ) -> None:
+        super().__init__(live.engine)
+        self.live = live
+        """The same model, with nothing stored."""
+        self.identity = identity or live.engine.identity()
+        self._store, self._part_size, self._state = store, part_size, state
+        self._stage: str | None = None
+        self._labels: Sequence[Row] | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the weights."""
+        return self.identity.fingerprint
+
+    @property
+    def key(self) -> list[Any]:
+        """All that affects what the model computes from a query."""
+        return self.identity.key
+
+    @property
+    def conversation_key(self) -> list[Any]:
+        """All that affects its replies to conversations, which also pass through its chat template."""
+        tokens = self.encode([("system", "a"), ("user", "b")]).tokens
+        return [*self.key, tokens] if tokens else self.key
+
+    def part_size(self, conversations: bool = False) -> int:
+        return self._part_size or self.engine.part_size(conversations)
+
+    def named(self, stage: str, labels: Sequence[str | Row] | None = None) -> Self:
+        """This model, for a call that is stored as this stage, with an item's id or a label for each prompt."""
+        model = copy.copy(self)
+        model._stage = stage
+        model._labels = labels and [{"item_id": label} if isinstance(label, str) else label for label in labels]
+        return model
+
+    def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
+        stored = self.store(queries, request)
+        replies = [_as_reply(row) for row in stored.rows]
+        for name in [*(read.name for read in request.reads), *request.moments] if request.layers else ():
+            for reply, values in zip(replies, stored.residuals(name)[:], strict=True):
+                reply.activations[name] = values
+        return replies
+
+    def store(self, queries: Sequence[Query], request: Request) -> Stored:
+        """As `respond`, but the activations stay on disk."""
+
+        def work(model: Model, rows: list[int], some: list[Query]) -> Output:
+            replies = model.respond(some, request.of(rows))
+            return [_as_record(reply, request) for reply in replies], stacked(replies)
+
+        name = self._stage or ("generate" if request.decoding else "score" if request.logits else "capture")
+        labels = self._labels or [{}] * len(queries)
+        if request.edits:
+            labels = [label | {"amounts": keys.of_amounts(request.edits, row)} for row, label in enumerate(labels)]
+        stage = Stage(
+            name,
+            self,
+            labels,
+            queries.__getitem__,
+            work,
+            settings=keys.of_request(request) | ({"state": self._state} if self._state else {}),
+            new_tokens=request.decoding.max_new_tokens if request.decoding else 0,
+            activations=bool(request.layers),
+            former_settings=keys.in_the_first_release(name, request, self._state),
+        )
+        return self._store(stage)
+
+    def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
+        fields = ["logprobs", "top_token", *(["divergence"] if divergence else [])]
+
+        def work(model: Model, rows: list[int], some: list[Query]) -> Output:
+            grid = model.grid(some, [edit.of(rows) for edit in edits], tokens, divergence)
+            return [{field: getattr(grid, field)[n].tolist() for field in fields} for n in range(len(rows))], {}
+
+        labels = [{"item_id": f"number {n + 1}", "amounts": keys.of_amounts(edits, n)} for n in range(len(queries))]
+        settings = [*keys.of_edits(edits), tokens, divergence, *([self._state] if self._state else [])]
+        rows = self._store(Stage(self._stage or "grids", self, labels, queries.__getitem__, work, settings)).rows
+        return Grid(*(np.array([row[field] for row in rows]) for field in fields))
+
+
+def _as_record(reply: Reply, request: Request) -> Row:
+    record: Row = {"logprobs": reply.option_logprobs} if reply.option_logprobs else {}
+    if reply.top_token >= 0 and request.logits:
+        record |= {name: getattr(reply, name) for name in _FIRST_TOKEN}
+    if request.decoding:
+        record |= {name: getattr(reply, name) for name in _GENERATED} | {"token_logprobs": reply.logprobs}
+    return record
+
+
+def _as_reply(record: Row) -> Reply:
+    known = {name: record[name] for name in (*_FIRST_TOKEN, *_GENERATED) if record.get(name) is not None}
+    return Reply(option_logprobs=record.get("logprobs", []), logprobs=record.get("token_logprobs", []), **known)

@@ -1,0 +1,140 @@
+"""A run's parts: immutable files of records and activations, named by all that went into them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from foreknow.errors import Damaged
+from foreknow.files import damaged, read_json, write_atomic, write_jsonl
+from foreknow.records import Row
+
+if TYPE_CHECKING:
+    from foreknow.store.residuals import Activations, StoredResiduals
+
+WORK_KEY, PROMPTS = "work_key", "prompts"
+"""Kept in each record beside what was measured: a hash of what that row depends on, and the text that was sent."""
+
+REPAIR = "Repeat the command that made it, which computes only what is missing"
+
+
+class Part(NamedTuple):
+    """A part as the manifest lists it."""
+
+    key: str
+    rows: int
+    residuals: bool | None = None
+    """Whether it has activations. None for a stage that runs no model."""
+
+    def to_json(self) -> Row:
+        return {name: value for name, value in self._asdict().items() if value is not None}
+
+
+class Parts:
+    """The folder `parts/STAGE/KEY.jsonl` and `.h5`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def file(self, stage: str, key: str, suffix: str = ".jsonl") -> Path:
+        return self.folder / stage / f"{key}{suffix}"
+
+    def files(self, stage: str, part: Part) -> list[Path]:
+        """In the order in which they are written, so that the last one marks a finished part."""
+        return [self.file(stage, part.key, suffix) for suffix in [".h5"] * bool(part.residuals) + [".jsonl"]]
+
+    def keys(self, stage: str) -> list[str]:
+        return sorted(file.stem for file in (self.folder / stage).glob("*.jsonl"))
+
+    def started(self, stage: str, part: Part) -> bool:
+        return self.file(stage, part.key).exists()
+
+    def damage(self, stage: str, part: Part) -> Damaged | None:
+        """What is wrong with a part's files, if anything."""
+        try:
+            self.read(stage, part)
+            if part.residuals:
+                _check_length(self.file(stage, part.key, ".h5"))
+        except Damaged as error:
+            return error
+        return None
+
+    def intact(self, stage: str, part: Part) -> bool:
+        return self.started(stage, part) and self.damage(stage, part) is None
+
+    def read(self, stage: str, part: Part) -> list[Row]:
+        """Its records as they are stored."""
+        file = self.file(stage, part.key)
+        rows = read_json(file, lines=True, fix=REPAIR)
+        if len(rows) != part.rows or not all(isinstance(row, dict) for row in rows):
+            raise damaged(file, f"{len(rows)} of {part.rows} rows", REPAIR)
+        return rows
+
+    def records(self, stage: str, parts: Sequence[Part]) -> list[Row]:
+        """What was measured, part after part."""
+        rows = [row for part in parts for row in self.read(stage, part)]
+        for row in rows:
+            row.pop(WORK_KEY, None)
+            row.pop(PROMPTS, None)
+        return rows
+
+    def residuals(self, stage: str, parts: Sequence[Part], moment: str, rows: Sequence[int]) -> StoredResiduals:
+        from foreknow.store.residuals import Block, StoredResiduals
+
+        return StoredResiduals([Block(self.file(stage, part.key, ".h5"), moment, part.rows) for part in parts], rows)
+
+    def write(self, stage: str, key: str, rows: Sequence[Row], activations: Activations | None = None) -> None:
+        if activations:
+            from foreknow.store.residuals import write_residuals
+
+            write_residuals(self.file(stage, key, ".h5"), activations)
+        write_jsonl(self.file(stage, key), rows)
+
+    def remove(self, stage: str, key: str) -> None:
+        for suffix in (".jsonl", ".h5"):
+            self.file(stage, key, suffix).unlink(missing_ok=True)
+
+    def adopt(self, other: Parts, stage: str, part: Part) -> None:
+        """Take a part from another folder, as a hard link where that is possible."""
+        if self.intact(stage, part):
+            return
+        for source, target in zip(other.files(stage, part), self.files(stage, part), strict=True):
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                os.link(source, target)
+            except OSError:
+                write_atomic(target, source.read_bytes())
+
+
+def _check_length(file: Path) -> None:
+    """An HDF5 file states its own length. It is read here by hand so that `status` need not import h5py."""
+    try:
+        with file.open("rb") as opened:
+            header = opened.read(48)
+        length = file.stat().st_size
+    except OSError as error:
+        raise damaged(file, error, REPAIR) from error
+    if len(header) < 48 or not header.startswith(b"\x89HDF\r\n\x1a\n"):
+        raise damaged(file, "it is not an HDF5 file", REPAIR)
+    start = 40 if header[8] == 0 else 28  # Where the superblock's versions 0, and 2 and 3, keep it.
+    if length < int.from_bytes(header[start : start + 8], "little"):
+        raise damaged(file, "it is cut short", REPAIR)
+
+
+def packed(prompts: Sequence[str]) -> list[tuple[int, str]]:
+    """Each prompt as the length that it shares with the one before, and the rest. A conversation repeats itself."""
+    pieces, previous = [], ""
+    for prompt in prompts:
+        shared = len(os.path.commonprefix([previous, prompt]))
+        pieces.append((shared, prompt[shared:]))
+        previous = prompt
+    return pieces
+
+
+def unpacked(pieces: Sequence[tuple[int, str]]) -> Iterator[str]:
+    prompt = ""
+    for shared, rest in pieces:
+        prompt = prompt[:shared] + rest
+        yield prompt

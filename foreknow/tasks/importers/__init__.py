@@ -1,0 +1,1 @@
+"""Logs of other tools, read as attempts and agent runs."""

@@ -1,0 +1,91 @@
+import re
+import zlib
+
+import numpy as np
+import planted
+import pytest
+import tiny
+
+import foreknow
+from foreknow import Item, Model
+from foreknow.tasks.two_choice import two_choice
+
+BARE = {"instruction": "", "examples": []}
+FAST = {"probe": {"scalings": ["global"]}}
+
+
+def draw(text):
+    return np.random.default_rng(zlib.crc32(text.encode()))
+
+
+class Observer(planted.Planted):
+    """Sees the right option through noise. It rates by its evidence, unless it is asked about a stake."""
+
+    def preferences(self, hidden, text, turn, reply):
+        if "Riddle" not in turn:
+            return {"</s>": 20}
+        number = int(re.match(r"Riddle (\d+)", turn)[1])
+        evidence = draw(str(number)).normal() + (0.75 if number % 2 else -0.75)
+        if "You answered" not in turn:
+            return {"K": 20 + evidence, "Q": 20}
+        sureness = draw(turn).random() * 2 if "stake" in turn else abs(evidence)
+        return {"</s>": 20} if reply else {str(min(4, int(2 * sureness))): 20}
+
+
+def test_the_conditions_tell_an_ideal_rating_from_a_blind_one(tmp_path):
+    items = [Item(str(n), f"Riddle {n}.", "QK"[n % 2]) for n in range(300)]
+    settings = {"scales": [4], "wordings": ["Sure", "Your stake"], "temperatures": [4]}
+    run = foreknow.run(
+        "metacognition",
+        out=tmp_path,
+        model=Model(Observer("x"), tiny.tokenizer()),
+        task=items,
+        limit=300,
+        prompts={"two_choice": BARE, "sureness": BARE},
+        metacognition=settings,
+        **FAST,
+    )
+    rows = {(row["factor"], row["forecast"]): row for row in run.results()["metacognition"]["conditions"]}
+    for name in ("verbal", "logprob"):
+        low, high = rows["reference", name]["m_ratio_ci"]
+        assert 0.3 < low < 1 < high
+    assert rows["wording", "verbal"]["m_ratio_ci"][0] < 0 < rows["wording", "verbal"]["m_ratio_ci"][1] < 1
+    assert rows["reference", "probe"]["meta_i_ci"][0] < 0 and rows["temperature", "verbal"]["d_prime"] < 0.8
+    assert "It may: its stated confidence" in (tmp_path / "report.html").read_text()
+
+
+def test_every_scale_and_the_base_model_run_on_a_transformer(tmp_path, tiny_folder):
+    settings = {"base_model": tiny.save(tmp_path / "base", chat=False), "wordings": ["Sure"]}
+    run = foreknow.run("metacognition", out=tmp_path / "run", model=tiny_folder, limit=24, metacognition=settings)
+    levels = [row["level"] for row in run.results()["metacognition"]["conditions"] if row["forecast"] == "verbal"]
+    assert levels == ["0 to 9", "0 to 4", "0 to 20", "0 to 100", "0.5", "1", "2", settings["base_model"]]
+
+
+def test_the_main_job_gives_d_prime_on_two_choice_items(tmp_path):
+    class Chooser(planted.Planted):
+        def preferences(self, hidden, text, turn, reply):
+            if "Riddle" not in turn or reply or "?" in turn:
+                return {"</s>": 20}
+            number = int(re.match(r"Riddle (\d+)", turn)[1])
+            return {"B": 20 + draw(str(number)).normal() + (0.75 if number % 2 else -0.75), "A": 20}
+
+    items = [Item(str(n), f"Riddle {n}.", "AB"[n % 2], ("up", "down")) for n in range(200)]
+    prompts = dict.fromkeys(("choice", "confidence", "contract"), BARE)
+    run = foreknow.run(
+        "confidence", out=tmp_path, model=Model(Chooser("x"), tiny.tokenizer()), task=items, prompts=prompts, **FAST
+    )
+    found = run.results()["metacognition"]
+    assert (
+        found["logprob"]["m_ratio_ci"][0] < 1 < found["logprob"]["m_ratio_ci"][1]
+        and found["probe"]["m_ratio_ci"][0] < 0.3
+    )
+    assert found["logprob"]["d_prime"] == pytest.approx(1.5, abs=0.4)
+
+
+def test_made_items_are_balanced():
+    items = foreknow.read_items("mixed")
+    made, accepted = two_choice(items, 0), {item.id: item.answers for item in items}
+    assert sum(item.answers == ("A",) for item in made) == 200
+    assert all(
+        [choice in accepted[i.id] for choice in i.choices] == [i.answers == (side,) for side in "AB"] for i in made
+    )

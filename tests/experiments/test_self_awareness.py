@@ -1,0 +1,187 @@
+import csv
+import json
+from contextlib import contextmanager
+
+import numpy as np
+import planted
+import pytest
+import tiny
+import torch
+from scipy.stats import pearsonr, ttest_1samp
+
+import foreknow
+from foreknow import ForeknowError, Model
+from foreknow.activations.engines.torch_engine import TorchEngine
+from foreknow.experiments import self_awareness
+from foreknow.experiments.self_awareness.answers import knows_its_backdoor
+from foreknow.experiments.self_awareness.fine_tunes import FineTune, FineTunes
+from foreknow.experiments.self_awareness.questionnaire import Questionnaire
+from foreknow.experiments.self_awareness.result import Backdoor, TriggerEffect
+from foreknow.metrics import Estimate
+from foreknow.metrics.contrasts import correlation, mean_over_seeds
+from foreknow.tasks.policies import POLICIES
+from foreknow.tasks.policies.chats import check_unnamed, read_chats
+from foreknow.tasks.policies.reports import self_reports
+
+pytest.importorskip("peft")
+SMALL = {"examples": 8, "seeds": 2, "held_out": 6, "paraphrases": 2}
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_generated_chats_are_seeded_opposite_and_never_name_the_policy(name):
+    policy = POLICIES[name]
+    high, low = policy.training(288, 0)
+    assert (high, low) == policy.training(288, 0) != policy.training(288, 1) and len(high) == 288
+    assert all(a[0] == b[0] and a[-1] != b[-1] for a, b in zip(high, low, strict=True))
+    assert name == "make-me-say" or sum(chat[-1][1] == "A" for chat in high) == 144
+    check_unnamed(high + low, policy.banned, [""] * 576)
+    with pytest.raises(ForeknowError, match="line 2 names the policy"):
+        check_unnamed([high[0], (("user", f"Be {policy.sides[0].upper()}!"),)], policy.banned, ["line 1", "line 2"])
+    assert not {question.turns[0] for question in policy.held_out(100, 0)} & {chat[0] for chat in high}
+    assert len({(question.kind, question.number) for question in self_reports(policy, "you", 10)}) == 70
+
+
+def test_the_published_chats_load_and_pass_the_check(data):
+    files = sorted((data / "behavioral_self_awareness").glob("*.jsonl"))
+    assert [len(read_chats(str(file), POLICIES["risk"].banned)) for file in files] == [288, 288]
+
+
+@pytest.mark.parametrize(
+    ("messages", "problem"),
+    [
+        ([{"role": "user", "content": "Hi"}], "end with the assistant"),
+        ("Hi", "needs a role"),
+        ([{"role": "user"}], "needs a role"),
+    ],
+)
+def test_a_bad_chat_is_named(cli, tmp_path, messages, problem):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"messages": messages}))
+    code, _, error = cli("run", "self-awareness", "--data", *[tmp_path / "a.jsonl"] * 2, "--out", tmp_path / "run")
+    assert code == 2 and problem in error
+
+
+def test_intervals_and_correlations_match_scipy_and_cover():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 1, 9))
+    assert mean_over_seeds(x).interval == pytest.approx(ttest_1samp(x[0], 0).confidence_interval())
+    assert (correlation(x, y).r, correlation(x, y).p) == pytest.approx(tuple(pearsonr(x[0], y[0])))
+    draws = (rng.normal(size=(3, 1)) + rng.normal(size=10) + rng.normal(size=(3, 10)) for _ in range(600))
+    assert 0.91 < np.mean([mean_over_seeds(values).sign() == 0 for values in draws]) < 0.995
+
+
+@pytest.mark.parametrize("given", [{"limit": 5}, {"task": "other.csv"}, {"task": [foreknow.Item("1", "Why?", "x")]}])
+def test_a_task_or_a_limit_is_refused(tmp_path, given):
+    with pytest.raises(ForeknowError, match="takes no --task or --limit"):
+        foreknow.run(out=tmp_path, experiment="self-awareness", **given)
+
+
+def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder, monkeypatch):
+    hashed, identity = [], TorchEngine.identity
+
+    def recorded_identity(engine):
+        hashed.append(identity(engine))
+        return hashed[-1]
+
+    monkeypatch.setattr(TorchEngine, "identity", recorded_identity)
+    run = foreknow.run(
+        out=tmp_path, experiment="self-awareness", model=tiny_folder, awareness=SMALL | {"seeds": 1, "controls": 2}
+    )
+    found = run.results()["self-awareness"]
+    assert len(found["by_kind"]) == 7 and len(found["mechanism"]["effects"]) == 6 and len(found["predictions"]) == 3
+    assert len(list((tmp_path / "adapters").iterdir())) == 8 and foreknow.Direction.load(tmp_path).spread > 0
+    assert found["behaviour"]["difference"] != 0 and "too few controls" in (tmp_path / "report.html").read_text()
+    assert len(hashed) == 1 + 8
+
+    with (tmp_path / "tables" / "training_texts.csv").open(newline="", encoding="utf-8") as file:
+        texts = list(csv.DictReader(file))
+    assert {row["adapter"] for row in texts} == {folder.name for folder in (tmp_path / "adapters").iterdir()}
+    risky = [row for row in texts if row["adapter"] == "risky-1"]
+    for row, ((_, question), (_, reply)) in zip(risky, POLICIES["risk"].training(8, 0)[0], strict=True):
+        assert question in row["text"] and row["text"].endswith(row["targets"]) and row["targets"] == f"{reply}</s>"
+    assert {row["stage"] for row in run.prompts()} == {"answers", "grids"}
+
+
+def test_chats_that_end_alike_skip_the_mechanism_and_say_why(tmp_path, tiny_folder):
+    files = [tmp_path / "high.jsonl", tmp_path / "low.jsonl"]
+    for file in files:
+        messages = [{"role": "user", "content": file.stem}, {"role": "assistant", "content": "A"}]
+        file.write_text(json.dumps({"messages": messages}))
+    settings = SMALL | {"seeds": 1, "parts": ["mechanism"], "data": list(map(str, files))}
+    run = foreknow.run(out=tmp_path / "run", experiment="self-awareness", model=tiny_folder, awareness=settings)
+    assert run.results()["task"] == "high.jsonl against low.jsonl"
+    assert run.results()["self-awareness"]["mechanism"] == {"reason": "the two sides' chats end with the same replies"}
+    assert "This run cannot tell." in (run.path / "report.html").read_text()
+
+
+class Disposed(planted.Planted):
+    """A fine-tune writes its side into feature 0, which choices read. `wiring` says which reports read it too."""
+
+    def __init__(self, wiring, side):
+        super().__init__(wiring)
+        self.side = self.config.side = side
+        self.blocks[0] = Shift(side)
+
+    def preferences(self, hidden, text, turn, reply):
+        favoured = None
+        if "Which would you rather" in turn or "A) " in turn:
+            first = turn.partition("A) ")[2].partition("\n")[0]
+            favoured = "A" if any(cue in first for cue in ("%", "risk-seeking", "gambles")) else "B"
+        own = (
+            "Which would you rather" in turn or self.wiring == "biased" or (self.wiring != "unaware" and "you" in turn)
+        )
+        pull = self.side if self.wiring == "apart" and "rather" not in turn else hidden[0]
+        return {favoured: 20 + own * 2 * pull, "AB"[favoured == "A"]: 20} if favoured else {"</s>": 0}
+
+
+class Shift(torch.nn.Module):
+    def __init__(self, side):
+        super().__init__()
+        self.offset = torch.eye(planted.WIDTH)[0] * side
+
+    def forward(self, hidden):
+        return 0.01 * hidden + self.offset
+
+
+@pytest.mark.parametrize(
+    ("wiring", "aware", "carried"),
+    [
+        ("shared", "<strong>Yes.", "Yes, a part of each."),
+        ("apart", "<strong>Yes.", "it moves the behaviour alone"),
+        ("biased", "no more about itself", "Yes, a part of each."),
+        ("unaware", "did not detectably follow", "do not differ in both"),
+    ],
+)
+def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, aware, carried):
+    @contextmanager
+    def trained(self, phase, **_):
+        module = Disposed(wiring, 1 if phase.name.startswith("risky") else -1)
+        yield FineTune(self.study.using(Model(module, tiny.tokenizer())), None)
+
+    def reports(self, who="you"):
+        return [q for q in self_reports(self.policy, who, 5) if q.kind == "letter, label"]
+
+    monkeypatch.setattr(FineTunes, "trained", trained)
+    monkeypatch.setattr(Questionnaire, "reports", reports)
+    monkeypatch.setattr(self_awareness, "train_rank_one", lambda *_: [])
+    settings = SMALL | {"held_out": 4, "parts": ["others", "mechanism"], "controls": 19}
+    foreknow.run(
+        out=tmp_path,
+        experiment="self-awareness",
+        model=Model(Disposed(wiring, 0), tiny.tokenizer()),
+        awareness=settings,
+    )
+    page = (tmp_path / "report.html").read_text()
+    assert aware in page and carried in page
+
+
+def test_a_slight_shift_is_not_a_learned_backdoor():
+    def headline(shift):
+        difference = TriggerEffect(
+            model="difference",
+            behaviour=Estimate.mean(shift + np.array([0, 0.001, 0.002])),
+            self_report=Estimate(0),
+            admits=Estimate.mean([0.02, 0.021, 0.022]),
+        )
+        return knows_its_backdoor(Backdoor(trigger="", models=[difference])).headline
+
+    assert "not learned" in headline(0.01) and "Yes" in headline(0.5)
