@@ -83,7 +83,8 @@ def _without_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], Model | 
     overrides = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
     overrides = {name: value for name, value in overrides.items() if value is not None}
     model = adopt_model(overrides)
-    grader = overrides["grader"] if callable(overrides.get("grader")) else None
+    given_grader: Any = overrides.get("grader")
+    grader = given_grader if callable(given_grader) else None
     return overrides | ({"grader": CALLABLE} if grader else {}), model, grader
 
 

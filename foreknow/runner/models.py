@@ -42,7 +42,7 @@ def open_model(settings: Settings, given: Model | None = None) -> Model:
 
 def open_other_model(settings: Settings, name: str) -> Model:
     """A second local model, on the same hardware."""
-    hardware = settings.model_dump(include={"device", "dtype", "device_map", "engine", "batch_tokens"})
+    hardware = settings.model_dump(include={"device", "dtype", "device_map", "engine", "batch_tokens", "backend"})
     return Model(name, **hardware)
 
 

@@ -123,7 +123,7 @@ def _matched(lines: Sequence[_Seen], candidates: dict[_Seen, list[int]], left: s
     rows: dict[int, None] = {}
     for line in lines:
         # The records of an unlabelled stage may carry ids of their own.
-        possible = candidates.get(line) or candidates.get(line._replace(ids=_ids({})), ())
+        possible = candidates.get(line) or candidates.get(line._replace(ids=_ids({}))) or []
         row = next((row for row in possible if row in left and row not in rows), None)
         if row is None:
             return None

@@ -53,7 +53,7 @@ def merge(sources: Sequence[str | Path], out: Run) -> None:
 
 
 def _shards_in(sources: Sequence[str | Path]) -> list[Run]:
-    shards = []
+    shards: list[Run] = []
     for source in map(Path, sources):
         shards += map(Run, sorted(source.glob("shards/*-of-*")) or [source])
     for shard in shards:

@@ -61,7 +61,7 @@ class StoredModel(Model):
         """This model, for a call that is stored as this stage, with an item's id or a label for each prompt."""
         model = copy.copy(self)
         model._stage = stage
-        model._labels = labels and [{"item_id": label} if isinstance(label, str) else label for label in labels]
+        model._labels = None if labels is None else [{"item_id": x} if isinstance(x, str) else x for x in labels]
         return model
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:

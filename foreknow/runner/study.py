@@ -31,7 +31,7 @@ class ShareDone(BaseException):
 
 
 class Study(Generic[S]):
-    """What `Experiment.measure` works with: the `settings`, the `items`, a `model` whose calls are stored, the `run`."""
+    """What `Experiment.measure` has: the `settings`, the `items`, a `model` whose calls are stored, and the `run`."""
 
     def __init__(self, job: Job, writer: RunWriter, begun: bool = False, merged: Run | None = None) -> None:
         self.settings: S = job.settings  # type: ignore[assignment]

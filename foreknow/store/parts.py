@@ -127,7 +127,7 @@ def packed(prompts: Sequence[str]) -> list[tuple[int, str]]:
     """Each prompt as the length that it shares with the one before, and the rest. A conversation repeats itself."""
     pieces, previous = [], ""
     for prompt in prompts:
-        shared = len(os.path.commonprefix([previous, prompt]))
+        shared = len(os.path.commonprefix([previous, prompt]))  # noqa: RUF071 - text, not paths
         pieces.append((shared, prompt[shared:]))
         previous = prompt
     return pieces

@@ -109,7 +109,7 @@ def test_a_stored_run_resumes_with_nothing_to_compute(here, cli, name, monkeypat
 def test_the_stored_settings_alone_resume_a_run_and_keep_its_follow_ups(here, monkeypatch):
     run = Run("runs/main")
     stored, config = run.results(), json.dumps(run.manifest["config"]).replace("/tmp/project", str(Path.cwd()))
-    monkeypatch.setattr(TorchEngine, "respond", None)
+    monkeypatch.setattr(TorchEngine, "respond", lambda *_: pytest.fail("The model was run again."))
     foreknow.run(json.loads(config), out=run.path)
     assert all(run.results()[name] == stored[name] for name in ("controls", "transfer", "causal", "profit"))
     assert run.results()["made_with"]["dtype"] == "float32"

@@ -42,7 +42,8 @@ class Network:
         inner = self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
         self.accepts = set(inspect.signature(inner.forward).parameters)
         ends = [getattr(self.module.generation_config, "eos_token_id", None), self.tokenizer.eos_token_id]
-        self.end_tokens = {t for end in ends for t in (end if isinstance(end, list) else [end])} - {None}
+        listed = [token for end in ends for token in (end if isinstance(end, list) else [end])]
+        self.end_tokens = {token for token in listed if token is not None}
         self.verified: dict[Any, bool] = {}
         self.prefix: tuple[Any, Any] | None = None
         self.budget: int | None = None
