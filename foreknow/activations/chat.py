@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from jinja2 import TemplateError
-
 from foreknow.activations.requests import Query, Tokens, Turns
 from foreknow.errors import ForeknowError, first_line
 
@@ -33,6 +31,8 @@ class Chat:
         if not self.has_template:
             forms = {"user": "Question: {}\nAnswer:", "assistant": " {}\n\n"}
             return "".join(forms.get(role, "{}\n\n").format(text) for role, text in turns)
+        from jinja2 import TemplateError
+
         try:
             text = self._apply_template(turns, thinking)
         except TemplateError:

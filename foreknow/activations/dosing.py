@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
-from foreknow.activations.interventions import Intervention
+from foreknow.activations.interventions import Intervention, are_numbers
 from foreknow.activations.model import Model
 from foreknow.activations.prompts import PromptLike, as_list
 from foreknow.activations.readouts import Measured, NextToken
@@ -99,9 +99,9 @@ def dose_response(
     """
     named = _named(directions)
     listed = as_list(prompts)
-    levels = tuple(map(float, doses))
+    levels = tuple(map(float, doses)) if are_numbers(doses) and np.ndim(doses) == 1 else ()
     if len(levels) < 2 or len(set(levels)) < len(levels):
-        raise ForeknowError(f"Give two or more different doses, such as [-4, 0, 4], not {list(levels)}.")
+        raise ForeknowError(f"Give two or more different doses, such as [-4, 0, 4], not {doses!r:.80}.")
     if not isinstance(controls, Integral) or controls < 0:
         raise ForeknowError(f"`controls` is how many random directions to use, such as 20, not {controls!r}.")
     labels = np.arange(len(listed)) if groups is None else np.asarray(groups)
@@ -158,12 +158,12 @@ def _cell_by_cell(
     columns = []
     with progress("doses", len(cells), unit="cell") as bar:
         for cell in cells:
-            values = np.asarray(readout(model, prompts, [cell]), dtype=float)
-            if values.shape != (len(prompts),) or not np.isfinite(values).all():
+            values = readout(model, prompts, [cell])
+            if not are_numbers(values) or np.shape(values) != (len(prompts),):
                 raise ForeknowError(
                     f"The readout must give one finite number for each of the {len(prompts)} prompts. At a dose "
-                    f"of {cell.dose!r} it gave {values.tolist()!r:.80}."
+                    f"of {cell.dose!r} it gave {values!r:.80}."
                 )
-            columns.append(values)
+            columns.append(np.asarray(values, dtype=float))
             bar.update()
     return np.stack(columns, axis=1)

@@ -46,10 +46,14 @@ class Intervention:
             raise ForeknowError(f"Unknown mode {self.mode!r}. {suggest(str(self.mode), MODES)}")
         if self.dose is None and self.mode in ("add", "clamp"):
             raise ForeknowError(f"The mode {self.mode} needs a dose, such as dose=4.")
+        if self.dose is not None and not are_numbers(self.dose):
+            raise ForeknowError(f"A dose is a finite number, or a list of one for each prompt, not {self.dose!r:.60}.")
         if self.mode in ("ablate", "patch") and self.dose is not None and np.any(self.dose):
             raise ForeknowError(f"The mode {self.mode} takes no dose. Leave it out, or use the mode add or clamp.")
         if (self.source is None) == (self.mode == "patch"):
             raise ForeknowError("The mode patch needs activations as its `source`, and no other mode takes them.")
+        if self.source is not None and not are_numbers(self.source):
+            raise ForeknowError("A patch's source must be an array of finite numbers, such as `capture` gives.")
         object.__setattr__(self, "positions", checked_position(self.positions))
         band = [self.direction.layer] if self.layers is None else self.layers
         object.__setattr__(self, "layers", whole_numbers(band))
@@ -63,8 +67,6 @@ class Intervention:
     def edits(self, n_prompts: int) -> list[Edits]:
         """What an engine applies: one edit for each layer of the band."""
         amounts = self._amounts(n_prompts)
-        if not np.isfinite(amounts).all():
-            raise ForeknowError("An intervention's dose or source holds NaN or infinite values. Give finite ones.")
         units, replaces = self.direction.vector[None], self.mode != "add"
         return [
             Edits(layer, units, amounts[:, [index]], replaces, self.positions, self.direction.site)
@@ -116,6 +118,15 @@ def checked_position(position: Any) -> Position:
     if position not in POSITIONS:
         raise ForeknowError(f"Unknown position {position!r}. {suggest(str(position), POSITIONS)} Or give an index.")
     return str(position)
+
+
+def are_numbers(values: Any) -> bool:
+    """Whether these make an array of finite numbers."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        return False
+    return array.dtype.kind in "biuf" and bool(np.isfinite(array).all())
 
 
 def whole_numbers(layers: Any) -> tuple[int, ...]:

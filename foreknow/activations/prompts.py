@@ -1,6 +1,6 @@
 """From the prompts that a user writes to conversations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from foreknow.activations.requests import Query, Turns
@@ -13,7 +13,8 @@ _ROLES = ("system", "user", "assistant")
 
 
 def as_list(prompts: Any) -> list[Any]:
-    listed = [] if isinstance(prompts, str | Mapping | Query) else list(prompts)
+    is_collection = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping)
+    listed = list(prompts) if is_collection else []
     if not listed or isinstance(listed[0], Mapping):
         raise ForeknowError(
             "Give a list of one or more prompts. Each is a string, or a list of messages such as "

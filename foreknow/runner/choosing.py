@@ -1,7 +1,6 @@
 """From a preset, a config, a Python file or a class to an experiment and its settings."""
 
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,6 @@ def stored_settings(experiment: type[Experiment], config: Mapping[str, Any], ove
     return given.checked(settings_class(experiment))
 
 
-@cache
 def settings_class(experiment: type[Experiment]) -> type[Settings]:
     """One config can serve all of foreknow's own experiments, so each also takes the others' keys."""
     if not registry.is_built_in(experiment):

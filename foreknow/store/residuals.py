@@ -119,10 +119,10 @@ def _axes(steps: Sequence[Any]) -> dict[int, int]:
     """The axis that each step of an index applies to. Empty if a mask spans several, so that all is loaded."""
     places = [place for place, step in enumerate(steps) if step is not None and step is not Ellipsis]
     arrays = [np.asarray(steps[place]) for place in places if not isinstance(steps[place], slice)]
-    if len(places) > 3:
-        raise IndexError(f"too many indices for array: array is 3-dimensional, but {len(places)} were indexed")
     if any(array.dtype == bool and array.ndim != 1 for array in arrays):
         return {}
+    if len(places) > 3:
+        raise IndexError(f"too many indices for array: array is 3-dimensional, but {len(places)} were indexed")
     ellipsis = next((place for place, step in enumerate(steps) if step is Ellipsis), len(steps))
     skipped = 3 - len(places)
     return {place: axis + skipped * (place > ellipsis) for axis, place in enumerate(places)}
