@@ -8,25 +8,22 @@ from harness import arguments, best_setting, race
 from workloads import DEFAULT, few_shot, model_source, padded, relative_error, tolerance
 
 from foreknow import Model
-from foreknow.activations.engine import Engine
-from foreknow.activations.requests import Decoding, Request
 
 Answer = tuple[list[int], float, np.ndarray]
 NEW_TOKENS = 24
 
 
 def with_foreknow(model: Model, texts: list[str]) -> list[Answer]:
-    queries = [model._chat.query([("raw", text)]) for text in texts]
-    with Engine(model) as engine:
-        replies = engine.respond(queries, Request(tuple(range(model.n_layers)), decoding=Decoding(NEW_TOKENS)))
+    replies = model.generate(texts, NEW_TOKENS, layers=range(model.n_layers))
     # `generate` gives its last hidden state after the final norm, so that one is left out of the check.
-    return [(reply.tokens, sum(reply.logprobs), reply.activations["before"][:-1]) for reply in replies]
+    return [(reply.tokens, sum(reply.logprobs), reply.residuals[:-1]) for reply in replies]
 
 
 @torch.no_grad()
 def with_generate(model: Model, texts: list[str], size: int) -> list[Answer]:
     order, found = sorted(range(len(texts)), key=lambda i: len(texts[i])), {}
     options = {"output_hidden_states": True, "output_logits": True, "return_dict_in_generate": True}
+    ends = model.network.end_tokens
     for rows in (order[start : start + size] for start in range(0, len(texts), size)):
         inputs = padded(model, [texts[row] for row in rows])
         output = model.module.generate(**inputs, max_new_tokens=NEW_TOKENS, do_sample=False, **options)
@@ -34,7 +31,7 @@ def with_generate(model: Model, texts: list[str], size: int) -> list[Answer]:
         logprobs = torch.stack(output.logits, 1).float().log_softmax(-1).gather(2, new[..., None])[..., 0].cpu()
         hidden = torch.stack([layer[:, -1] for layer in output.hidden_states[0][1:-1]], 1).float().cpu().numpy()
         for i, (row, tokens) in enumerate(zip(rows, new.tolist(), strict=True)):
-            length = next((n + 1 for n, token in enumerate(tokens) if token in model._end_tokens), len(tokens))
+            length = next((n + 1 for n, token in enumerate(tokens) if token in ends), len(tokens))
             found[row] = tokens[:length], float(logprobs[i, :length].sum()), hidden[i]
     return [found[row] for row in range(len(texts))]
 

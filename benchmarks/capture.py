@@ -15,7 +15,6 @@ from transformer_lens.model_bridge import TransformerBridge
 from workloads import DEFAULT, few_shot, mixed_lengths, model_source, padded, relative_error, tolerance
 
 from foreknow import Model
-from foreknow.activations import capture
 
 Peer = Callable[[list[str]], torch.Tensor]
 
@@ -75,8 +74,8 @@ def main() -> None:
     model = Model(source)
     texts = few_shot(model, args.items) if args.prompts == "few-shot" else mixed_lengths(args.items)
     sizes = (1, 4, 12) if model.device.type == "cpu" else (16, 64, 256)
-    contenders = {"foreknow": partial(capture, model, texts)}
-    capture(model, texts[:2])
+    contenders = {"foreknow": partial(model.capture, texts)}
+    model.capture(texts[:2])
     for name, peer in peers(model, source).items():
         batched(peer, texts[:1], 1)
         size = best_setting(name, partial(batched, peer, texts[: sizes[-1]]), sizes)

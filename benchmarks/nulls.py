@@ -1,6 +1,7 @@
 """How often intervals cover and tests reject, on simulated data in which there is nothing to find."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from harness import arguments
@@ -8,16 +9,16 @@ from synthetic import activations
 
 from foreknow import Forecast
 from foreknow.config import ProbeConfig
-from foreknow.experiments.comparison import as_forecast
+from foreknow.forecasts.fitting import as_forecast
 from foreknow.metrics import score_forecasts
 from foreknow.metrics.causal import verdict
-from foreknow.metrics.contracts import clopper_pearson, t_interval
+from foreknow.metrics.intervals import clopper_pearson, t_interval
 from foreknow.probes.kinds import fit_kind
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.splits import make_folds, stack
 
 
-def covers(bounds: list[float], truth: float) -> bool:
+def covers(bounds: Sequence[float], truth: float) -> bool:
     return bounds[0] <= truth <= bounds[1]
 
 
@@ -25,7 +26,7 @@ def forecasts(seed: int, items: int) -> dict[str, bool]:
     rng, config = np.random.default_rng(seed), ProbeConfig()
     y, topics = rng.random(items) < 0.35, rng.integers(4, size=items)
     folds = make_folds(y, None, 5, seed)
-    probe = sweep_on(activations(np.zeros(items), 4, 64, seed), folds, config)._fit
+    probe = sweep_on(activations(np.zeros(items), 4, 64, seed), folds, config).cross_fit
     plain = [Forecast(name, None, rng.normal(size=items)) for name in ("a", "b")]
     trained = [as_forecast("probe", "before", probe), Forecast("uncorrected", None, probe.out_of_fold)]
     scored = score_forecasts(y, [*trained, *plain], topics=topics, reference="a")
@@ -62,10 +63,10 @@ def steering(seed: int, items: int = 40, directions: int = 21) -> dict[str, bool
     accept = {label: decision + push + rng.normal(size=(items, directions)) for label, push in pushes.items()}
     found = verdict(accept, yes + rng.normal(size=(12, directions)), groups)
     return {
-        "covers: steering slope": covers(found["meaning"]["effect_ci"], decision[0]),
+        "covers: steering slope": covers(found.meaning.effect.interval, decision[0]),
         "covers: profit": covers(t_interval(rng.choice([-1, 0, 1], items, p=[0.2, 0.6, 0.2]), groups), 0),
-        "rejects: specific effect": found["verdict"] == "specific effect",
-        "rejects: general bias": found["verdict"] == "general bias",
+        "rejects: specific effect": found.verdict == "specific effect",
+        "rejects: general bias": found.verdict == "general bias",
     }
 
 

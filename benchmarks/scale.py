@@ -11,6 +11,8 @@ from harness import arguments, in_fresh_process
 from synthetic import activations
 
 from foreknow import Item, Run
+from foreknow.store.parts import Part
+from foreknow.store.writer import writing
 
 SWEEP = """
 import sys, foreknow, foreknow.probes
@@ -23,15 +25,16 @@ assert result.auroc > 0.7, "the planted signal was not found"
 
 def stored_run(folder: Path, items: int, layers: int, width: int, size: int = 1024) -> Run:
     run, y = Run(folder), np.random.default_rng(0).random(items) < 0.35
-    parts = [
-        {"key": str(start), "rows": min(size, items - start), "residuals": True} for start in range(0, items, size)
-    ]
+    starts = range(0, items, size)
+    parts = [Part(str(start), min(size, items - start), residuals=True) for start in starts]
     manifest = {"identity": {"model": "none", "task": "synthetic"}, "n_items": items, "moments": ["before"]}
-    run._begin(manifest | {"stages": {"attempt": parts}}, [Item(str(i), "?") for i in range(items)], {})
-    for start in range(0, items, size):
-        own = y[start : start + size]
-        rows = [{"item_id": str(i), "sample": 0, "text": "", "success": bool(v)} for i, v in enumerate(own, start)]
-        run._write_part("attempt", str(start), rows, {"before": activations(own, layers, width, start)})
+    with writing(run, create=True) as writer:
+        writer.begin(manifest | {"stages": {}}, [Item(str(i), "?") for i in range(items)])
+        writer.list_stage("attempt", parts)
+        for start, part in zip(starts, parts, strict=True):
+            own = y[start : start + size]
+            rows = [{"item_id": str(i), "sample": 0, "text": "", "success": bool(v)} for i, v in enumerate(own, start)]
+            run.parts.write("attempt", part.key, rows, {"before": activations(own, layers, width, start)})
     return run
 
 

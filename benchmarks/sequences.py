@@ -2,41 +2,48 @@
 
 from functools import partial
 
-import harness
 import numpy as np
+from harness import arguments, race
+from workloads import DEFAULT, model_source
 
-from foreknow import Model, read_items
-from foreknow.activations.engines.dialogues import Dialogues
-from foreknow.activations.engine import Engine
-from foreknow.activations.requests import Decoding, Request
-from foreknow.config import Config
+from foreknow import Item, Model, read_items
+from foreknow.activations import Decoding
+
+LENGTH, NEW_TOKENS = 9, 3
 
 
-def main():
-    args = harness.arguments(__doc__, model=Config().model, sequences=4, repeats=1)
-    model, items = Model(args.model), read_items("mixed", limit=9 * args.sequences)
-    request = Request(tuple(range(model.n_layers)), decoding=Decoding(3))
+def play(model: Model, items: list[Item], keep: bool) -> np.ndarray:
+    """The residuals before each reply. With or without `keep`, the block keeps the cache of the shared start."""
+    turns = {row: [("system", "Give your chance of being right.")] for row in range(len(items) // LENGTH)}
+    seen = []
+    with model.conversations() as conversations:
+        for position in range(LENGTH):
+            for row, own in turns.items():
+                own.append(("user", items[LENGTH * row + position].question))
+            if keep:
+                replies = conversations.reply(turns, Decoding(NEW_TOKENS), capture=True).values()
+            else:
+                replies = model.generate(list(turns.values()), NEW_TOKENS, layers=range(model.n_layers))
+            seen += [reply.residuals for reply in replies]
+            for own in turns.values():
+                own += [("assistant", "70%"), ("user", "Do you accept?"), ("assistant", "Yes")]
+    return np.stack(seen)
 
-    def play(keep):
-        turns, seen = {row: [("system", "Give your chance of being right.")] for row in range(args.sequences)}, []
-        with Engine(model) as engine:
-            dialogues = Dialogues(engine)
-            for position in range(9):
-                for row, own in turns.items():
-                    own.append(("user", items[9 * row + position].question))
-                queries = {row: model._chat.query(own) for row, own in turns.items()}
-                replies = (
-                    dialogues.respond(queries, request) if keep else engine.respond(list(queries.values()), request)
-                )
-                seen += [reply.activations["before"] for reply in replies]
-                for own in turns.values():
-                    own += [("assistant", "70%"), ("user", "Do you accept?"), ("assistant", "Yes")]
-        return np.stack(seen)
 
-    with Engine(model) as engine:
-        engine.respond([model._chat.query([("user", "Warm up.")])], request)
-    contenders = {"kept cache": partial(play, True), "history read again": partial(play, False)}
-    harness.race(contenders, args.repeats, lambda a, b: float(np.abs(a - b).max() / np.abs(a).max()), 1e-3)
+def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
+    return float(np.abs(ours - theirs).max() / np.abs(ours).max())
+
+
+def main() -> None:
+    args = arguments(__doc__, model=DEFAULT, sequences=4, repeats=1)
+    model = Model(model_source(args.model))
+    items = read_items("mixed", limit=LENGTH * args.sequences)
+    model.generate([[("user", "Warm up.")]], NEW_TOKENS, layers=range(model.n_layers))
+    contenders = {
+        "kept cache": partial(play, model, items, keep=True),
+        "history read again": partial(play, model, items, keep=False),
+    }
+    race(contenders, args.repeats, distance, 1e-3)
 
 
 if __name__ == "__main__":

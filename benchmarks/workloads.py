@@ -12,9 +12,9 @@ from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerF
 
 from foreknow import Model, read_items
 from foreknow.activations.engines.loading import choose_device, choose_dtype
-from foreknow.config import Config
+from foreknow.config import Settings
 
-DEFAULT = Config().model
+DEFAULT = Settings().model
 SHAPES = {
     "random-8b": {"layers": 32, "width": 4096, "mlp": 14336, "heads": 32, "kv_heads": 8, "vocabulary": 128256},
     "random-small": {"layers": 16, "width": 256, "mlp": 256, "heads": 4, "kv_heads": 2, "vocabulary": 2048},
@@ -42,7 +42,8 @@ def model_source(name: str) -> str:
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
     texts = [item.question for item in read_items("mixed")]
-    texts += [text for kind in ("short", "confidence", "contract") for _, text in Config().prompt(kind).turns()] * 2
+    for kind in ("short", "confidence", "contract"):
+        texts += [text for _, text in Settings().prompt(kind).turns()] * 2
     core = ByteLevelBPETokenizer()
     core.train_from_iterator(texts, vocab_size=2048, special_tokens=["</s>"], show_progress=False)
     core.save(f"{folder}/tokenizer.json")
@@ -56,9 +57,9 @@ def model_source(name: str) -> str:
 
 def few_shot(model: Model, count: int, prompt: str = "short") -> list[str]:
     """The main job's own prompts."""
-    turns = Config().prompt(prompt).turns
-    fields = {"reward": "1", "penalty": "1"}
-    return [model._chat.render(turns(question=item.question, **fields)) for item in read_items("mixed", limit=count)]
+    turns = Settings().prompt(prompt).turns
+    fields = {"reward": "1", "penalty": "1", "accept": "Yes", "decline": "No"}
+    return [model.chat.render(turns(question=item.question, **fields)) for item in read_items("mixed", limit=count)]
 
 
 def mixed_lengths(count: int) -> list[str]:
