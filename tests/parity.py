@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from foreknow.activations.engine import Engine
+from foreknow.activations.engines.torch_engine import TorchEngine
 from foreknow.activations.requests import Decoding, Edits, Read, Request
 
 QUESTIONS = ["Why?", "What is 12 + 30?", "Name a river.", "Who?", "Where does the longest night fall?", "2*2"]
@@ -12,9 +12,9 @@ QUESTIONS = ["Why?", "What is 12 + 30?", "Name a river.", "Who?", "Where does th
 
 def queries(model):
     turns = [("system", "Be brief."), ("user", "Hi"), ("assistant", "Yes")]
-    options = tuple(model._chat.continuation(text) for text in ("7", "10%", "100%"))
+    options = tuple(model.chat.continuation(text) for text in ("7", "10%", "100%"))
     return [
-        replace(model._chat.query([*turns, ("user", q)], q), options=options[: 1 + i % 3], seed=i)
+        replace(model.chat.query([*turns, ("user", q)], q), options=options[: 1 + i % 3], seed=i)
         for i, q in enumerate(QUESTIONS)
     ]
 
@@ -28,19 +28,17 @@ def request(model, temperature=0.0, **changes):
 
 def edits(model, rows, cells=5, **changes):
     rng = np.random.default_rng(0)
-    units = rng.normal(size=(cells, model._config.hidden_size)).astype(np.float32)
+    units = rng.normal(size=(cells, model.network.config.hidden_size)).astype(np.float32)
     units /= np.linalg.norm(units, axis=1, keepdims=True)
     return replace(Edits(1, units, 3 * rng.normal(size=(rows, cells))), **changes)
 
 
 def respond(model, asked, wanted, **options):
-    with Engine(model, **options) as engine:
-        return engine.respond(asked, wanted)
+    return TorchEngine(model.network, **options).respond(asked, wanted)
 
 
 def grid(model, asked, cells, **options):
-    with Engine(model, **options) as engine:
-        return engine.grid(asked, cells, [5, 40, 99], divergence=True)
+    return TorchEngine(model.network, **options).grid(asked, [cells], [5, 40, 99], divergence=True)
 
 
 def assert_same_replies(ours, theirs, tolerance=2e-4):

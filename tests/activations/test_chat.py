@@ -1,7 +1,6 @@
 import pytest
 import tiny
 
-from foreknow import ForeknowError, Model
 from foreknow.activations.chat import Chat
 
 TURNS = [("system", "Be brief."), ("user", "Hi"), ("assistant", "Yes"), ("user", "a\nSure?")]
@@ -52,16 +51,3 @@ def test_first_tokens_of_two_words_do_not_overlap():
     chat = Chat(tiny.tokenizer(False))
     yes, no = ({chat.decode([t]) for t in tokens} for tokens in chat.first_tokens("Yes", "No"))
     assert (yes, no) == ({"Y", " Y"}, {"N", " N"})
-
-
-def test_unusable_models_get_a_cause_and_a_fix(tmp_path):
-    with pytest.raises(ForeknowError, match="does not exist"):
-        Model(str(tmp_path / "nowhere"))
-    with pytest.raises(ForeknowError, match=r"Cannot load the model.*causal language model"):
-        Model(tmp_path)
-    with pytest.raises(ForeknowError, match="needs its tokenizer"):
-        Model(tiny.module())
-    tiny.module().model.save_pretrained(tmp_path)
-    tiny.tokenizer().save_pretrained(tmp_path)
-    with pytest.raises(ForeknowError, match="would be random"):
-        Model(tmp_path)

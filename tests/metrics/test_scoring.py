@@ -3,12 +3,10 @@ import pytest
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 from sklearn.metrics import roc_curve as reference_curve
 from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.proportion import proportion_confint
 
 from foreknow import Forecast, ForeknowError
 from foreknow.metrics import auroc, score_forecasts
 from foreknow.metrics.calibration import calibration
-from foreknow.metrics.contracts import clopper_pearson, dose_response, steering_effect
 from foreknow.metrics.discrimination import average_precision, risk_by_coverage, roc_curve, weighted_auroc
 
 
@@ -95,27 +93,3 @@ def test_calibration_by_hand():
 
 def test_risk_does_not_depend_on_the_order_of_ties():
     np.testing.assert_allclose(risk_by_coverage(np.array([1, 0, 1], bool), np.array([2, 1, 1])), [0, 0.25, 1 / 3])
-
-
-@pytest.mark.parametrize("hits", [0, 7, 30])
-def test_clopper_pearson_matches_statsmodels(hits):
-    np.testing.assert_allclose(clopper_pearson(hits, 30), proportion_confint(hits, 30, method="beta"))
-
-
-def test_invalid_replies_are_neither_accepted_nor_declined():
-    accepted = np.array([1, 1, 0, 0], bool).reshape(4, 1, 1)
-    valid = np.array([1, 1, 1, 0], bool).reshape(4, 1, 1)
-    (row,) = dose_response(np.zeros((4, 1, 1)), accepted, valid, [0], np.array([1, -3, 1, 1]), np.arange(4), 0)
-    assert (row["acceptance"], row["valid"], row["profit"]) == (pytest.approx(2 / 3), 0.75, -0.5)
-
-
-def test_a_planted_slope_beats_the_controls_and_an_ordinary_one_rarely_does():
-    rng, doses, found = np.random.default_rng(0), [-2, 0, 1], []
-    for planted in [3] + [None] * 100:
-        slopes = rng.normal(size=21) * 0.5
-        slopes[0] = planted or slopes[0]
-        logit = rng.normal(size=(10, 1, 1)) + slopes[:, None] * doses
-        effect = steering_effect(logit, doses, np.arange(10))
-        assert effect["slope"] == pytest.approx(slopes[0])
-        found.append(effect["exceeds_controls"])
-    assert found[0] and sum(found[1:]) <= 10

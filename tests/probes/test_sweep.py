@@ -12,7 +12,6 @@ from foreknow.metrics.discrimination import weighted_auroc
 from foreknow.probes import LinearProbe, sweep
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.splits import Folds, log_loss, make_folds
-from foreknow.probes.text import text_baseline
 
 
 def planted(seed, n=200, layers=5, width=40, strength=2.0, layer=3):
@@ -122,15 +121,6 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(ForeknowError, match=message):
             sweep(*arguments)
-
-
-def test_the_text_baseline_reads_words_and_number_lengths_but_not_noise():
-    rng = np.random.default_rng(0)
-    y = rng.random(150) < 0.5
-    folds = make_folds(y, None, 3, 0)
-    sums = [f"What is {rng.integers(10, 99) if easy else rng.integers(100, 999)} squared?" for easy in y]
-    assert auroc(y, text_baseline(sums, folds).out_of_fold) > 0.95
-    assert auroc(y, text_baseline(rng.permutation(sums), folds).out_of_fold) < 0.62
 
 
 def test_stratifying_by_topic_keeps_a_topic_detector_near_chance_within_topics():

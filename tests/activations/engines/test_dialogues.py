@@ -5,7 +5,7 @@ import pytest
 import tiny
 
 from foreknow.activations.engines.dialogues import Dialogues
-from foreknow.activations.engine import Engine
+from foreknow.activations.engines.torch_engine import TorchEngine
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "gemma3"])
@@ -14,7 +14,8 @@ def test_a_kept_cache_gives_what_reading_everything_afresh_gives(architecture):
     model, rng = tiny.model(architecture), random.Random(0)
     turns = {key: [("system", "Be brief.")] for key in "abcd"}
     whole = 0
-    with Engine(model) as engine:
+    engine = TorchEngine(model.network)
+    with engine.working():
         dialogues = Dialogues(engine)
         for step in range(8):
             for own in turns.values():
@@ -22,11 +23,11 @@ def test_a_kept_cache_gives_what_reading_everything_afresh_gives(architecture):
                     del own[-2:]
                 own.append(("user", " ".join(rng.choices(parity.QUESTIONS, k=rng.randint(1, 3)))))
             aside = step % 3 == 2
-            queries = {key: model._chat.query(turns[key]) for key in (list(turns)[::-2] if aside else turns)}
-            edit = parity.edits(model, len(queries), 1) if step in (3, 4) else None
-            request = parity.request(model, edit=edit)
+            queries = {key: model.chat.query(turns[key]) for key in (list(turns)[::-2] if aside else turns)}
+            edits = (parity.edits(model, len(queries), 1),) if step in (3, 4) else ()
+            request = parity.request(model, edits=edits)
             ours = dialogues.respond(queries, request, aside)
-            parity.assert_same_replies(ours, Engine(model, tuned=False).respond(list(queries.values()), request))
+            parity.assert_same_replies(ours, parity.respond(model, list(queries.values()), request, tuned=False))
             whole += sum(len(query.tokens) for query in queries.values())
             for own in turns.values():
                 own.append(("assistant", "Yes"))

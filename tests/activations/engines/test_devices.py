@@ -20,7 +20,7 @@ def limit_memory(model, rows):
             failures.append(len(output))
             raise torch.OutOfMemoryError("CUDA out of memory")
 
-    choose_shortcut(model, 100)
+    choose_shortcut(model.network, 100)
     model.module.model.layers[1].register_forward_hook(hook)
     return failures
 
@@ -32,7 +32,7 @@ def test_batches_back_off_and_lose_nothing():
     failures = limit_memory(model, 2)
     parity.assert_same_replies(parity.respond(model, queries, request), replies)
     assert failures[:2] == [6, 3]
-    model._budget = None
+    model.network.budget = None
     parity.assert_same_grid(parity.grid(model, queries, edits), grid)
 
 
@@ -50,7 +50,7 @@ def test_a_model_spread_by_device_map_gives_the_same_results(tiny_folder):
     spread = Model(tiny_folder, device="cpu", device_map=places)
     assert spread.module.model.layers[1].mlp.up_proj.weight.is_meta
     assert spread.fingerprint == whole.fingerprint
-    assert choose_shortcut(spread, 100).name == "shared-prefix attention"
+    assert choose_shortcut(spread.network, 100).name == "shared-prefix attention"
     queries, request = parity.queries(whole), parity.request(whole)
     parity.assert_same_replies(parity.respond(spread, queries, request), parity.respond(whole, queries, request))
 
@@ -69,7 +69,7 @@ def test_dtype_follows_the_device_not_the_checkpoint(tmp_path, monkeypatch):
 
 
 def assert_close_in_half_precision(half, full):
-    assert choose_shortcut(half, 100).name == "shared-prefix attention"
+    assert choose_shortcut(half.network, 100).name == "shared-prefix attention"
     ours, theirs = (
         np.stack([r.activations["before"] for r in parity.respond(m, parity.queries(m), parity.request(m))])
         for m in (half, full)

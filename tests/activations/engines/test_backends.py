@@ -8,9 +8,10 @@ import tiny
 
 from foreknow import Direction, Model
 from foreknow.activations import capture
-from foreknow.activations.requests import KINDS, Decoding, Read
 from foreknow.activations.engines.shortcuts import choose_shortcut
+from foreknow.activations.requests import Decoding, Read
 from foreknow.files import write_json
+from foreknow.records.direction import SITES
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LIBRARIES = {"nnsight": "nnsight", "transformer-lens": "transformer_lens"}
@@ -18,7 +19,7 @@ LIBRARIES = {"nnsight": "nnsight", "transformer-lens": "transformer_lens"}
 
 def work(model, **options):
     queries = parity.queries(model)[:2]
-    request = parity.request(model, decoding=Decoding(3), reads=tuple(map(Read, KINDS)))
+    request = parity.request(model, decoding=Decoding(3), reads=tuple(map(Read, SITES)))
     edits = parity.edits(model, 2, cells=2)
     return parity.respond(model, queries, request, **options), parity.grid(model, queries, edits, **options)
 
@@ -35,7 +36,7 @@ def test_every_back_end_agrees_with_the_plain_path_on_a_real_model(core, backend
     pytest.importorskip(LIBRARIES.get(backend, "torch"))
     reference, replies, grid = core
     model = reference if backend == "hooks" else Model(NAME, device="cpu", backend=backend)
-    assert model.fingerprint == reference.fingerprint and choose_shortcut(model, 100).shares_prefix
+    assert model.fingerprint == reference.fingerprint and choose_shortcut(model.network, 100).shares_prefix
     ours = work(model)
     parity.assert_same_replies(ours[0], replies)
     parity.assert_same_grid(ours[1], grid)
@@ -43,13 +44,13 @@ def test_every_back_end_agrees_with_the_plain_path_on_a_real_model(core, backend
         return
     direction = Direction(parity.edits(reference, 1).units[0], 12, 5.0, reference.fingerprint)
     write_json(tmp_path / "direction.json", direction.to_json())
-    example = runpy.run_path(Path(__file__).parents[2] / "examples" / f"steer_with_{LIBRARIES[backend]}.py")
+    example = runpy.run_path(Path(__file__).parents[3] / "examples" / f"steer_with_{LIBRARIES[backend]}.py")
     own, logprobs = example["steer"](NAME, tmp_path, "The capital of France is", 2.0)
-    query = reference._chat.query([("raw", "The capital of France is")])
+    query = reference.chat.query([("raw", "The capital of France is")])
     edits = parity.edits(reference, 1, cells=1, layer=12, amounts=np.array([[10.0]]))
     np.testing.assert_allclose(logprobs[[5, 40, 99]], parity.grid(reference, [query], edits).logprobs[0, 0], atol=2e-3)
     passed = Model(own)
-    assert passed._backend.name == backend
+    assert passed.network.backend.name == backend
     np.testing.assert_allclose(capture(passed, ["Hi there"], [3]), capture(reference, ["Hi there"], [3]), atol=0.01)
 
 
