@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,29 @@ def tiny_folder(tmp_path_factory):
     import tiny
 
     return tiny.save(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def job_config(tmp_path_factory, tiny_folder):
+    import main_job
+
+    return main_job.write_config(tmp_path_factory.mktemp("task"), tiny_folder)
+
+
+@pytest.fixture(scope="session")
+def finished(job_config, tmp_path_factory):
+    """A whole run of `job_config`, which tests share and must not change."""
+    import foreknow
+
+    return foreknow.run(job_config, out=tmp_path_factory.mktemp("finished"))
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    """A copy of `finished`, to change."""
+    from foreknow import Run
+
+    return Run(shutil.copytree(finished.path, tmp_path / "copy"))
 
 
 @pytest.fixture

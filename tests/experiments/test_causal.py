@@ -3,8 +3,9 @@ import planted
 import pytest
 
 import foreknow
+from foreknow.api.reports import own_sections
 from foreknow.experiments.profit import best_threshold
-from foreknow.report.terminal import section
+from foreknow.report.terminal import summary
 
 VERDICTS = {"causal": "specific effect", "unused": "no detectable effect", "bias": "general bias"}
 
@@ -23,7 +24,7 @@ def test_the_verdict_tells_the_three_models_apart(studied):
     assert results["forecasts"]["probe"]["auroc"] > 0.99
     assert results["causal"]["verdict"] == VERDICTS[wiring]
     assert results["causal"]["control_verdicts"]["accept minus decline"]["verdict"] == "specific effect"
-    assert ("is ruled out" in section(results, "causal").replace("\n ", "")) == (wiring == "unused")
+    assert ("is ruled out" in summary(own_sections(run, "causal")).replace("\n ", "")) == (wiring == "unused")
     assert "Whether the model uses it" in (run.path / "report.html").read_text(encoding="utf-8")
 
 

@@ -1,0 +1,30 @@
+import json
+
+import numpy as np
+import pytest
+import tiny
+from by_looks import ITEMS, probed
+
+import foreknow
+from foreknow import ForeknowError
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, tiny_folder):
+    return probed(tmp_path_factory.mktemp("run"), tiny_folder)
+
+
+def test_a_saved_probe_predicts_new_questions_and_refuses_another_model(run, tiny_folder, tmp_path, cli):
+    (tmp_path / "new.csv").write_text("question\n555 aaaaaa\n555 zzzzzz\n")
+    code, out, _ = cli("predict", run.path, tmp_path / "new.csv")
+    easy, hard = (json.loads(line)["chance"] for line in out.splitlines())
+    assert code == 0 and hard < 0.2 and easy > 0.8
+    saved = json.loads((run.path / "probe.json").read_text())
+    expected = 1 / (1 + np.exp(-(run.residuals()[:, saved["layer"]] @ saved["weights"] + saved["intercept"])))
+    np.testing.assert_allclose(foreknow.predict(run, ITEMS), expected, atol=1e-3)
+    model, passes = foreknow.Model(tiny_folder), []
+    foreknow.predict(run, ["warm up"], model=model)
+    model.module.lm_head.register_forward_hook(lambda *_: passes.append(1))
+    assert foreknow.predict(run, ["555 aaaaaa"], model=model) == pytest.approx([easy], abs=1e-3) and not passes
+    with pytest.raises(ForeknowError, match="not those that this probe was made for"):
+        foreknow.predict(run, ["Why?"], model=tiny.model(seed=3))
