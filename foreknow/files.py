@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,12 @@ def check_format(stored: Any, path: Path) -> None:
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if isinstance(version, int | float) and version > FORMAT_VERSION:
         raise ForeknowError(f"{path} was written by a newer foreknow. Upgrade foreknow to read it.")
+
+
+def check_folder_format(file: Path) -> None:
+    """Refuse a file that lies in the run folder of a later release."""
+    with suppress(Damaged):
+        check_format(read_json(file.with_name("manifest.json")), file.parent)
 
 
 def damaged(path: Path, cause: Exception | str, fix: str = _REPEAT) -> Damaged:

@@ -1,4 +1,4 @@
-"""A direction over a range of doses, beside random directions that move the activations as far."""
+"""A direction over a range of doses, beside control directions that move the activations as far."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ Readout = NextToken | Callable[[Model, Sequence[Any], list[Intervention]], Array
 
 @dataclass(frozen=True, eq=False)
 class DoseResponse:
-    """What `dose_response` measured. Along the second axis come the named directions, then the random ones."""
+    """What `dose_response` measured. Along the second axis come the named directions, then the controls."""
 
     names: tuple[str, ...]
     doses: tuple[float, ...]
@@ -48,7 +48,7 @@ class DoseResponse:
 
     @property
     def control_curves(self) -> Float[np.ndarray, "controls doses"]:
-        """The mean readout at each dose, for each random direction."""
+        """The mean readout at each dose, for each control."""
         return self.values[:, len(self.names) :].mean(axis=0)
 
     def curve(self, name: str | None = None) -> Float[np.ndarray, " doses"]:
@@ -56,7 +56,7 @@ class DoseResponse:
         return self.values[:, self._index(name)].mean(axis=0)
 
     def effect(self, name: str | None = None) -> Effect:
-        """A named direction's mean slope, with its 95% interval and its rank among the random ones' slopes."""
+        """A named direction's mean slope, with its 95% interval and its rank among the controls' slopes."""
         if len(np.unique(self.groups)) < 2:
             raise ForeknowError("An effect's interval needs two or more prompts, in different groups. Add some.")
         every = self.slopes
@@ -75,14 +75,14 @@ def dose_response(
     *,
     readout: Readout,
     doses: Sequence[float] = (-4.0, -2.0, 0.0, 2.0, 4.0),
-    controls: int = 20,
+    controls: int | Sequence[Direction] = 20,
     positions: Position = "last",
     layers: Sequence[int] | None = None,
     mode: Literal["add", "clamp"] = "add",
     groups: ArrayLike | None = None,
     seed: int = 0,
 ) -> DoseResponse:
-    """Steer along each direction at each dose, and along random ones, and measure a readout.
+    """Steer along each direction at each dose, and along the controls, and measure a readout.
 
     Args:
         model: The model to steer.
@@ -92,7 +92,8 @@ def dose_response(
         readout: `LogOdds`, `Expectation` or `Divergence`; or a function of `(model, prompts, interventions)`
             that gives one number for each prompt, and is called once for each direction and dose.
         doses: Two or more.
-        controls: How many random directions. A p-value of 0.05 needs 19.
+        controls: How many random directions; or your own, such as some found with shuffled labels. A p-value
+            of 0.05 needs 19.
         positions, layers, mode: As for `Intervention`.
         groups: Prompts that are not independent share a value here. It widens the intervals.
         seed: Of the random directions.
@@ -102,15 +103,14 @@ def dose_response(
     levels = tuple(map(float, doses)) if are_numbers(doses) and np.ndim(doses) == 1 else ()
     if len(levels) < 2 or len(set(levels)) < len(levels):
         raise ForeknowError(f"Give two or more different doses, such as [-4, 0, 4], not {doses!r:.80}.")
-    if not isinstance(controls, Integral) or controls < 0:
-        raise ForeknowError(f"`controls` is how many random directions to use, such as 20, not {controls!r}.")
+    every = _with_checked_controls(list(named.values()), controls, seed)
     labels = np.arange(len(listed)) if groups is None else np.asarray(groups)
     if labels.shape != (len(listed),):
         raise ForeknowError(f"There are {len(listed)} prompts but {labels.size} groups. Give one group per prompt.")
 
     first = Intervention(next(iter(named.values())), 1.0, mode, positions, layers)
-    model.check([replace(first, direction=direction) for direction in named.values()])
-    cells, layout = _cells(first, with_controls(list(named.values()), controls, seed), levels)
+    model.check([replace(first, direction=direction) for direction in every])
+    cells, layout = _cells(first, every, levels)
     if isinstance(readout, NextToken):
         reading = readout.reading(model, model.queries(listed, [first.positions]))
         grid = model.next_tokens(reading.queries, cells, reading.tokens, reading.divergence)
@@ -123,16 +123,28 @@ def dose_response(
 def with_controls(directions: Sequence[Direction], controls: int, seed: int) -> list[Direction]:
     """The directions and then some random ones, all in the first one's unit of dose."""
     first = directions[0]
-    vectors = [*(direction.vector for direction in directions), *random_units(controls, len(first.vector), seed)]
-    return [replace(first, vector=vector) for vector in vectors]
+    random = [replace(first, vector=vector) for vector in random_units(controls, len(first.vector), seed)]
+    return [*(replace(direction, spread=first.spread) for direction in directions), *random]
+
+
+def _with_checked_controls(directions: list[Direction], controls: Any, seed: int) -> list[Direction]:
+    if isinstance(controls, Integral) and int(controls) >= 0:
+        every = with_controls(directions, int(controls), seed)
+    elif isinstance(controls, Sequence) and all(isinstance(control, Direction) for control in controls):
+        every = with_controls([*directions, *controls], 0, seed)
+    else:
+        raise ForeknowError(
+            f"`controls` is how many random directions to use, or a list of your own, not {controls!r:.60}."
+        )
+    if len({(direction.layer, direction.site) for direction in every}) > 1:
+        raise ForeknowError("Directions and their controls must share a layer and a site. Make a call for each layer.")
+    return every
 
 
 def _named(directions: Any) -> dict[str, Direction]:
     named = dict(directions) if isinstance(directions, Mapping) else {"direction": directions}
     if not named or not all(isinstance(direction, Direction) for direction in named.values()):
         raise ForeknowError('Give a Direction, or several by name, such as {"mine": direction}.')
-    if len({(direction.layer, direction.site) for direction in named.values()}) > 1:
-        raise ForeknowError("Directions that share their controls must share a layer and a site. Make a call for each.")
     return named
 
 

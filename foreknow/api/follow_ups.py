@@ -28,7 +28,7 @@ def reanalyse(run: Run, overrides: Mapping[str, Any], forecasts: Sequence[Callab
 def follow_up(run: Run, experiment: Experiment, overrides: Mapping[str, Any]) -> Run:
     """Add a section to the run, which is first analysed if that is due."""
     with writing(run) as writer:
-        if writer.readable_results() is None or RESULTS_OF in run.manifest or not is_graded(run):
+        if run.readable_results() is None or RESULTS_OF in run.manifest or not is_graded(run):
             complete(Study(stored_job(run, Reanalysis(), {}), writer, begun=True))
         results = run.results()
         # Steering is part of every main job, so it says in its own section that it had no probe.

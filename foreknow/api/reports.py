@@ -55,7 +55,7 @@ def own_sections(run: Run, name: str) -> list[Section]:
     except (ValidationError, KeyError) as error:
         cause = problems(error)[:200] if isinstance(error, ValidationError) else f"it lacks {error}"
         raise damaged(run.path / "results.json", cause) from error
-    first, *others = experiment.sections(run, result)
+    first, *others = experiment.sections(run, result) or [_listing(name, results)]
     part = experiment.own_part(results)
     if MADE_WITH not in part and not experiment.follows:
         # The first release kept the settings in the manifest alone.
@@ -67,7 +67,8 @@ def own_sections(run: Run, name: str) -> list[Section]:
 
 def _users_section(run: Run, results: Row) -> Section:
     file = run.path / "section.json"
-    section = _listing(run.experiment, results)
+    lost = f"section.json is missing, so the result's fields are listed. {RUN_AGAIN}."
+    section = replace(_listing(run.experiment, results), cautions=[lost])
     if file.is_file():
         stored = read_json(file, fix=RUN_AGAIN)
         check_format(stored, file)

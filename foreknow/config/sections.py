@@ -25,6 +25,14 @@ PathName = Annotated[str, AfterValidator(_beside_the_config)]
 """A name that may be a path. In a config file, it is looked for beside that file first."""
 
 
+def _python_file_beside_the_config(name: str, info: ValidationInfo) -> str:
+    return _beside_the_config(name, info) if re.search(r"\.py(:\w+)?$", name) else name
+
+
+CodeName = Annotated[str, AfterValidator(_python_file_beside_the_config)]
+"""One of foreknow's own names, which no file hides, or else a Python file that is found as a `PathName` is."""
+
+
 class Section(BaseModel):
     """Some settings. An unknown key is an error."""
 

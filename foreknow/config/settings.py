@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from foreknow.config.sections import (
     AttemptConfig,
+    CodeName,
     Count,
     EndpointConfig,
     PathName,
@@ -22,7 +23,7 @@ from foreknow.errors import suggest
 class Settings(Section):
     """What every experiment has. Subclass it to add your own, as typed fields with defaults."""
 
-    experiment: PathName = "main"
+    experiment: CodeName = "main"
     model: PathName = "HuggingFaceTB/SmolLM2-360M-Instruct"
     revision: str | None = None
     device: str = "auto"
@@ -38,7 +39,7 @@ class Settings(Section):
     encoding: str | None = None
     limit: Count | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    grader: str = "auto"
+    grader: CodeName = "auto"
     judge: str | None = None
     attempt: AttemptConfig = AttemptConfig()
     probe: ProbeConfig = ProbeConfig()

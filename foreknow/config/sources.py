@@ -1,6 +1,7 @@
 """Where settings come from: a preset, a YAML file or a mapping, then keywords, then `--set`."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -34,7 +35,7 @@ class Given:
         data = read_yaml(path)
         if path.parent == PRESETS:
             return cls(data, name)
-        found = {text: str(path.parent / text) for text in _texts(data) if text and _exists(path.parent / text)}
+        found = {text: str(path.parent / text) for text in _texts(data) if _is_in(path.parent, text)}
         return cls(data, name, found)
 
     def overridden(self, overrides: Mapping[str, Any]) -> "Given":
@@ -105,9 +106,11 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(inner)
 
 
-def _exists(path: Path) -> bool:
+def _is_in(folder: Path, text: str) -> bool:
+    """Whether the text names a file or folder there, or a piece of one as in `FILE#PART` and `FILE.py:function`."""
+    names = {text, re.sub(r"#[^#]*$|(?<=\.py):\w+$", "", text)} - {""}
     try:
-        return path.exists()
+        return any((folder / name).exists() for name in names)
     except (OSError, ValueError):  # A prompt is too long to be a file's name.
         return False
 

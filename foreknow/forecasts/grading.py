@@ -86,7 +86,7 @@ def grade(pairs: Pairs, settings: Settings, style: str, study: Study[Settings] |
 def store_grades(study: Study[Settings], attempts: Sequence[Attempt]) -> None:
     """Make these the run's outcomes. Results that stand on other outcomes are set aside."""
     part = study.writer.write_rows("grade", list(map(_outcome, attempts)))
-    earlier = study.writer.readable_results() or {}
+    earlier = study.run.readable_results() or {}
     if earlier.get("basis") not in (None, basis(study.run, [part])):
         study.writer.set_results_aside()
     study.writer.list_stage("grade", [part])

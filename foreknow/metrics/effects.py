@@ -1,4 +1,4 @@
-"""Whether a direction's effect stands out from those of random directions."""
+"""Whether a direction's effect stands out from those of control directions."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ FEWEST_CONTROLS = 19
 
 
 class Effect(Result):
-    """A direction's mean effect, ranked in size among those of random directions."""
+    """A direction's mean effect, ranked in size among those of control directions."""
 
     effect: Estimate
     controls: list[float]
@@ -30,8 +30,8 @@ class Effect(Result):
 
     def __str__(self) -> str:
         return (
-            f"{self.effect:+.3f} per unit of dose; {self.n_controls_as_large} of {len(self.controls)} random "
-            f"directions do as much (p = {self.p:.3f})"
+            f"{self.effect:+.3f} per unit of dose; {self.n_controls_as_large} of {len(self.controls)} controls "
+            f"do as much (p = {self.p:.3f})"
         )
 
 

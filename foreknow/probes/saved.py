@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError
-from foreknow.files import FORMAT_VERSION, check_format, read_json
+from foreknow.files import FORMAT_VERSION, check_folder_format, check_format, read_json
 from foreknow.probes.layers import Sweep
 from foreknow.probes.splits import platt
 from foreknow.records import Row
@@ -52,6 +52,7 @@ class SavedProbe:
             )
         stored, names = read_json(path), [field.name for field in fields(cls)]
         check_format(stored, path)
+        check_folder_format(path)
         if not isinstance(stored, dict) or not set(stored) >= {"format_version", *names}:
             raise ForeknowError(
                 f"{path} is not a saved probe. Give a run folder, or its probe.json or abstention.json."

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from foreknow.errors import ForeknowError, Undefined, first_line, suggest
-from foreknow.files import FORMAT_VERSION, check_format, write_json
+from foreknow.files import FORMAT_VERSION, check_folder_format, check_format, write_json
 
 if TYPE_CHECKING:
     import numpy as np
@@ -143,6 +143,7 @@ class Direction:
         try:
             data = json.loads(file.read_text(encoding="utf-8-sig"))
             check_format(data, file)
+            check_folder_format(file)
             vector = np.asarray(data["vector"], dtype=np.float32)
             if not math.isclose(np.linalg.norm(vector), 1, abs_tol=1e-3):
                 raise ValueError("its vector is not of unit length")

@@ -24,7 +24,7 @@ def choose(source: Source, overrides: Mapping[str, Any]) -> tuple[type[Experimen
     else:
         given = _given(source).overridden(overrides)
         reference = str(given.data.get("experiment", "main"))
-        named = registry.find(given.beside.get(reference, reference))
+        named = registry.find(given.beside.get(reference, reference) if reference.endswith(".py") else reference)
     settings = given.checked(settings_class(named))
     name = named().done_by(settings)
     experiment = named if name == named.name else registry.built_in()[name]

@@ -18,12 +18,13 @@ _HARDWARE = ("device", "dtype", "backend", "engine")
 
 def save(study: Study[Any], result: Any) -> None:
     experiment, writer = study.job.experiment, study.writer
-    earlier = writer.readable_results()
+    earlier = study.run.readable_results()
     own = experiment.to_results(result) if experiment.follows else _heading(study) | experiment.to_results(result)
     experiment.own_part(own)[MADE_WITH] = made_with(study)
     results = _added(study, own, earlier or {}) if experiment.follows else _replacing(study, own, earlier)
     writer.save(results, study.tables, study.files)
     writer.list_calls(experiment.name, {name: list(parts) for name, parts in study.calls.items()})
+    writer.list_files(experiment.name, [name for name, content in study.files.items() if content is not None])
     if not experiment.follows:
         writer.mark_current()
     study.tidy()

@@ -55,11 +55,18 @@ def _file_checks(run: Run) -> Iterator[Callable[[], object]]:
     yield run.items
     if (run.path / "results.json").exists():
         yield run.scores if run.experiment == "main" else run.results
+    expected = _expected_files(run)
     for name, fix in _WRITTEN_BY.items():
-        if (file := run.path / name).exists():
+        if (file := run.path / name).exists() or name in expected:
             yield partial(_check_json, file, fix)
     for file in [*run.path.glob("adapters/*/*.safetensors"), *run.path.glob("parts/training/*.safetensors")]:
         yield partial(_check_weights, file)
+
+
+def _expected_files(run: Run) -> list[str]:
+    """Those that were written with the sections which results.json holds now."""
+    sections = {run.experiment, *results} if (results := run.readable_results()) else set()
+    return [name for owner, names in run.manifest.get("files", {}).items() if owner in sections for name in names]
 
 
 def _check_json(file: Path, fix: str) -> None:

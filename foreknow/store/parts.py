@@ -83,7 +83,10 @@ class Parts:
     def residuals(self, stage: str, parts: Sequence[Part], moment: str, rows: Sequence[int]) -> StoredResiduals:
         from foreknow.store.residuals import Block, StoredResiduals
 
-        return StoredResiduals([Block(self.file(stage, part.key, ".h5"), moment, part.rows) for part in parts], rows)
+        blocks = [Block(self.file(stage, part.key, ".h5"), moment, part.rows) for part in parts]
+        for block in blocks:  # A kept fit reads no activations, so it would pass over a damaged file.
+            _check_length(block.path)
+        return StoredResiduals(blocks, rows)
 
     def write(self, stage: str, key: str, rows: Sequence[Row], activations: Activations | None = None) -> None:
         if activations:

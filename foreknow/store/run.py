@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from foreknow.errors import Damaged, ForeknowError, suggest
-from foreknow.files import check_format, damaged, read_json
+from foreknow.files import check_folder_format, check_format, damaged, read_json
 from foreknow.progress import notice
 from foreknow.records import Attempt, Item, Row
 from foreknow.store.parts import PROMPTS, Part, Parts, unpacked
@@ -89,9 +89,7 @@ class Run:
         if not file.is_file():
             fix = f"Run `foreknow probe {self.path}` first" if self.experiment == "main" else RUN_AGAIN
             raise ForeknowError(f"{self.path} has no results yet. {fix}.")
-        if (self.path / "manifest.json").is_file():
-            with suppress(Damaged):  # It is read to refuse a newer format.
-                _ = self.manifest
+        check_folder_format(file)
         results = read_json(file, fix=RUN_AGAIN)
         check_format(results, file)
         if not isinstance(results, dict) or "format_version" not in results:
@@ -137,6 +135,13 @@ class Run:
     def repair(self) -> str:
         """How to get back a lost manifest or list of items."""
         return _IMPORT_AGAIN if self.parts.keys("imported") else RUN_AGAIN
+
+    def readable_results(self) -> Row | None:
+        """None if there are none yet, or if they are damaged."""
+        if (self.path / "results.json").is_file():
+            with suppress(Damaged):
+                return self.results()
+        return None
 
     def listed(self) -> Iterator[tuple[str | None, str, list[Part]]]:
         """Every stage's parts, after the experiment whose stored calls they are, or None for the run's own stages."""

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,8 @@ class RunWriter:
             self.set_results_aside()
         elif old is not None:
             manifest = self._outdating(old, manifest)
-            manifest["calls"] = old.get("calls", {}) | manifest.get("calls", {})
+            for entry in ("calls", "files"):
+                manifest[entry] = old.get(entry, {}) | manifest.get(entry, {})
             if RESULTS_OF not in manifest:
                 manifest["stages"] = old["stages"] | manifest["stages"]
         # The manifest goes first, so that a folder which a kill leaves behind is known to be ours.
@@ -82,18 +83,16 @@ class RunWriter:
         listed = {name: [part.to_json() for part in parts] for name, parts in stages.items()}
         self.update(calls=self.run.manifest.get("calls", {}) | {experiment: listed})
 
+    def list_files(self, experiment: str, names: Sequence[str]) -> None:
+        """Name the files that were written with an experiment's result, so that `status` misses a lost one."""
+        self.update(files=self.run.manifest.get("files", {}) | {experiment: list(names)})
+
     def write_rows(self, stage: str, rows: Sequence[Row]) -> Part:
         """One part that is named by its content, for a stage that runs no model."""
         part = Part(content_key(rows), len(rows))
         if not self.run.parts.intact(stage, part):
             self.run.parts.write(stage, part.key, rows)
         return part
-
-    def readable_results(self) -> Row | None:
-        if (self.path / "results.json").is_file():
-            with suppress(Damaged):
-                return self.run.results()
-        return None
 
     def save(self, results: Row, tables: Tables, files: Mapping[str, Any]) -> None:
         """`files` holds JSON by file name, or None for a file that no longer applies. results.json goes last."""
@@ -159,9 +158,8 @@ def writing(run: Run, create: bool = False) -> Iterator[RunWriter]:
     except OSError as error:
         raise write_error(run.path, error) from error
     try:
-        writer = RunWriter(run)
-        writer.readable_results()  # Results of a newer format are refused before anything is written.
-        yield writer
+        run.readable_results()  # Results of a newer format are refused before anything is written.
+        yield RunWriter(run)
     finally:
         lock.release()
 

@@ -67,6 +67,13 @@ def test_a_function_is_a_readout_and_the_controls_move_the_activations_as_far(mo
     np.testing.assert_allclose(found.values, np.broadcast_to([4, 0, 2], (5, 4, 3)), atol=1e-3)
 
 
+def test_controls_of_your_own_are_dosed_as_the_direction_is(model):
+    given = {"readout": LogOdds("Yes", "No"), "doses": DOSES}
+    named = dose_response(model, PROMPTS, {"ours": OURS, "theirs": THEIRS}, controls=0, **given)
+    found = dose_response(model, PROMPTS, OURS, controls=[THEIRS], **given)
+    assert found.effect().controls == pytest.approx([named.effect("theirs").effect.value])
+
+
 def test_the_effect_is_the_mean_slope_with_a_t_interval(model):
     found = dose_response(model, PROMPTS, OURS, readout=LogOdds("Yes", "No"), doses=DOSES, controls=4)
     slopes = [stats.linregress(DOSES, values).slope for values in found.values[:, 0]]
@@ -93,6 +100,7 @@ def test_a_planted_use_of_a_direction_is_found_and_none_is_invented(wiring, used
         ({"doses": [1, 1]}, "two or more different"),
         ({"doses": 4}, "two or more different"),
         ({"controls": -1}, "how many"),
+        ({"controls": [replace(THEIRS, site="mlp")]}, "share a layer and a site"),
         ({"groups": [0, 1]}, "one group per prompt"),
         ({"mode": "ablate"}, "add or clamp"),
         ({"readout": "Yes"}, "LogOdds"),

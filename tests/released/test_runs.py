@@ -22,7 +22,7 @@ RUNS = [name for name in COMMANDS if name not in SUMMARIES]
 QUESTIONS = ["0 aaa", "919 zzz", "838 aaa", "757 zzz"]
 EXTRAS = {"self-awareness": "peft", "knowrl": "peft", "hosted-confidence": "openai", "hosted-contracts": "openai"}
 
-# These parts are named by a fitted direction, whose last bits differ between processors. test_keys.py pins their names.
+# These parts are named by a fitted direction, whose last bits differ between processors.
 FITTED = ("steer", "grids", "reattempt")
 
 
@@ -113,6 +113,13 @@ def test_the_stored_settings_alone_resume_a_run_and_keep_its_follow_ups(here, mo
     foreknow.run(json.loads(config), out=run.path)
     assert all(run.results()[name] == stored[name] for name in ("controls", "transfer", "causal", "profit"))
     assert run.results()["made_with"]["dtype"] == "float32"
+
+
+def test_steered_parts_are_found_again_when_the_fit_gives_the_stored_direction(here, cli, monkeypatch):
+    stored = Direction.load("runs/main")
+    monkeypatch.setattr(Direction, "from_probe", lambda *_, **__: stored)
+    monkeypatch.setattr(TorchEngine, "grid", lambda *_: pytest.fail("The model was run again."))
+    assert cli("steer", "runs/main", "--model", "model")[0] == 0
 
 
 def test_a_stored_probe_and_direction_give_what_they_gave(here):

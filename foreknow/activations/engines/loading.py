@@ -47,7 +47,7 @@ def load(name: str, device: str, dtype: str, device_map: Any, revision: str | No
     where = choose_device(device)
     options = {"dtype": choose_dtype(dtype, where), "device_map": device_map or {"": where}}
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
-        raise ForeknowError(f"The model folder {name} does not exist. Give the folder that holds config.json.")
+        raise ForeknowError(f"The model folder {name} does not exist. Give --model the folder that holds config.json.")
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     notice(f"Loading {name}")

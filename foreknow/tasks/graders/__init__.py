@@ -32,7 +32,9 @@ def find_grader(name: str) -> Grader:
         is_file = where.endswith(".py") or Path(where).is_file()
         names = runpy.run_path(where) if is_file else vars(importlib.import_module(where))
     except Exception as error:  # The user's code can raise anything.
-        raise ForeknowError(f"Cannot load the grader {name}: {first_line(error)}. Check the file.") from error
+        raise ForeknowError(
+            f"Cannot load the grader {name}: {first_line(error)}. Check the file, or say where it is with --grader."
+        ) from error
     if not callable(names.get(function)):
         raise ForeknowError(f"{where} has no function {function!r}. Define {function}(item, attempt) there.")
     return names[function]
