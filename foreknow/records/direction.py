@@ -147,8 +147,9 @@ class Direction:
             vector = np.asarray(data["vector"], dtype=np.float32)
             if not math.isclose(np.linalg.norm(vector), 1, abs_tol=1e-3):
                 raise ValueError("its vector is not of unit length")
-            site = data.get("site", "residual")
-            return cls(vector, int(data["layer"]), float(data["spread"]), data["fingerprint"], site)
+            if not 0 < (spread := float(data["spread"])) < math.inf:
+                raise ValueError(f"its spread is {spread}")
+            return cls(vector, int(data["layer"]), spread, data["fingerprint"], data.get("site", "residual"))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ForeknowError(
                 f"Cannot read a direction from {file}: {first_line(error)}. `foreknow steer DIR` writes one, "

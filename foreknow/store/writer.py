@@ -9,8 +9,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from foreknow.errors import Damaged, ForeknowError
 from foreknow.files import FORMAT_VERSION, TEMPORARY, content_key, write_error, write_json, write_jsonl
 from foreknow.records import Item, Row
@@ -143,6 +141,8 @@ class RunWriter:
 @contextmanager
 def writing(run: Run, create: bool = False) -> Iterator[RunWriter]:
     """Hold the folder's lock. The system releases it when the process dies."""
+    from filelock import FileLock, Timeout  # Slow to import, and commands that only read need no lock.
+
     if create:
         check_usable(run)
     else:

@@ -35,10 +35,13 @@ def test_a_saved_direction_comes_back_whole(tmp_path, name):
     assert Direction.load(tmp_path / name).to_json() == direction.to_json()
 
 
-def test_a_newer_format_is_refused(tmp_path):
-    newer = Direction.from_array([3, 4], 0).to_json() | {"format_version": 99}
-    (tmp_path / "direction.json").write_text(json.dumps(newer))
-    with pytest.raises(ForeknowError, match=r"(?i)upgrade"):
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format_version": 99}, "Upgrade"), ({"spread": np.nan}, "spread is nan"), ({"vector": [3, 4]}, "unit length")],
+)
+def test_a_newer_or_damaged_file_is_refused(tmp_path, change, message):
+    (tmp_path / "direction.json").write_text(json.dumps(Direction.from_array([3, 4], 0).to_json() | change))
+    with pytest.raises(ForeknowError, match=message):
         Direction.load(tmp_path)
 
 
