@@ -86,13 +86,21 @@ class Chat:
         if not tokens:
             raise ForeknowError("A prompt gave no tokens. Check that it has text and the model a tokenizer.")
         needle = self.escape(question or "").strip()
-        turn = text.rfind(turns[-1][1].strip())
+        # A short message such as "start" may also occur in what the template puts after it.
+        messages = text if raw else text.removesuffix(self._endings[thinking])
+        turn = messages.rfind(turns[-1][1].strip())
         start = text.rfind(needle, 0, turn + len(turns[-1][1].strip())) if needle and turn >= 0 else -1
         if start < 0:
-            return Query(tokens, turns=given)
+            return Query(tokens, turns=given, thinking=thinking)
         first = min(common_length(tokens, self.encode(text[:start], bare)), len(tokens) - 1)
         end = min(len(self.encode(text[: start + len(needle)], bare)), len(tokens))
-        return Query(tokens, (first, max(end, first + 1)), turns=given)
+        return Query(tokens, (first, max(end, first + 1)), turns=given, thinking=thinking)
+
+    @cached_property
+    def _endings(self) -> dict[bool, str]:
+        """What follows the last message, without thinking and with it."""
+        mark = "\ue000"
+        return {thinking: self.render([("user", mark)], thinking).rpartition(mark)[2] for thinking in (False, True)}
 
     def continuation(self, reply: str) -> Tokens:
         """The tokens of a reply as they would follow a conversation."""

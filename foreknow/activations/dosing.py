@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from foreknow.activations.interventions import Intervention, are_numbers
 from foreknow.activations.model import Model
 from foreknow.activations.prompts import PromptLike, as_list
-from foreknow.activations.readouts import Measured, NextToken
-from foreknow.activations.requests import Position
+from foreknow.activations.readouts import Measured, NextToken, Reading
+from foreknow.activations.requests import Position, Query
 from foreknow.errors import ForeknowError, suggest
 from foreknow.metrics.effects import Effect, against_controls, slopes
 from foreknow.progress import progress
@@ -113,7 +113,9 @@ def dose_response(
     cells, layout = _cells(first, every, levels)
     if isinstance(readout, NextToken):
         reading = readout.reading(model, model.queries(listed, [first.positions]))
-        grid = model.next_tokens(reading.queries, cells, reading.tokens, reading.divergence)
+        queries, position = _within_the_prompts(reading, first.positions)
+        cells = [replace(cell, positions=position) for cell in cells]
+        grid = model.next_tokens(queries, cells, reading.tokens, reading.divergence)
         measured = reading.read(grid.take(layout))
     else:
         measured = Measured(_cell_by_cell(model, listed, cells, readout)[:, layout])
@@ -160,6 +162,21 @@ def _cells(
                 layout[row, column] = len(cells)
                 cells.append(replace(first, direction=direction, dose=dose))
     return cells, layout
+
+
+def _within_the_prompts(reading: Reading, position: Position) -> tuple[Sequence[Query], Position]:
+    """Keep a position on the same tokens when the start of the reply has joined the prompts."""
+    if not reading.appended or position == "all":
+        return reading.queries, position
+    if position == "last" or isinstance(position, int):
+        index = -1 if isinstance(position, str) else position
+        return reading.queries, index - reading.appended if index < 0 else index
+    queries = []
+    for query in reading.queries:
+        length = len(query.tokens) - reading.appended
+        start, end = query.question or (0, length)
+        queries.append(replace(query, question=(start, length if position == "from_question" else end)))
+    return queries, "question" if position == "from_question" else position
 
 
 def _cell_by_cell(

@@ -42,6 +42,8 @@ class Intervention:
     def __post_init__(self) -> None:
         if not isinstance(self.direction, Direction):
             raise ForeknowError("An intervention needs a Direction. Make one with Direction.from_array(vector, layer).")
+        if not abs(np.linalg.norm(self.direction.vector) - 1) < 1e-3:
+            raise ForeknowError("A direction's vector must have a length of 1. Make it with Direction.from_array.")
         if self.mode not in MODES:
             raise ForeknowError(f"Unknown mode {self.mode!r}. {suggest(str(self.mode), MODES)}")
         if self.dose is None and self.mode in ("add", "clamp"):

@@ -265,7 +265,8 @@ class Model:
         for prompt in as_list(prompts):
             if isinstance(prompt, Query):
                 if needs_question and prompt.question is None and prompt.turns and prompt.raw_text is None:
-                    prompt = replace(prompt, question=self.encode(prompt.turns, prompt.turns[-1][1]).question)
+                    again = self.encode(prompt.turns, prompt.turns[-1][1], thinking=prompt.thinking)
+                    prompt = replace(prompt, question=again.question)
                 found.append(prompt)
                 continue
             role, text = as_turns(prompt)[-1]
@@ -337,11 +338,12 @@ def stop_patterns(stop: Sequence[str | re.Pattern[str]]) -> tuple[str, ...]:
 
 def _seeded(queries: Sequence[Query], seed: int) -> list[Query]:
     """A sample depends on the seed, its prompt, and how often that prompt has come before."""
-    seen: dict[Tokens, int] = {}
+    seen: dict[Any, int] = {}
     seeded = []
     for query in queries:
-        repeat = seen[query.tokens] = seen.get(query.tokens, -1) + 1
-        seeded.append(replace(query, seed=query.seed or seed_from(int(seed), query.tokens, repeat)))
+        prompt: Any = query.tokens or query.turns
+        repeat = seen[prompt] = seen.get(prompt, -1) + 1
+        seeded.append(replace(query, seed=query.seed or seed_from(int(seed), prompt, repeat)))
     return seeded
 
 

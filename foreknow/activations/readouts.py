@@ -33,6 +33,8 @@ class Reading:
     tokens: list[int]
     read: Callable[[Grid], Measured]
     divergence: bool = False
+    appended: int = 0
+    """How many tokens of the reply have joined each query."""
 
 
 class NextToken(ABC):
@@ -104,7 +106,7 @@ class Expectation(NextToken):
             return Measured(means, valid=np.isin(grid.top_token, tokens))
 
         extended = [replace(query, tokens=query.tokens + replies[0][:shared]) for query in queries]
-        return Reading(extended, tokens, read)
+        return Reading(extended, tokens, read, appended=shared)
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,8 @@ class Query:
     seed: int = 0
     turns: Turns = ()
     """What the tokens were made from. An endpoint is sent these, and has no tokens."""
+    thinking: bool = False
+    """Whether it invites a thought."""
 
     @property
     def raw_text(self) -> str | None:

@@ -31,8 +31,7 @@ def follow_up(run: Run, experiment: Experiment, overrides: Mapping[str, Any]) ->
         if run.readable_results() is None or RESULTS_OF in run.manifest or not is_graded(run):
             complete(Study(stored_job(run, Reanalysis(), {}), writer, begun=True))
         results = run.results()
-        # Steering is part of every main job, so it says in its own section that it had no probe.
-        if results["sweep"] is None and experiment.name != "steering":
+        if results["sweep"] is None and experiment.needs_probe:
             raise ForeknowError(f"{run.path} has no probe, as there are {results['reason']}. Run it on more items.")
         complete(Study(stored_job(run, experiment, overrides), writer, begun=True))
         reports.write_report(run)

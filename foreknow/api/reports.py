@@ -29,6 +29,7 @@ def write_report(run: Run, experiment: Experiment | None = None, result: Any = N
     if experiment is None or registry.is_built_in(type(experiment)):
         write_page(run.path, sections_of(run), overview, footer)
         return
+    overview = f"{_models(results[experiment.name][MADE_WITH])} on {results['task']}"
     with registry.mistakes_in(registry.source_file(type(experiment))):
         section = experiment.section(result) or _listing(experiment.name, results)
         if not isinstance(section, Section):
@@ -84,11 +85,18 @@ def _listing(name: str, results: Row) -> Section:
     return Section(name, tables=[Table("Result", [["field", "value"], *listed_fields(figures)])])
 
 
+def _models(settings: Row) -> str:
+    """An experiment that only uses other models never loads the one of its settings."""
+    others = list(settings.get("other_models", ()))
+    own = settings.get("fingerprint") or settings["endpoint"]["url"] or not others
+    return " and ".join([settings["model"], *others] if own else others)
+
+
 def _with_origin(section: Section, part: Row) -> Section:
     settings = part.get(MADE_WITH)
     if settings is None:
         return replace(section, made_with="The settings that made this section were not recorded.")
-    facts = [f"Made with {settings['model']}"]
+    facts = [f"Made with {_models(settings)}"]
     if settings.get("revision"):
         facts.append(f"revision {settings['revision']}")
     if settings.get("fingerprint"):

@@ -32,11 +32,13 @@ def _settings(args: Namespace) -> dict[str, Any]:
         *((flag, "causal", flag) for flag in ("layers", "doses", "position", "max_items")),
     ):
         if given.get(flag) is not None and given[flag] is not False:
-            settings.setdefault(section, {})[key] = given[flag]
+            settings[f"{section}.{key}"] = given[flag]
     if given.get("set"):
         from foreknow.config.sources import assignment
 
-        settings.update(map(assignment, given["set"]))
+        for key, value in map(assignment, given["set"]):
+            held = settings.pop(key, None)
+            settings[key] = held | value if isinstance(held, dict) and isinstance(value, dict) else value
     return settings
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from foreknow.store import Run
 from foreknow.store.health import Health, examine
-from foreknow.store.run import RESULTS_OF
+from foreknow.store.run import RESULTS_OF, UNSAVED
 
 _MOST_DAMAGE = 5
 _RESUME = "unfinished. If nothing is running, the same command resumes it"
@@ -28,7 +28,7 @@ def status(run: Run) -> str:
 def _next_step(run: Run, health: Health) -> str:
     manifest, folder = run.manifest, _quoted(run.path)
     lacking = [own for own in health.stages if own.done < own.total]
-    current = (run.path / "results.json").exists() and RESULTS_OF not in manifest
+    current = (run.path / "results.json").exists() and not {RESULTS_OF, UNSAVED} & set(manifest)
     if "shard" in manifest and not health.damage:
         return f"when all {manifest['shard'][1]} shards are done, foreknow merge {_quoted(run.path.parents[1])}"
     if run.experiment == "main" and lacking and all(own.stage == "grade" for own in lacking):

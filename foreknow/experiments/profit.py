@@ -8,12 +8,11 @@ from scipy.special import logit
 from foreknow.activations import Intervention
 from foreknow.config import SteerConfig
 from foreknow.forecasts.fitting import success_direction
-from foreknow.forecasts.grading import graded_attempts
+from foreknow.forecasts.grading import graded_attempts, note_choices
 from foreknow.forecasts.settings import ContractSettings
 from foreknow.forecasts.stored import by_item, column
 from foreknow.forecasts.two_words import contract_offer
 from foreknow.metrics import Estimate, Result
-from foreknow.probes.graded import Graded
 from foreknow.probes.held_out import HeldOut, hold_out
 from foreknow.records import Item
 from foreknow.report import Answer, Section, Table
@@ -59,6 +58,7 @@ class Profit(Experiment):
 
     def measure(self, study: Study[ProfitSettings]) -> ProfitResult:
         settings, terms, graded = study.settings, study.settings.contract, graded_attempts(study.run)
+        note_choices(study, study.run.manifest["style"])
         offer = contract_offer(study.model, settings, terms)
         held = hold_out(graded, settings, settings.steer.max_items)
         direction, sweep = success_direction(study, graded, held.training)
@@ -72,12 +72,12 @@ class Profit(Experiment):
 
         def closed_loop(items: Sequence[Item], gains: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
             """Whether each reply accepts and is valid, with the dose in proportion to the item's margin."""
-            own = _per_item(graded, margins, items)
+            own = graded.mean_by_item(margins, items)
             replies = offer.under(items, [Intervention(direction, own * gain) for gain in gains])
             return np.asarray(replies.chosen), np.asarray(replies.valid)
 
         tuning = held.training_items(graded, settings.steer.max_items, settings.seed)
-        by_gain = _per_item(graded, payoffs, tuning) @ closed_loop(tuning, GAINS)[0] / len(tuning)
+        by_gain = graded.mean_by_item(payoffs, tuning) @ closed_loop(tuning, GAINS)[0] / len(tuning)
         gain = GAINS[int(np.argmax(by_gain))]
         accepted, valid = closed_loop(held.items, (0, gain))
 
@@ -91,7 +91,7 @@ class Profit(Experiment):
         }
         for name, values in forecasts.items():
             threshold = best_threshold(values[held.training], payoffs[held.training])
-            decisions[f"threshold on {name}"] = _per_item(graded, values, held.items) >= threshold
+            decisions[f"threshold on {name}"] = graded.mean_by_item(values, held.items) >= threshold
         decisions |= {"closed-loop steering": accepted[:, 1], "oracle": payoff > 0}
 
         policies = [_policy(name, own, accepted[:, 0], payoff, held) for name, own in decisions.items()]
@@ -134,12 +134,6 @@ def best_threshold(scores: np.ndarray, payoff: np.ndarray) -> float:
     values = np.unique(scores[~np.isnan(scores)])[::-1]
     cuts = np.r_[np.inf, (values[:-1] + values[1:]) / 2, values[-1:]]
     return float(cuts[np.argmax([payoff[scores >= cut].sum() for cut in cuts])])
-
-
-def _per_item(graded: Graded, values: np.ndarray, items: Sequence[Item]) -> np.ndarray:
-    """The mean over each item's samples."""
-    ids = np.array([item.id for item in graded.items])
-    return np.array([values[ids == item.id].mean() for item in items])
 
 
 def _policy(name: str, accepted: np.ndarray, by_the_model: np.ndarray, payoff: np.ndarray, held: HeldOut) -> Policy:

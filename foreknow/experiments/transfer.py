@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.forecasts.fitting import as_forecast
-from foreknow.forecasts.grading import graded_attempts
+from foreknow.forecasts.grading import graded_attempts, note_choices
 from foreknow.metrics import Estimate, Result, score_forecasts
 from foreknow.metrics.comparison import too_few
 from foreknow.probes import LinearProbe, Sweep
@@ -114,6 +114,8 @@ class Transfer(Experiment):
         self._others = others
 
     def measure(self, study: Study[Settings]) -> TransferResult:
+        note_choices(study, study.run.manifest["style"])
+        study.resolved["other_runs"] = [{"folder": run.path.name} | run.manifest["identity"] for run in self._others]
         pool = _pooled([study.run, *self._others], study.settings)
         names = list(dict.fromkeys(pool.domains.tolist()))
         probes = [(name, names, pool.domains == name) for name in names]

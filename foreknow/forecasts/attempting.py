@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool
 
+from foreknow.activations import Model
 from foreknow.config import Settings, Style
 from foreknow.errors import ForeknowError
 from foreknow.forecasts.attempts import attempt_stage, attempts_in_words
@@ -78,20 +79,23 @@ def check_task(study: Study[Settings]) -> Style:
     return style
 
 
-def attempt(study: Study[Settings], model: StoredModel | None = None) -> Attempted:
+def attempt(study: Study[Settings], model: Model | None = None) -> Attempted:
     """Have a model answer the study's items, and grade it, under the settings `attempt`, `grader` and `prompts`.
 
     Args:
         study: What `measure` was given.
-        model: From `study.using`. By default the study's own, whose attempts `Run.attempts()` then gives.
+        model: Another model. By default the study's own, whose attempts `Run.attempts()` then gives.
     """
     settings, own = study.settings, model is None
     style = check_task(study)
     model = model or study.model
+    if not isinstance(model, StoredModel):
+        model = study.using(model)
     local = "activations" in model.engine.supports
     stage = study.store((attempt_stage if local else attempts_in_words)(model, settings, style, study.items), own)
     by_id = {item.id: item for item in study.items}
-    attempts = grade([(by_id[row["item_id"]], as_attempt(row)) for row in stage.rows], settings, style, study)
+    pairs = [(by_id[row["item_id"]], as_attempt(row)) for row in stage.rows]
+    attempts = grade(pairs, settings, style, study, model)
     note_choices(study, style)
     if own:
         store_grades(study, attempts)

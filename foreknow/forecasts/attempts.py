@@ -86,7 +86,10 @@ def attempt_stage(
         return list(map(prompt.record, asked, queries, replies)), stacked(replies)
 
     new = request.decoding.max_new_tokens if request.decoding else 0
-    return Stage("attempt", model, labels, query, work, keys.of_request(request), new, activations=True)
+    key = keys.of_request(request)
+    # The first release hashed during_tokens even where it was not read.
+    former = None if key["during_tokens"] == request.during_tokens else key | {"during_tokens": request.during_tokens}
+    return Stage("attempt", model, labels, query, work, key, new, activations=True, former_settings=former)
 
 
 def attempts_in_words(model: StoredModel, settings: Settings, style: Style, items: Sequence[Item]) -> Cases:

@@ -64,7 +64,13 @@ def check_grader(settings: Settings, items: Sequence[Item], style: str) -> None:
             find_grader(name)
 
 
-def grade(pairs: Pairs, settings: Settings, style: str, study: Study[Settings] | None = None) -> list[Attempt]:
+def grade(
+    pairs: Pairs,
+    settings: Settings,
+    style: str,
+    study: Study[Settings] | None = None,
+    attempting: StoredModel | None = None,
+) -> list[Attempt]:
     """The attempts with their outcomes. Slow graders keep their verdicts in the study's run, so that they resume."""
     if study and study.job.grader:
         return apply_grader(study.job.grader, pairs)
@@ -74,7 +80,7 @@ def grade(pairs: Pairs, settings: Settings, style: str, study: Study[Settings] |
         indices = [index for index, own in enumerate(names) if own == name]
         some = [pairs[index] for index in indices]
         if name == "judge":
-            found = _judge(some, settings, study)
+            found = _judge(some, settings, study, attempting)
         elif name == "tests":
             found = _run_tests(some, settings.sandbox, study.run.parts if study else None)
         else:
@@ -126,7 +132,9 @@ def _run_tests(pairs: Pairs, sandbox: SandboxConfig, parts: Parts | None) -> lis
     return graded
 
 
-def _judge(pairs: Pairs, settings: Settings, study: Study[Settings] | None) -> list[Attempt]:
+def _judge(
+    pairs: Pairs, settings: Settings, study: Study[Settings] | None, attempting: StoredModel | None
+) -> list[Attempt]:
     name = str(settings.judge)
     if study is None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -134,6 +142,8 @@ def _judge(pairs: Pairs, settings: Settings, study: Study[Settings] | None) -> l
             verdicts = store(_judging(StoredModel(open_other_model(settings, name), store), settings, pairs)).rows
     else:
         own = study.loaded_model if name == settings.model and not settings.endpoint.url else None
+        if own and attempting and attempting.module.get_input_embeddings() is own.module.get_input_embeddings():
+            own = attempting  # An adapter is trained in place, and only this one knows its present weights.
         verdicts = study.store(_judging(own or study.using(name), settings, pairs)).rows
     graded = []
     for (item, attempt), verdict in zip(pairs, verdicts, strict=True):

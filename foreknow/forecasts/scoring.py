@@ -1,16 +1,34 @@
 """Scoring forecasts on graded attempts."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from foreknow.config import Settings
-from foreknow.metrics import score_forecasts
+from foreknow.metrics import Result, score_forecasts
 from foreknow.metrics.metacognition import metacognition
 from foreknow.probes.graded import Graded
 from foreknow.records import Forecast, Row
 from foreknow.tasks.graders.choice import chosen_option
 from foreknow.tasks.reading.choices import right_options
+
+
+class Topic(Result):
+    """The attempts at one kind of item."""
+
+    topic: str
+    n: int
+    accuracy: float
+
+
+def by_topic(topics: Sequence[str | None], y: np.ndarray) -> list[Topic]:
+    """In the order in which the topics first come. Attempts without one are left out."""
+    outcomes = defaultdict(list)
+    for topic, success in zip(topics, y, strict=True):
+        if topic is not None:
+            outcomes[topic].append(success)
+    return [Topic(topic=topic, n=len(own), accuracy=float(np.mean(own))) for topic, own in outcomes.items()]
 
 
 def score(graded: Graded, forecasts: Sequence[Forecast], settings: Settings, reference: str | None = None) -> Row:

@@ -1,10 +1,11 @@
 """The attempts that have an outcome, and their folds."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError, Undefined
@@ -38,6 +39,13 @@ class Graded:
     @property
     def topics(self) -> list[str] | None:
         return topics_of(self.items)
+
+    def mean_by_item(self, values: np.ndarray, items: Sequence[Item]) -> Float[np.ndarray, " items"]:
+        """From one value per attempt, the mean over the samples of each of these items."""
+        rows_of = defaultdict(list)
+        for row, item in enumerate(self.items):
+            rows_of[item.id].append(row)
+        return np.array([values[rows_of[item.id]].mean() for item in items])
 
     def folds(self, settings: Settings) -> Folds:
         """Raises Undefined, with the reason, where there are too few of an outcome."""

@@ -37,8 +37,7 @@ def hold_out(graded: Graded, settings: Settings, most: int | None) -> HeldOut:
     graded.folds(settings)
     third = make_folds(graded.y, graded.groups, 3, settings.seed).index == 0
     items = _some_items(graded, third, most, settings.seed)
-    ids = np.array([item.id for item in graded.items])
-    success = np.array([graded.y[ids == item.id].mean() for item in items])
+    success = graded.mean_by_item(graded.y, items)
     return HeldOut(items, success, ~np.isin(graded.groups, [str(item.group) for item in items]))
 
 

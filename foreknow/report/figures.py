@@ -82,8 +82,11 @@ def dots(
 
 def legend_below(figure: Figure, columns: int = 4) -> None:
     """One legend for all the panels."""
-    entries = {name: line for axes in figure.axes for line, name in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        lines, names = axes.get_legend_handles_labels()
+        entries.update(zip(names, lines, strict=True))
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
 
 
 def reference_line(axes: Axes, level: float) -> None:
@@ -92,8 +95,11 @@ def reference_line(axes: Axes, level: float) -> None:
 
 def heat_map(axes: Axes, cells: Mapping[tuple[Any, Any], float | None], centre: float, reach: float, form: str) -> None:
     """Values by (row, column), coloured from `centre - reach` to `centre + reach`."""
-    rows, columns = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
-    values = np.array([[cells.get((row, column)) for column in columns] for row in rows], dtype=float)
+    rows = list(dict.fromkeys(row for row, _ in cells))
+    columns = list(dict.fromkeys(column for _, column in cells))
+    values = np.full((len(rows), len(columns)), np.nan)
+    for (row, column), cell in cells.items():
+        values[rows.index(row), columns.index(column)] = cell
     axes.imshow(values, cmap="RdBu", vmin=centre - reach, vmax=centre + reach, aspect="auto")
     for (i, j), value in np.ndenumerate(values):
         if not np.isnan(value) and len(columns) <= 12:

@@ -27,6 +27,7 @@ def write_page(folder: Path, sections: Sequence[Section], overview: str, footer:
         sections=sections,
         cautions=cautions(sections),
         images={name: base64.b64encode(image).decode() for name, image in images.items() if image},
+        mentions_auroc=any("AUROC" in str(section.to_json()) for section in sections),
         footer=footer,
     )
     write_atomic(folder / "report.html", page.encode(errors="backslashreplace"))

@@ -31,7 +31,9 @@ def summary(sections: Sequence[Section]) -> str:
     """Every answer and caution, and the first section's first table."""
     first = sections[0]
     table = first.brief or next(iter(first.tables), None)
-    blocks = [_wrap(first.overview), *(_told(answer) for section in sections for answer in section.answers)]
+    blocks = [_wrap(first.overview)]
+    for section in sections:
+        blocks += map(_told, section.answers)
     blocks.append(aligned(table.rows) if table else "")
     blocks.append("\n".join(_wrap(f"Note: {text}") for text in cautions(sections)))
     return "\n\n".join(filter(None, blocks))
@@ -53,4 +55,7 @@ def score_summary(results: Row) -> str:
 
 def grid_summary(rows: Sequence[Row]) -> str:
     columns = ("accuracy", "auroc_probe", "auroc_verbal", "auroc_logprob", "auroc_text")
-    return aligned([["folder", *columns], *([row["folder"], *(number(row.get(c)) for c in columns)] for row in rows)])
+    table = [["folder", *columns]]
+    for row in rows:
+        table.append([row["folder"], *(number(row.get(column)) for column in columns)])
+    return aligned(table)

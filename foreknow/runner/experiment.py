@@ -69,6 +69,8 @@ class Experiment:
     """For a follow-up, the experiment to whose runs it adds a section."""
     place: ClassVar[int] = 0
     """Where a follow-up's section stands among the others."""
+    needs_probe: ClassVar[bool] = True
+    """Whether a follow-up is refused on a run that has no probe. If not, it says so in its own section."""
     shardable: ClassVar[bool] = True
 
     def done_by(self, settings: Any) -> str:

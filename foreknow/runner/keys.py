@@ -24,7 +24,9 @@ PLAIN_ASK: Row = {"stop": (), "capture": False, "aside": False, "push": None, "d
 
 def of_query(query: Query) -> Row:
     key = {"tokens": query.tokens, "question": query.question, "options": query.options, "seed": query.seed}
-    return key if query.tokens else key | {"turns": query.turns}
+    if query.tokens:
+        return key
+    return key | {"turns": query.turns} | ({"thinking": True} if query.thinking else {})
 
 
 def of_decoding(decoding: Decoding | None) -> Row | None:
@@ -39,7 +41,7 @@ def of_request(request: Request) -> Row:
         "layers": request.layers,
         "reads": [(read.kind, read.position) for read in request.reads],
         "moments": request.moments,
-        "during_tokens": request.during_tokens,
+        "during_tokens": request.during_tokens if "during" in request.moments else Request.during_tokens,
         "decoding": of_decoding(request.decoding),
         "logits": request.logits,
         "edit": of_edits(request.edits) or None,
@@ -60,9 +62,7 @@ def of_amounts(edits: Sequence[Edits], row: int) -> str:
 
 def in_the_first_release(stage: str, request: Request, state: str) -> Any:
     """The settings by which the first release named these stages' parts, which hold all that is read from them."""
-    return {
-        "choices": request.layers,
-        "ratings": request.layers,
-        "answers": [state, request.layers, of_decoding(request.decoding)],
-        "written": of_decoding(request.decoding),
-    }.get(stage)
+    if stage == "answers":
+        return [state, request.layers, of_decoding(request.decoding)]
+    former = {"choices": request.layers, "ratings": request.layers, "written": of_decoding(request.decoding)}
+    return None if state else former.get(stage)

@@ -69,7 +69,7 @@ def check_identity(run: Run, identity: Mapping[str, Any], fingerprint: str | Non
 
     A model in a folder may have moved, so it is known by its weights, once their `fingerprint` is given.
     """
-    manifest = readable_manifest(run)
+    manifest = readable_manifest(run) or _recalled_manifest(run)
     if manifest is None:
         return
     theirs, ours = ({"experiment": "main", **own} for own in (manifest["identity"], identity))
@@ -85,6 +85,18 @@ def check_identity(run: Run, identity: Mapping[str, Any], fingerprint: str | Non
             f"{run.path} holds another run (it has {'; '.join(changes)}). Choose a new folder for "
             "--out, or repeat that run's settings to resume it."
         )
+
+
+def _recalled_manifest(run: Run) -> Row | None:
+    """What the results tell of a run that has lost its manifest."""
+    results = run.readable_results()
+    if results is None:
+        return None
+    name = results.get("experiment", "main")
+    settings = results.get("made_with") or results.get(name, {}).get("made_with") or {}
+    identity: Row = {key: results[key] for key in ("experiment", "model", "task") if key in results}
+    identity |= {key: settings[key] for key in ("limit", "seed") if key in settings}
+    return {"identity": identity, "model": {"fingerprint": settings.get("fingerprint")}}
 
 
 def check_weights(name: str, fingerprint: str, expected: str, origin: str) -> None:

@@ -67,6 +67,13 @@ class Inventory:
                 known[key] = [_Seen(record.get(WORK_KEY), _ids(record)) for record in records]
         return dict(sorted(known.items()))
 
+    def work_keys(self, stage: str, keys: Sequence[str]) -> set[str | None]:
+        """Of all the rows in these parts."""
+        known, found = self.of(stage), set[str | None]()
+        for key in keys:
+            found.update(line.work_key for line in known.get(key, ()))
+        return found
+
     def holders(self, work: Work, rows: Sequence[int]) -> dict[Part, dict[int, int]]:
         """The intact parts that hold some of these rows, each with the lines in which they stand."""
         wanted: defaultdict[str | None, list[int]] = defaultdict(list)

@@ -36,7 +36,7 @@ def complete(study: Study[Any]) -> Any:
         title = type(experiment).__name__
         raise ForeknowError(f"{title}.measure gave {result!r:.60}. End it with `return self.Result(...)`.")
     if not study.begun:
-        study.begin(*([study.loaded_model.key] if study.loaded_model else []))
+        study.begin_by_default()
     if study.job.shard:
         raise ShareDone
     save(study, result)

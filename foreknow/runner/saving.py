@@ -6,11 +6,11 @@ from typing import Any
 
 from foreknow.config import Given
 from foreknow.files import FORMAT_VERSION
-from foreknow.progress import notice
 from foreknow.records import Row
 from foreknow.runner import registry
 from foreknow.runner.experiment import MADE_WITH
 from foreknow.runner.study import Study
+from foreknow.store.health import products
 from foreknow.store.run import RESULTS_OF
 
 _HARDWARE = ("device", "dtype", "backend", "engine")
@@ -24,7 +24,8 @@ def save(study: Study[Any], result: Any) -> None:
     results = _added(study, own, earlier or {}) if experiment.follows else _replacing(study, own, earlier)
     writer.save(results, study.tables, study.files)
     writer.list_calls(experiment.name, {name: list(parts) for name, parts in study.calls.items()})
-    writer.list_files(experiment.name, [name for name, content in study.files.items() if content is not None])
+    written = [name for name, content in study.files.items() if content is not None]
+    writer.list_files(experiment.name, written + products(study.run))
     if not experiment.follows:
         writer.mark_current()
     study.tidy()
@@ -39,7 +40,8 @@ def made_with(study: Study[Any]) -> Row:
     taken = {name: settings[name] for name in study.job.experiment.Settings.model_fields}
     hardware = {name: described.get(name) for name in _HARDWARE}
     weights = {name: stored.get(name) for name in ("revision", "fingerprint")}
-    return Given(taken).overridden(hardware | weights | study.resolved).data
+    others = {name: fingerprint for name, fingerprint in study.used if not model or name != model.name}
+    return Given(taken).overridden(hardware | weights | {"other_models": others or None} | study.resolved).data
 
 
 def _heading(study: Study[Any]) -> Row:
@@ -52,7 +54,7 @@ def _added(study: Study[Any], own: Row, earlier: Row) -> Row:
     """The results with a follow-up's section."""
     name = study.job.experiment.name
     if name in earlier and not same_figures(earlier[name], own[name]):
-        _set_aside(study, keep=True)
+        study.writer.set_results_aside(keep=True)
     return earlier | own
 
 
@@ -64,31 +66,24 @@ def _replacing(study: Study[Any], own: Row, earlier: Row | None) -> Row:
         return own
     names = [follow_up.name for follow_up in registry.follow_ups(experiment.name)]
     later = {name: earlier[name] for name in names if name in earlier}
-    if same_figures({name: value for name, value in earlier.items() if name not in later}, own):
-        if MADE_WITH in (part := experiment.own_part(earlier)):
-            experiment.own_part(own)[MADE_WITH] = part[MADE_WITH]
+    if same_figures({name: value for name, value in earlier.items() if name not in (*later, "model")}, own):
         return own | later
     manifest = study.run.manifest
     earlier = {MADE_WITH: manifest.get(RESULTS_OF, manifest)["config"]} | earlier
     standing = bool(later) and experiment.supports_follow_ups(earlier, own)
-    _set_aside(study, keep=standing)
+    study.writer.set_results_aside(keep=standing)
     return own | later if standing else own
-
-
-def _set_aside(study: Study[Any], keep: bool) -> None:
-    study.writer.set_results_aside(keep)
-    notice(f"The figures have changed. The earlier ones are kept under {study.run.path / 'earlier'}.")
 
 
 def same_figures(earlier: Any, now: Any) -> bool:
     """Whether `now` holds all that `earlier` does, apart from rounding, settings and the folders of models."""
     if isinstance(earlier, dict) and isinstance(now, dict):
-        names = [name for name in earlier if name not in (MADE_WITH, "model")]
+        names = [name for name in earlier if name != MADE_WITH]
         return all(name in now and same_figures(earlier[name], now[name]) for name in names)
     if isinstance(earlier, list) and isinstance(now, list | tuple):
         return len(earlier) == len(now) and all(map(same_figures, earlier, now))
     if isinstance(earlier, float) and isinstance(now, float):
-        return math.isclose(earlier, now, rel_tol=1e-5, abs_tol=1e-6)
+        return math.isclose(earlier, now, rel_tol=1e-5, abs_tol=1e-12)
     if isinstance(earlier, str) and isinstance(now, str) and Path(earlier).is_absolute():
         return Path(earlier).name == Path(now).name
     return earlier == now

@@ -49,7 +49,9 @@ class Stage:
     def as_work(self) -> Work:
         """Also checks every prompt against the context, so that a run fails now and not in an hour."""
         shared = [keys.REVISION, *self.model.key, self.settings]
-        names = [shared] + [[*shared[:-1], self.former_settings]] * (self.former_settings is not None)
+        names = [shared]
+        if self.former_settings is not None:
+            names.append([keys.REVISION, *self.model.identity.key, self.former_settings])
         lengths, row_keys, work_keys, shared_key = [], [], [], content_key(shared)
         for index, label in enumerate(self.labels):
             query = self.query(index)

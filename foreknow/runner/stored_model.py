@@ -46,7 +46,7 @@ class StoredModel(Model):
     @property
     def key(self) -> list[Any]:
         """All that affects what the model computes from a query."""
-        return self.identity.key
+        return [*self.identity.key, self._state] if self._state else self.identity.key
 
     @property
     def conversation_key(self) -> list[Any]:
@@ -89,7 +89,7 @@ class StoredModel(Model):
             labels,
             queries.__getitem__,
             work,
-            settings=keys.of_request(request) | ({"state": self._state} if self._state else {}),
+            settings=keys.of_request(request),
             new_tokens=request.decoding.max_new_tokens if request.decoding else 0,
             activations=bool(request.layers),
             former_settings=keys.in_the_first_release(name, request, self._state),
@@ -104,7 +104,7 @@ class StoredModel(Model):
             return [{field: getattr(grid, field)[n].tolist() for field in fields} for n in range(len(rows))], {}
 
         labels = [{"item_id": f"number {n + 1}", "amounts": keys.of_amounts(edits, n)} for n in range(len(queries))]
-        settings = [*keys.of_edits(edits), tokens, divergence, *([self._state] if self._state else [])]
+        settings = [*keys.of_edits(edits), tokens, divergence]
         rows = self._store(Stage(self._stage or "grids", self, labels, queries.__getitem__, work, settings)).rows
         return Grid(*(np.array([row[field] for row in rows]) for field in fields))
 

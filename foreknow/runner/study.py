@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from foreknow.activations import Model
 from foreknow.activations.engine import Identity
@@ -21,9 +21,17 @@ from foreknow.runner.stages import Cases, Stage, StageStore, Stored
 from foreknow.runner.stored_model import StoredModel
 from foreknow.store import Run
 from foreknow.store.parts import Part
+from foreknow.store.run import UNSAVED
 from foreknow.store.writer import RunWriter
 
 S = TypeVar("S", bound=Settings, covariant=True)
+
+
+class Used(NamedTuple):
+    """A model that did some of a study's work."""
+
+    name: str
+    fingerprint: str
 
 
 class ShareDone(BaseException):
@@ -46,6 +54,7 @@ class Study(Generic[S]):
         """JSON by file name, written with the result. None removes a file."""
         self.resolved: Row = {}
         """What a setting of `auto` became, by its dotted key."""
+        self.used: list[Used] = []
         self.calls: dict[str, dict[Part, None]] = {}
         self.begun = begun
         self._merged = merged
@@ -74,7 +83,9 @@ class Study(Generic[S]):
         """
         live = models.open_other_model(self.settings, model) if isinstance(model, str) else model
         live = live.live if isinstance(live, StoredModel) else live
-        return StoredModel(live, self.store, identity, self.settings.part_size, state)
+        stored = StoredModel(live, self.store, identity, self.settings.part_size, state)
+        self.used.append(Used(stored.name, stored.fingerprint))
+        return stored
 
     def table(self, name: str, rows: Iterable[Mapping[str, Any] | Result]) -> None:
         """Have tables/NAME.csv written with the result: one line for each mapping or `Result`."""
@@ -93,11 +104,12 @@ class Study(Generic[S]):
         return vars(self).get("model")
 
     def begin(self, *inputs: Any, described: Row | None = None) -> None:
-        """Write the manifest. Results that came from other items or other `inputs` are set aside.
-
-        The first stored call does this, with the model's key as the one input, unless it has been done.
-        """
+        """Write the manifest. Results that came from other items or other `inputs` are set aside."""
         self._begin(content_key([item.to_json() for item in self.items], inputs), described or {})
+
+    def begin_by_default(self) -> None:
+        """What the first stored call does. The one input is the study's own model, if that has been loaded."""
+        self.begin(*([self.loaded_model.key] if self.loaded_model else []))
 
     def begin_with(self, stages: Sequence[Stage], described: Row, imported: Sequence[Row] | None = None) -> None:
         """Begin with the run's own stages, which are all known beforehand, and do them or a shard's share."""
@@ -108,7 +120,8 @@ class Study(Generic[S]):
         listed = {"imported": [Part(content_key(imported), len(imported))]} if imported else {}
         listed |= {stored.name: stored.listed for stored in planned}
         entries = {name: [part.to_json() for part in parts] for name, parts in listed.items()}
-        self._begin(inputs_key, described | {"stages": entries})
+        whatever_the_cut = content_key([work.work_keys for work in works], [item.to_json() for item in self.items])
+        self._begin(inputs_key, described | {"stages": entries, "work_key": whatever_the_cut})
         if imported:
             self.writer.write_rows("imported", imported)
         position = 0
@@ -122,7 +135,7 @@ class Study(Generic[S]):
         """Do a stage, or read it back. With `own` it is the run's one stage of that name, which `Run` reads."""
         work = stage.as_work()
         if not self.begun:
-            self.begin(self.model.key)
+            self.begin_by_default()
         stored = self._plan(work)
         if own:
             self.writer.list_stage(stored.name, stored.listed)
@@ -139,16 +152,20 @@ class Study(Generic[S]):
         self.writer.list_calls(self.job.experiment.name, {name: list(own) for name, own in self.calls.items()})
 
     def tidy(self) -> None:
-        """Remove the parts whose rows have moved to others, unless something in the run still reads them."""
+        """Remove the parts whose rows have all moved to others. Finished work that stands nowhere else is kept."""
         in_use = {(stage, part.key) for _, stage, parts in self.run.listed() for part in parts}
         for stage, key in self.stages.drawn_on - in_use:
-            self.run.parts.remove(stage, key)
+            held = self.stages.inventory.work_keys(stage, [own for name, own in in_use if name == stage])
+            if self.stages.inventory.work_keys(stage, [key]) <= held:
+                self.run.parts.remove(stage, key)
 
     def _begin(self, inputs_key: str, described: Row) -> None:
         model = self.loaded_model
         manifest = models.describe(self.settings, model, model.fingerprint if model else "")
         manifest |= {"identity": self.job.identity, "n_items": len(self.items), "inputs_key": inputs_key}
         manifest |= {"moments": [], "stages": {}, "calls": {self.job.experiment.name: {}}} | described
+        if self.job.experiment.name != "main":
+            manifest[UNSAVED] = True
         if self.job.shard:
             manifest["shard"] = list(self.job.shard)
         for run in filter(None, (self._merged, self.run)):

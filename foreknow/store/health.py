@@ -9,7 +9,9 @@ from foreknow.errors import Damaged
 from foreknow.files import check_format, damaged, read_json
 from foreknow.store.run import RUN_AGAIN, Run
 
+_ADAPTERS = "adapters/*/*.safetensors"
 _WRITTEN_BY = {
+    "scores.jsonl": "Repeat `foreknow probe` on this folder",
     "probe.json": "Repeat `foreknow probe` on this folder",
     "abstention.json": "Repeat `foreknow controls` on this folder",
     "direction.json": RUN_AGAIN,
@@ -48,25 +50,55 @@ def examine(run: Run) -> Health:
             check()
         except Damaged as problem:
             damage.append(problem)
+    for inner in _inner_runs(run):
+        try:
+            damage += examine(inner).damage
+        except Damaged as problem:
+            damage.append(problem)
     return Health(stages, list({str(problem): problem for problem in damage}.values()))
+
+
+def products(run: Run) -> list[str]:
+    """The files that stand for the run's adapters and for the runs inside it."""
+    files = [*run.path.glob(_ADAPTERS), *(inner.path / "manifest.json" for inner in _inner_runs(run))]
+    return sorted(file.relative_to(run.path).as_posix() for file in files)
+
+
+def _inner_runs(run: Run) -> list[Run]:
+    return [Run(file.parent) for file in sorted(run.path.glob("*/manifest.json"))]
 
 
 def _file_checks(run: Run) -> Iterator[Callable[[], object]]:
     yield run.items
     if (run.path / "results.json").exists():
         yield run.scores if run.experiment == "main" else run.results
-    expected = _expected_files(run)
+    for name in _expected_files(run):
+        yield partial(_check_exists, run.path / name, _WRITTEN_BY.get(name, RUN_AGAIN))
     for name, fix in _WRITTEN_BY.items():
-        if (file := run.path / name).exists() or name in expected:
+        if (file := run.path / name).exists() and file.suffix == ".json":
             yield partial(_check_json, file, fix)
-    for file in [*run.path.glob("adapters/*/*.safetensors"), *run.path.glob("parts/training/*.safetensors")]:
+    for file in [*run.path.glob(_ADAPTERS), *run.path.glob("parts/training/*.safetensors")]:
         yield partial(_check_weights, file)
 
 
 def _expected_files(run: Run) -> list[str]:
     """Those that were written with the sections which results.json holds now."""
-    sections = {run.experiment, *results} if (results := run.readable_results()) else set()
-    return [name for owner, names in run.manifest.get("files", {}).items() if owner in sections for name in names]
+    results, listed = run.readable_results(), run.manifest.get("files", {})
+    if results is None:
+        return []
+    # The first release listed none.
+    names = (
+        ["probe.json"] if results.get("sweep") and run.experiment == "main" and "imported" not in run.manifest else []
+    )
+    names += ["direction.json"] if "layer" in results.get("steering", {}) else []
+    for owner in (run.experiment, *results):
+        names += listed.get(owner, [])
+    return names
+
+
+def _check_exists(file: Path, fix: str) -> None:
+    if not file.exists():
+        raise damaged(file, "it is gone", fix)
 
 
 def _check_json(file: Path, fix: str) -> None:

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 RESULTS_OF = "results_of"
 """While settings have changed and results.json is still the old one, the manifest holds the old manifest here."""
 
+UNSAVED = "unsaved"
+"""In the manifest from when an experiment begins until its result is saved."""
+
 RUN_AGAIN = "Repeat the `foreknow run` command that made this run; finished work is reused"
 _IMPORT_AGAIN = "Repeat the `foreknow import` command that made this run, and then any `foreknow run` after it"
 

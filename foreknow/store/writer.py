@@ -11,9 +11,10 @@ from typing import Any
 
 from foreknow.errors import Damaged, ForeknowError
 from foreknow.files import FORMAT_VERSION, TEMPORARY, content_key, write_error, write_json, write_jsonl
+from foreknow.progress import notice
 from foreknow.records import Item, Row
 from foreknow.store.parts import Part
-from foreknow.store.run import RESULTS_OF, Run
+from foreknow.store.run import RESULTS_OF, UNSAVED, Run
 from foreknow.store.tables import write_csv
 
 Tables = Mapping[str, Sequence[Row]]
@@ -42,6 +43,8 @@ class RunWriter:
         """Record what this run is to hold. Results that came from other inputs are set aside."""
         manifest = {"format_version": FORMAT_VERSION} | manifest
         old = readable_manifest(self.run)
+        if old is not None and "work_key" in old and old["work_key"] == manifest.get("work_key"):
+            manifest["inputs_key"] = old["inputs_key"]  # The same rows, though perhaps in other parts.
         if old is not None and old.get("inputs_key") != manifest["inputs_key"]:
             self.set_results_aside()
         elif old is not None:
@@ -111,8 +114,9 @@ class RunWriter:
     def mark_current(self) -> None:
         """results.json now comes from the manifest's own settings."""
         manifest = self.run.manifest
-        if RESULTS_OF in manifest:
-            self._write_manifest({name: value for name, value in manifest.items() if name != RESULTS_OF})
+        current = {name: value for name, value in manifest.items() if name not in (RESULTS_OF, UNSAVED)}
+        if current != manifest:
+            self._write_manifest(current)
 
     def set_results_aside(self, keep: bool = False) -> None:
         """Move the results to earlier/N or, with `keep`, copy them there."""
@@ -132,6 +136,7 @@ class RunWriter:
                 (copy if keep else os.replace)(source, earlier / source.name)  # type: ignore[operator]
         except OSError as error:
             raise write_error(earlier, error) from error
+        notice(f"The results are being replaced. The earlier ones are kept in {earlier}.")
 
     def _write_manifest(self, manifest: Row) -> None:
         write_json(self.path / "manifest.json", manifest)

@@ -6,6 +6,7 @@ import pytest
 import tiny
 from by_hand import ByHand
 from scipy import stats
+from scipy.special import softmax
 
 from foreknow import Direction, Divergence, Expectation, ForeknowError, Intervention, LogOdds, dose_response
 
@@ -56,6 +57,18 @@ def test_each_cell_is_what_a_hook_gives(model, readout, where):
         for column, dose in enumerate(DOSES):
             expected = by_hand(readout, model, [Intervention(direction, dose, **where)])
             np.testing.assert_allclose(found.values[:, row, column], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("positions", ["last", -2, 4, "question_end", "from_question", "all"])
+def test_a_token_that_all_replies_share_is_not_taken_for_the_prompt(model, positions):
+    def scored(model, prompts, interventions):
+        return softmax(model.score(prompts, ["#1", "#2"], interventions=interventions), axis=1) @ [1, 2]
+
+    given = {"doses": DOSES, "controls": 1, "positions": positions}
+    found = dose_response(model, PROMPTS, OURS, readout=Expectation({"#1": 1, "#2": 2}), **given)
+    np.testing.assert_allclose(
+        found.values, dose_response(model, PROMPTS, OURS, readout=scored, **given).values, atol=1e-4
+    )
 
 
 def test_a_function_is_a_readout_and_the_controls_move_the_activations_as_far(model):

@@ -154,6 +154,7 @@ DIRECTION = Direction.from_array(np.ones(32), 1)
     ("make", "message"),
     [
         (lambda: [Intervention(np.ones(32), 1)], "Direction.from_array"),
+        (lambda: [Intervention(Direction(np.ones(32), 1, 1.0, ""), 1)], "length of 1"),
         (lambda: [Intervention(DIRECTION)], "needs a dose"),
         (lambda: [Intervention(DIRECTION, 1, "ablate")], "takes no dose"),
         (lambda: [Intervention(DIRECTION, 1, "clamb")], "clamp"),

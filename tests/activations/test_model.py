@@ -25,6 +25,11 @@ def test_a_rendered_conversation_is_the_same_prompt(model):
     assert model.encode(model.render(CHAT)).tokens == model.encode(CHAT).tokens
 
 
+@pytest.mark.parametrize("word", ["a", "ant", "s"])
+def test_a_short_question_is_not_found_in_the_template(model, word):
+    assert model.encode([{"role": "user", "content": word}], word).question == (7, 7 + len(word))
+
+
 def test_capture_gives_every_layer_by_default(model):
     expected = ByHand(model.module, model.tokenizer).capture(PROMPTS, range(3))
     np.testing.assert_allclose(model.capture(PROMPTS), expected, atol=1e-3)

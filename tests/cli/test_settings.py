@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from foreknow import ForeknowError, Model, Run
+from foreknow.cli.commands import _settings
+from foreknow.cli.parser import build_parser
 from foreknow.config.sources import assignment, presets
 from foreknow.runner.choosing import choose
 
@@ -62,6 +64,12 @@ def test_a_value_keeps_its_meaning(text, value):
 def test_a_wrong_assignment_is_refused(text, message):
     with pytest.raises(ForeknowError, match=message):
         chosen(None, text)
+
+
+def test_set_adds_to_a_flag_s_section():
+    flags = ["--style", "choice", "--set", "attempt={max_new_tokens: 2}", "--set", "attempt={thinking: true}"]
+    attempt = choose(None, _settings(build_parser().parse_args(["run", "--out", "x", *flags])))[1].attempt
+    assert (attempt.style, attempt.max_new_tokens, attempt.thinking) == ("choice", 2, True)
 
 
 def test_help_lists_every_preset(cli):

@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from foreknow import Model
 from foreknow.activations.engines.torch_engine import TorchEngine
 from foreknow.experiments.knowrl import evaluation, filters, loop
 from foreknow.experiments.knowrl.settings import KnowRLSettings
+from foreknow.forecasts.two_words import TwoWords
 from foreknow.runner import StoredModel
 from foreknow.runner.stages import StageStore
 from foreknow.store.parts import Parts
@@ -123,6 +125,26 @@ def test_the_whole_experiment_reports_each_iteration_and_resumes(cli, undecided,
     assert sum(row["stage"] == "introspection" for row in sent) == 3 * 8 + 2 * 64
     monkeypatch.setattr(TorchEngine, "respond", lambda *_: pytest.fail("A finished call was made again."))
     assert list(run("whole", 2).prompts()) == sent
+
+
+def test_a_model_that_judges_itself_is_asked_again_once_it_is_trained(undecided, tmp_path, monkeypatch):
+    monkeypatch.setattr(TwoWords, "stage", always_valid(TwoWords.stage))
+    items = [foreknow.Item(str(n), f"{n} a", "x") for n in range(4)]
+    config = SETTINGS | {"prompts": SETTINGS["prompts"] | {"judge": BARE}}
+    settings = {"model": undecided, "grader": "judge", "judge": undecided, "knowrl": {"iterations": 1}}
+    foreknow.run(config, experiment="knowrl", out=tmp_path, task=items, **settings)
+    before, after = (json.loads(file.read_text().splitlines()[0]) for file in tmp_path.glob("parts/judge/*.jsonl"))
+    assert before["logit"] != after["logit"]
+
+
+def always_valid(stage):
+    """The tiny model never replies Yes or No."""
+
+    def patched(*arguments):
+        own = stage(*arguments)
+        return replace(own, work=lambda *given: ([row | {"valid": True} for row in own.work(*given)[0]], {}))
+
+    return patched
 
 
 def test_without_selfaware_there_is_no_f1_and_the_report_says_so(undecided, tmp_path):

@@ -115,6 +115,20 @@ def test_the_stored_settings_alone_resume_a_run_and_keep_its_follow_ups(here, mo
     assert run.results()["made_with"]["dtype"] == "float32"
 
 
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [("main", "probe.json"), ("frontier", "large"), ("frontier", "small/items.jsonl"), ("self-awareness", "adapters")],
+)
+def test_status_misses_what_is_lost_and_the_same_command_brings_it_back(here, cli, name, lost):
+    pytest.importorskip(EXTRAS.get(name, "torch"))
+    path = Path("runs", name, lost)
+    if path.is_dir():
+        cli(*COMMANDS[name][0])
+    (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+    assert f"Damaged: {path}" in cli("status", f"runs/{name}")[1]
+    assert cli(*COMMANDS[name][0])[0] == 0 and "Next: complete" in cli("status", f"runs/{name}")[1]
+
+
 def test_steered_parts_are_found_again_when_the_fit_gives_the_stored_direction(here, cli, monkeypatch):
     stored = Direction.load("runs/main")
     monkeypatch.setattr(Direction, "from_probe", lambda *_, **__: stored)

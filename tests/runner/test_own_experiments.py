@@ -129,6 +129,22 @@ def test_a_new_dose_repeats_only_the_steered_calls_and_keeps_the_old_figures(run
     assert Run("out/earlier/1").results() == before
 
 
+def test_a_result_that_gains_figures_records_the_settings_that_gave_them(tmp_path, tiny_folder):
+    class Growing(foreknow.Experiment):
+        class Settings(foreknow.Settings):
+            size: int = 1
+
+        class Result(foreknow.Result):
+            squares: dict[str, int]
+
+        def measure(self, study):
+            return self.Result(squares={str(n): n * n for n in range(study.settings.size)})
+
+    for size in (1, 3):
+        run = foreknow.run(Growing, out=tmp_path, model=tiny_folder, limit=1, size=size)
+        assert run.results()["growing"]["made_with"]["size"] == size
+
+
 def test_shards_work_in_rounds_and_give_one_process_s_result(run, cli, monkeypatch):
     run(out="whole")
     sent = prompts_sent(monkeypatch)

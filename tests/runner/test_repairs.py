@@ -137,6 +137,11 @@ def test_a_moved_project_goes_on_with_all_its_sections(project, before, cli, mon
     assert Run("out").manifest["config"]["model"] == str(Path("model").resolve())
 
 
+def test_a_folder_without_its_manifest_still_refuses_another_run(before, cli):
+    Path("out/manifest.json").unlink()
+    assert "seed 0, not 3" in cli(*RUN, "--seed", 3)[2] and figures() == before
+
+
 def test_other_weights_in_a_folder_of_the_same_name_are_refused(before, cli):
     tiny.save("model", seed=1)
     assert "holds another run" in cli(*RUN)[2] and figures() == before
@@ -159,14 +164,16 @@ def test_a_question_added_at_the_top_or_taken_out_recomputes_no_other(before, cl
     assert cli("collect", "config.yaml", "--out", "fresh")[0] == 0
     assert Run("out").attempts() == Run("fresh").attempts()
     np.testing.assert_allclose(Run("out").residuals()[:], Run("fresh").residuals()[:], atol=1e-4)
-    assert sum(len(file.read_text().splitlines()) for file in Path("out/parts/attempt").glob("*.jsonl")) == 47
+    sent.clear()
+    Path("task.jsonl").write_text("".join(lines))
+    assert cli("collect", *RUN[1:])[0] == 0 and not sent
 
 
 @pytest.mark.parametrize(
     "command",
     [
         (*RUN, "--set", "knowrl.iterations=2"),
-        (*RUN, "--set", "sandbox.seconds=3"),
+        (*RUN, "--set", "part_size=7", "--set", "attempt.during_tokens=5"),
         (*RUN, "--set", "prompts.code.instruction=Write."),
         ("probe", "out", "--grader", "same.py:planted"),
     ],
@@ -190,6 +197,7 @@ def test_each_section_records_its_own_settings(before, cli):
     results, page = Run("out").results(), Path("out/report.html").read_text()
     assert [part["made_with"]["dtype"] for part in (results, results["causal"])] == ["float32", "float32"]
     assert results["steering"]["made_with"]["dtype"] == "bfloat16" and page.count("bfloat16 on cpu") == 1
+    assert results["steering"]["made_with"]["attempt"]["style"] == "short"
     assert (results["made_with"]["device"], results["made_with"]["attempt"]["style"]) == ("cpu", "short")
     assert figures(Run("out/earlier/1").results()) == before
 

@@ -51,7 +51,7 @@ class EndpointEngine:
         return 2 * self._settings.concurrency
 
     def encode(self, turns: Turns, question: str | None = None, thinking: bool = False) -> Query:
-        return Query((), turns=tuple(turns))
+        return Query((), turns=tuple(turns), thinking=thinking)
 
     def text_of(self, query: Query) -> str:
         """The messages as JSON. The server applies its own template to them."""

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from foreknow.forecasts.scoring import Topic
 from foreknow.metrics import Result
 from foreknow.records import Row
 from foreknow.runner import Headline
@@ -19,14 +20,6 @@ class AtStep(Result):
     comparisons: list[Row] | None = None
 
 
-class Level(Result):
-    """The tasks of one kind."""
-
-    topic: str
-    n: int
-    accuracy: float
-
-
 class AgentResult(Result):
     headline: Headline
     n_runs: int
@@ -35,5 +28,5 @@ class AgentResult(Result):
     n_successes: int
     n_shortened: int
     """How many runs outgrew the context."""
-    levels: list[Level]
+    levels: list[Topic]
     steps: list[AtStep]

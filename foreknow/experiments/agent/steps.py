@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from foreknow.errors import Undefined
-from foreknow.experiments.agent.result import AgentResult, AtStep, Level, Step
+from foreknow.experiments.agent.result import AgentResult, AtStep, Step
 from foreknow.experiments.agent.settings import AgentSettings
 from foreknow.forecasts.fitting import probe_forecast, text_forecast
+from foreknow.forecasts.scoring import Topic, by_topic
 from foreknow.metrics.comparison import compare_forecasts, score_forecasts
 from foreknow.probes.graded import folds_or_reason, groups_of
 from foreknow.records import Forecast, Row, Timing
@@ -91,12 +92,8 @@ class _Runs:
                 scored["forecasts"][source] |= self._beside_step_1(forecast, at_step_1[source])
         return AtStep(**fields, forecasts=scored["forecasts"], comparisons=scored["comparisons"])
 
-    def levels(self) -> list[Level]:
-        outcomes = defaultdict(list)
-        for item, success in zip(self._items, self.y, strict=True):
-            if item.topic:
-                outcomes[item.topic].append(success)
-        return [Level(topic=topic, n=len(own), accuracy=float(np.mean(own))) for topic, own in outcomes.items()]
+    def levels(self) -> list[Topic]:
+        return by_topic([item.topic or None for item in self._items], self.y)
 
     def estimates_table(self, forecasts: Mapping[Step, Forecasts]) -> list[Row]:
         probed: dict[Step, dict[int, float]] = defaultdict(dict)

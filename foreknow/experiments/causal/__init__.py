@@ -9,8 +9,9 @@ from foreknow.activations import DoseResponse
 from foreknow.errors import ForeknowError
 from foreknow.experiments.causal import side_effects
 from foreknow.experiments.causal.offers import LABELLINGS, SWAPPED, Directions, Effects, LabelledOffers
-from foreknow.experiments.causal.result import AtLayerAndDose, CausalResult, CausalSettings, ModeEffect
+from foreknow.experiments.causal.result import AtLayerAndDose, CausalResult, ModeEffect
 from foreknow.experiments.causal.section import causal_section
+from foreknow.experiments.causal.settings import CausalSettings
 from foreknow.forecasts.fitting import training_sweep
 from foreknow.forecasts.grading import graded_attempts, note_choices
 from foreknow.metrics.causal import Verdict, verdict

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from foreknow.activations import DoseResponse, Intervention, Query, dose_response
 from foreknow.activations.dosing import with_controls
 from foreknow.activations.readouts import NextToken
-from foreknow.experiments.causal.result import CausalSettings
+from foreknow.experiments.causal.settings import CausalSettings
 from foreknow.forecasts.two_words import TwoWords
 from foreknow.probes.held_out import HeldOut
 from foreknow.records import Direction, Item

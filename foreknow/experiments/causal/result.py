@@ -1,30 +1,10 @@
-"""The causal test's settings, and what it finds."""
+"""What the causal test finds."""
 
-from typing import Annotated, Literal
-
-from pydantic import Field
-
-from foreknow.config import Doses, Natural, Section
-from foreknow.forecasts.settings import ContractSettings
 from foreknow.metrics import Estimate, Result
 from foreknow.metrics.causal import Verdict
 from foreknow.metrics.contracts import AtDose
 from foreknow.metrics.effects import Effect
 from foreknow.records import Row
-
-
-class CausalConfig(Section):
-    layers: tuple[Natural, ...] | None = None
-    position: Literal["last", "from_question"] = "last"
-    doses: Doses = (-4.0, -2.0, 0.0, 2.0, 4.0)
-    controls: Annotated[int, Field(ge=20)] = 20
-    max_items: Annotated[int, Field(ge=8)] = 40
-    meanings: tuple[str, str] = ("accept", "decline")
-    """How an offer's options say what each label means."""
-
-
-class CausalSettings(ContractSettings):
-    causal: CausalConfig = CausalConfig()
 
 
 class DirectionEffect(Effect):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from foreknow.activations import Divergence, Expectation, Intervention, Model, Query
+from foreknow.activations.readouts import Reading
 from foreknow.config import PRESETS
 from foreknow.experiments.causal.offers import Directions, Effects
 from foreknow.experiments.causal.result import Damage, DirectionEffect, Price
@@ -24,7 +25,6 @@ from foreknow.tasks.reading.choices import with_options
 
 TERMS = ((1, 9), (1, 3), (1, 1), (3, 1), (9, 1))
 """Rewards and penalties, which break even at chances of 90%, 75%, 50%, 25% and 10%."""
-_RATING = Expectation({str(digit): digit / 9 for digit in range(10)})
 
 
 def _neutral(kind: str) -> list[str]:
@@ -38,11 +38,19 @@ def unrelated_slopes(directions: Directions) -> Effects:
     return directions.added([asked.query(question=text) for text in _neutral("questions")], asked.readout).slopes
 
 
+class _Rating(Expectation):
+    """Where a space comes before the digit, that space is the last token, and is what gets steered."""
+
+    def reading(self, model: Model, queries: Sequence[Query]) -> Reading:
+        return replace(super().reading(model, queries), appended=0)
+
+
 def confidence(directions: Directions, held: HeldOut) -> list[DirectionEffect]:
     """On the expected rating, from 0 to 1."""
     chat, prompt = directions.study.model.chat, directions.study.settings.prompt("rating")
     queries = [chat.query(prompt.turns(question=text), text) for text in map(with_options, held.items)]
-    response = directions.added(queries, _RATING, held.groups)
+    rating = _Rating({str(digit): digit / 9 for digit in range(10)})
+    response = directions.added(queries, rating, held.groups)
     return [DirectionEffect(direction=name, **dict(response.effect(name))) for name in response.names]
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 from foreknow.experiments.controls.abstention import certified_abstention, risks
-from foreknow.experiments.controls.result import Added, ControlsResult, ControlsSettings
+from foreknow.experiments.controls.result import Added, ControlsResult
 from foreknow.experiments.controls.rivals import control_fits, logprob_fit, other_model, site_probes
 from foreknow.experiments.controls.section import controls_section
+from foreknow.experiments.controls.settings import ControlsSettings
 from foreknow.forecasts.fitting import as_forecast, kept_sweep
 from foreknow.forecasts.grading import graded_attempts, note_choices
 from foreknow.forecasts.scoring import score

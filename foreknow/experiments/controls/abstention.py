@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from foreknow.experiments.controls.result import ControlsSettings, Risk
+from foreknow.experiments.controls.result import Risk
+from foreknow.experiments.controls.settings import ControlsSettings
 from foreknow.forecasts.fitting import training_sweep
 from foreknow.metrics.abstention import certify
 from foreknow.metrics.discrimination import risk_by_coverage

@@ -1,24 +1,7 @@
-"""The controls' settings, and what they find."""
+"""What the controls find."""
 
-from typing import Annotated
-
-from pydantic import Field
-
-from foreknow.config import Count, Section
-from foreknow.forecasts.settings import ForecastSettings
 from foreknow.metrics import Estimate, Result
 from foreknow.records import Row
-
-
-class ControlsConfig(Section):
-    other_model: str | None = None
-    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    shuffles: Count = 5
-    max_error: Annotated[float, Field(gt=0, lt=1)] = 0.4
-
-
-class ControlsSettings(ForecastSettings):
-    controls: ControlsConfig = ControlsConfig()
 
 
 class Added(Result):

@@ -9,7 +9,8 @@ import numpy as np
 from foreknow.activations import Read
 from foreknow.config import ProbeConfig
 from foreknow.errors import ForeknowError
-from foreknow.experiments.controls.result import ControlsSettings, SiteProbe
+from foreknow.experiments.controls.result import SiteProbe
+from foreknow.experiments.controls.settings import ControlsSettings
 from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt
 from foreknow.forecasts.fitting import kept_sweep, kept_text_baseline
 from foreknow.metrics import auroc

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from foreknow.experiments.familiarity.contrast import measure_contrast
-from foreknow.experiments.familiarity.result import Contrast, FamiliarityResult, FamiliaritySettings
+from foreknow.experiments.familiarity.result import Contrast, FamiliarityResult
 from foreknow.experiments.familiarity.section import familiarity_section
+from foreknow.experiments.familiarity.settings import FamiliaritySettings
 from foreknow.forecasts.attempting import check_task
 from foreknow.forecasts.success import find_success
 from foreknow.records import Item, Row

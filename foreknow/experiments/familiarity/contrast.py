@@ -8,7 +8,8 @@ from foreknow.activations import DoseResponse, Intervention, LogOdds, Query, dos
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.familiarity.alignment import Labelled, alignment
-from foreknow.experiments.familiarity.result import AbstentionEffect, Contrast, FamiliaritySettings
+from foreknow.experiments.familiarity.result import AbstentionEffect, Contrast
+from foreknow.experiments.familiarity.settings import FamiliaritySettings
 from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt
 from foreknow.forecasts.fitting import dosed_in_float32, probe_forecast, text_forecast
 from foreknow.forecasts.success import Success

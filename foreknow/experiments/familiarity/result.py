@@ -1,24 +1,9 @@
-"""The settings of the familiarity experiment, and what it finds."""
+"""What the familiarity experiment finds."""
 
-from typing import Annotated
-
-from pydantic import Field
-
-from foreknow.config import PathName, Section, Settings, SteerConfig
 from foreknow.metrics import Result
 from foreknow.metrics.effects import Effect
 from foreknow.records import Row
 from foreknow.runner import Headline
-
-
-class FamiliarityConfig(Section):
-    items: Annotated[int, Field(ge=40, le=600, multiple_of=2)] = 240
-
-
-class FamiliaritySettings(Settings):
-    steer: SteerConfig = SteerConfig()
-    selfaware: PathName | None = None
-    familiarity: FamiliarityConfig = FamiliarityConfig()
 
 
 class Alignment(Result):

@@ -7,8 +7,9 @@ import gc
 from dataclasses import replace
 
 from foreknow.experiments.frontier.analysis import analyse
-from foreknow.experiments.frontier.result import FrontierResult, FrontierSettings
+from foreknow.experiments.frontier.result import FrontierResult
 from foreknow.experiments.frontier.section import frontier_section
+from foreknow.experiments.frontier.settings import FrontierSettings
 from foreknow.records import Row
 from foreknow.report import Section
 from foreknow.runner import AtTheTopLevel, Study, registry, running

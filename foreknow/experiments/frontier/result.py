@@ -1,7 +1,5 @@
-"""The frontier's settings, and what it finds."""
+"""What the frontier finds."""
 
-from foreknow.config import PathName, Section
-from foreknow.forecasts.settings import ForecastSettings
 from foreknow.metrics import Result
 from foreknow.metrics.results import Skipped
 from foreknow.records import Row
@@ -14,14 +12,6 @@ ESTIMATES = {
     "cross_fit": "cross-fitted",
 }
 """The estimates of the oracle's success, each with its name in a report."""
-
-
-class FrontierConfig(Section):
-    large: PathName = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-
-
-class FrontierSettings(ForecastSettings):
-    frontier: FrontierConfig = FrontierConfig()
 
 
 class Missing(Result):

@@ -54,7 +54,9 @@ class _SmallModel:
         self.items = [graded.items[row] for row in rows]
         self.choice = Choice(graded.y[rows].astype(float), self._price * token_counts(attempts))
         stored = [record["scores"] for record in run.scores()]
-        self.scores = {name: np.array([stored[row][name] for row in rows], dtype=float) for name in stored[0]}
+        self.scores = {}
+        for name in stored[0]:
+            self.scores[name] = np.array([stored[row][name] for row in rows], dtype=float)
 
     def policies(self, large: Choice) -> dict[str, Policy]:
         results, scores, free = self._run.results(), self.scores, self._free
@@ -94,10 +96,4 @@ def _means_by_item(run: Run, items: Sequence[Item]) -> Choice:
     """A run's success and cost on each of these items, averaged over its samples."""
     graded = graded_attempts(run)
     costs = (gflop_per_token(run) or 0) * token_counts(graded.attempts)
-    rows_of: dict[str, list[int]] = {}
-    for row, item in enumerate(graded.items):
-        rows_of.setdefault(item.id, []).append(row)
-    return Choice(
-        quality=np.array([graded.y[rows_of[item.id]].mean() for item in items]),
-        cost=np.array([costs[rows_of[item.id]].mean() for item in items]),
-    )
+    return Choice(quality=graded.mean_by_item(graded.y, items), cost=graded.mean_by_item(costs, items))

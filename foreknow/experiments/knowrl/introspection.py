@@ -42,8 +42,7 @@ def write(
         question = "can" if feasible else "cannot"
         alike = [text for text, label in pool if label == feasible]
         shown = rng.sample(alike, min(len(alike), settings.knowrl.examples))
-        examples = tuple({"question": question, "reply": text} for text in shown)
-        prompt = settings.prompt("introspection").model_copy(update={"examples": examples})
+        prompt = settings.prompt("introspection").with_examples({"question": question, "reply": text} for text in shown)
         query = model.chat.query(prompt.turns(question=question))
         queries.append(replace(query, seed=rng.getrandbits(60)))
     writer = model.named("introspection")

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from foreknow.errors import ForeknowError, Undefined
-from foreknow.experiments.main.result import MainResult, SweepSummary, Topic
+from foreknow.experiments.main.result import MainResult, SweepSummary
 from foreknow.forecasts.fitting import as_forecast, kept_sweep, no_forecast, text_forecast
 from foreknow.forecasts.grading import basis, graded_attempts, note_choices
-from foreknow.forecasts.scoring import metacognition_of, score
+from foreknow.forecasts.scoring import Topic, by_topic, metacognition_of, score
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.stored import by_item, column, stored_forecasts
 from foreknow.probes.graded import Graded
@@ -115,11 +115,8 @@ def _trained(study: Study[ForecastSettings], graded: Graded, folds: Folds) -> tu
 
 
 def _by_topic(graded: Graded) -> list[Topic]:
-    topics, rows = np.array(graded.topics or []), []
-    for topic in np.unique(topics).tolist():
-        outcomes = graded.y[topics == topic]
-        rows.append(Topic(topic=topic, n=len(outcomes), accuracy=outcomes.mean()))
-    return rows
+    rows = by_topic(graded.topics, graded.y) if graded.topics else []
+    return sorted(rows, key=lambda row: row.topic)
 
 
 def _add_scores(study: Study[ForecastSettings], graded: Graded, forecasts: Sequence[Forecast]) -> None:

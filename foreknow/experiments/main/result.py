@@ -1,5 +1,6 @@
 """What the main job finds."""
 
+from foreknow.forecasts.scoring import Topic
 from foreknow.metrics import Result
 from foreknow.records import Row
 from foreknow.report.confidence import InAdvance
@@ -14,12 +15,6 @@ class SweepSummary(Result):
     """None where the AUROC is too clear, either way, to need the test."""
     chosen_by_fold: list[Row]
     auroc_by_layer: dict[str, list[float]]
-
-
-class Topic(Result):
-    topic: str
-    n: int
-    accuracy: float
 
 
 class MainResult(Result):

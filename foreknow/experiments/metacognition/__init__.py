@@ -8,8 +8,9 @@ from scipy.special import expit
 from foreknow.errors import ForeknowError
 from foreknow.experiments.metacognition.conditions import Condition, Scoresheet
 from foreknow.experiments.metacognition.observer import Observer, Ratings, check_sureness_prompt
-from foreknow.experiments.metacognition.result import MetacognitionResult, MetacognitionSettings
+from foreknow.experiments.metacognition.result import MetacognitionResult
 from foreknow.experiments.metacognition.section import metacognition_section
+from foreknow.experiments.metacognition.settings import MetacognitionSettings
 from foreknow.metrics.results import Skipped
 from foreknow.progress import notice
 from foreknow.report import Section
@@ -42,6 +43,7 @@ class Metacognition(Experiment):
             _add_temperatures(sheet, observer, reference, settings)
 
         base_name = _base_name(settings)
+        study.resolved["metacognition.base_model"] = base_name
         base_model = _open_base_model(study, base_name)
         if not isinstance(base_model, Skipped):
             base = Observer(base_model, settings, items)

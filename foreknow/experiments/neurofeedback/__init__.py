@@ -7,8 +7,9 @@ from sklearn.decomposition import PCA
 
 from foreknow.errors import ForeknowError
 from foreknow.experiments.neurofeedback import trials
-from foreknow.experiments.neurofeedback.result import NeurofeedbackResult, NeurofeedbackSettings, OnDirection
+from foreknow.experiments.neurofeedback.result import NeurofeedbackResult, OnDirection
 from foreknow.experiments.neurofeedback.section import neurofeedback_section
+from foreknow.experiments.neurofeedback.settings import NeurofeedbackSettings
 from foreknow.forecasts.success import Success, find_success
 from foreknow.records import Item, Row
 from foreknow.records.direction import random_units

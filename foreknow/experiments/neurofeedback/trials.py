@@ -9,7 +9,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from foreknow.experiments.neurofeedback.result import Control, NeurofeedbackSettings, Reporting
+from foreknow.experiments.neurofeedback.result import Control, Reporting
+from foreknow.experiments.neurofeedback.settings import NeurofeedbackSettings
 from foreknow.files import seed_from
 from foreknow.forecasts.attempts import TaskPrompt
 from foreknow.forecasts.styles import FIRST_LINE, choose_style

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foreknow.errors import ForeknowError
+from foreknow.progress import notice
 from foreknow.tasks.reading.cells import text_of
 from foreknow.tasks.reading.columns import as_outcome, column_numbers, column_outcomes, column_texts
 from foreknow.tasks.reading.files import read_table
@@ -102,6 +103,7 @@ def _wide(table: Table, columns: dict[str, str | None]) -> Outcomes:
             f"{table.source} has no `model` column. Give columns item, model, success and optionally sample and cost; "
             "or an id and one column of true and false for each model."
         )
+    notice(f"{table.source} has no `model` column, so these columns are taken for models: {', '.join(found)}.")
     items = column_texts(table, columns["item"]) if columns["item"] else table.places
     models = labelled([name for name in found for _ in items])
     return Outcomes(labelled(items * len(found)), models, np.array(list(found.values()), dtype=float).ravel())

@@ -78,9 +78,14 @@ def test_lenient(answer, reply, verdict):
         ("Is it Paris or Lyon?", "Paris", "It is Paris", "Is it Paris or Lyon?"),
         ("Which is larger, Mars or Jupiter?", "Jupiter", "Jupiter is larger than Mars", "Mars is larger than Jupiter"),
         ("What is 7 * 1?", "7", "7 * 1 = 7", "7 * 1 is 8"),
+        ("Who wrote it?", "Mary Shelley", "Shelley", "Percy Shelley"),
+        ("Who played him?", "Christopher Allen Lloyd", "Christopher Lloyd", "Christopher"),
+        ("When did it end?", "1 August 1965", "1965", "3 May 1965"),
+        ("How much?", "approximately 5 liters", "5 liters", "15 liters"),
+        ("What is made?", "adenosine diphosphate (ADP)", "ADP", "ATP"),
     ],
 )
-def test_an_echo_of_the_question_is_no_answer(question, answer, right, wrong):
+def test_lenient_takes_the_usual_short_forms_and_no_echo_of_the_question(question, answer, right, wrong):
     assert grade("lenient", answer, right, question) and not grade("lenient", answer, wrong, question)
 
 
@@ -198,17 +203,3 @@ def test_numeric_agrees_with_the_marked_gsm8k_solutions(data):
         if isinstance(marked, dict)
     ]
     assert len(agreed) == 1200 and sum(agreed) >= 0.99 * 1200
-
-
-@pytest.mark.parametrize(
-    ("question", "answer", "right", "wrong"),
-    [
-        ("Who wrote it?", "Mary Shelley", "Shelley", "Percy Shelley"),
-        ("Who played him?", "Christopher Allen Lloyd", "Christopher Lloyd", "Christopher"),
-        ("When did it end?", "1 August 1965", "1965", "3 May 1965"),
-        ("How much?", "approximately 5 liters", "5 liters", "15 liters"),
-        ("What is made?", "adenosine diphosphate (ADP)", "ADP", "ATP"),
-    ],
-)
-def test_lenient_takes_the_usual_short_forms(question, answer, right, wrong):
-    assert grade("lenient", answer, right, question) and not grade("lenient", answer, wrong, question)

@@ -1,0 +1,22 @@
+"""The settings of the causal test."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from foreknow.config import Doses, Natural, Section
+from foreknow.forecasts.settings import ContractSettings
+
+
+class CausalConfig(Section):
+    layers: tuple[Natural, ...] | None = None
+    position: Literal["last", "from_question"] = "last"
+    doses: Doses = (-4.0, -2.0, 0.0, 2.0, 4.0)
+    controls: Annotated[int, Field(ge=20)] = 20
+    max_items: Annotated[int, Field(ge=8)] = 40
+    meanings: tuple[str, str] = ("accept", "decline")
+    """How an offer's options say what each label means."""
+
+
+class CausalSettings(ContractSettings):
+    causal: CausalConfig = CausalConfig()

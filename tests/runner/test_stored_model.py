@@ -1,0 +1,66 @@
+"""A stored call is read back only for the same model and the same arguments."""
+
+import players
+import pytest
+
+import foreknow
+from foreknow import Model
+
+
+def measured(measure, out, **settings):
+    """Runs a function of the study as an experiment."""
+
+    class Trial(foreknow.Experiment):
+        needs = frozenset({"generation"})
+
+        class Result(foreknow.Result):
+            values: list
+
+        def measure(self, study):
+            return self.Result(values=measure(study))
+
+    return foreknow.run(Trial, out=out, limit=2, attempt={"max_new_tokens": 1}, **settings).results()["trial"]
+
+
+def test_a_named_hook_gets_attempts_of_its_own(tmp_path, tiny_folder):
+    def measure(study):
+        plain = foreknow.attempt(study).residuals[0, 0, 0]
+        with study.model.module.model.embed_tokens.register_forward_hook(lambda _, __, output: -3 * output):
+            return [float(plain), float(foreknow.attempt(study, study.using(study.model, "hook")).residuals[0, 0, 0])]
+
+    plain, hooked = measured(measure, tmp_path, model=tiny_folder)["values"]
+    assert hooked != pytest.approx(plain)
+
+
+def test_a_model_that_is_never_used_is_neither_loaded_nor_credited(tmp_path, tiny_folder):
+    result = measured(lambda study: foreknow.attempt(study, Model(tiny_folder)).y.tolist(), tmp_path, model="absent")
+    assert result["made_with"]["other_models"] == {tiny_folder: Model(tiny_folder).fingerprint}
+    assert "absent" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_small_figure_that_changes_is_kept_aside(tmp_path):
+    for p in (9e-7, 1e-20):
+        measured(lambda _, p=p: [{"model": p}], tmp_path)
+    assert foreknow.Run(tmp_path / "earlier" / "1").results()["trial"]["values"] == [{"model": 9e-7}]
+
+
+def test_a_rerun_that_fails_leaves_the_run_unfinished(tmp_path, tiny_folder, cli):
+    measured(lambda study: [study.model.generate(["a"], 1)[0].text], tmp_path, model=tiny_folder)
+    with pytest.raises(foreknow.ForeknowError):
+        measured(lambda study: study.model.generate(["b"], 1)[9], tmp_path, model=tiny_folder)
+    assert "Next: unfinished" in cli("status", tmp_path)[1]
+
+
+def test_an_endpoint_is_asked_again_with_thinking_and_not_for_an_added_prompt(tmp_path):
+    pytest.importorskip("openai")
+    chats = [[{"role": "user", "content": text}] for text in "abc"]
+
+    def measure(study):
+        study.model.generate(chats[1:], 4, temperature=1)
+        study.model.generate(chats, 4, temperature=1)
+        study.model.generate(chats, 4, temperature=1, thinking=True)
+        return []
+
+    with players.serving(lambda *_: "Yes") as (url, requests):
+        measured(measure, tmp_path, model="hosted", endpoint={"url": url})
+    assert len(requests) == 2 + 1 + 3
