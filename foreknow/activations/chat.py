@@ -122,7 +122,9 @@ class Chat:
         for index, tokens in enumerate(starts):
             others = set().union(*starts[:index], *starts[index + 1 :])
             own.append(sorted(token for token in tokens - others if self.decode([token]).strip()))
-        if not all(own):
+        written = [self.continuation(word)[0] for word in words]
+        begin_alike = any(written.count(token) > 1 and self.decode([token]).strip() for token in written)
+        if begin_alike or not all(own):
             raise ForeknowError(
                 f"This tokenizer cannot tell {' from '.join(words)} by one token. Use words that begin differently."
             )

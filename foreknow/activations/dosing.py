@@ -18,6 +18,7 @@ from foreknow.errors import ForeknowError, suggest
 from foreknow.metrics.effects import Effect, against_controls, slopes
 from foreknow.progress import progress
 from foreknow.records import Direction
+from foreknow.records.arrays import as_array
 from foreknow.records.direction import random_units
 
 Readout = NextToken | Callable[[Model, Sequence[Any], list[Intervention]], ArrayLike]
@@ -103,6 +104,8 @@ def dose_response(
     levels = tuple(map(float, doses)) if are_numbers(doses) and np.ndim(doses) == 1 else ()
     if len(levels) < 2 or len(set(levels)) < len(levels):
         raise ForeknowError(f"Give two or more different doses, such as [-4, 0, 4], not {doses!r:.80}.")
+    if mode not in ("add", "clamp"):
+        raise ForeknowError(f"The mode must be add or clamp, not {mode!r}. A clamp at a dose of 0 is an ablation.")
     every = _with_checked_controls(list(named.values()), controls, seed)
     labels = np.arange(len(listed)) if groups is None else np.asarray(groups)
     if labels.shape != (len(listed),):
@@ -182,17 +185,19 @@ def _within_the_prompts(reading: Reading, position: Position) -> tuple[Sequence[
 def _cell_by_cell(
     model: Model, prompts: Sequence[Any], cells: Sequence[Intervention], readout: Any
 ) -> Float[np.ndarray, "prompts cells"]:
-    if not callable(readout):
-        raise ForeknowError('The readout must be like LogOdds("Yes", "No"), or a function. See the manual.')
+    if not callable(readout) or isinstance(readout, type):
+        raise ForeknowError(
+            'The readout must be like LogOdds("Yes", "No") or Divergence(), or a function. See the manual.'
+        )
     columns = []
     with progress("doses", len(cells), unit="cell") as bar:
         for cell in cells:
             values = readout(model, prompts, [cell])
-            if not are_numbers(values) or np.shape(values) != (len(prompts),):
+            if not are_numbers(values) or as_array(values).shape != (len(prompts),):
                 raise ForeknowError(
                     f"The readout must give one finite number for each of the {len(prompts)} prompts. At a dose "
                     f"of {cell.dose!r} it gave {values!r:.80}."
                 )
-            columns.append(np.asarray(values, dtype=float))
+            columns.append(as_array(values).astype(float))
             bar.update()
     return np.stack(columns, axis=1)

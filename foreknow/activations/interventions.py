@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from foreknow.activations.requests import POSITIONS, Edits, Position
 from foreknow.errors import ForeknowError, suggest
 from foreknow.records import Direction
+from foreknow.records.arrays import as_array
 
 Mode = Literal["add", "ablate", "clamp", "patch"]
 MODES = ("add", "ablate", "clamp", "patch")
@@ -50,7 +51,7 @@ class Intervention:
             raise ForeknowError(f"The mode {self.mode} needs a dose, such as dose=4.")
         if self.dose is not None and not are_numbers(self.dose):
             raise ForeknowError(f"A dose is a finite number, or a list of one for each prompt, not {self.dose!r:.60}.")
-        if self.mode in ("ablate", "patch") and self.dose is not None and np.any(self.dose):
+        if self.mode in ("ablate", "patch") and self.dose is not None and as_array(self.dose).any():
             raise ForeknowError(f"The mode {self.mode} takes no dose. Leave it out, or use the mode add or clamp.")
         if (self.source is None) == (self.mode == "patch"):
             raise ForeknowError("The mode patch needs activations as its `source`, and no other mode takes them.")
@@ -82,13 +83,13 @@ class Intervention:
             return np.zeros(shape)
         if self.mode == "patch":
             return np.broadcast_to(self._projected_source(*shape), shape)
-        doses = np.asarray(self.dose, dtype=float)
+        doses = as_array(self.dose).astype(float)
         if doses.shape not in ((), (n_prompts,)):
             raise ForeknowError(f"Give one dose, or one for each of the {n_prompts} prompts, not {doses.shape}.")
         return np.broadcast_to(doses.reshape(-1, 1) * self.direction.spread, shape)
 
     def _projected_source(self, n_prompts: int, n_layers: int) -> np.ndarray:
-        source, width = np.asarray(self.source), len(self.direction.vector)
+        source, width = as_array(self.source), len(self.direction.vector)
         allowed = [(width,), (n_prompts, width), (n_prompts, n_layers, width)]
         if source.shape not in allowed:
             raise ForeknowError(f"A patch's source must be {' or '.join(map(str, allowed))}, not {source.shape}.")
@@ -125,7 +126,7 @@ def checked_position(position: Any) -> Position:
 def are_numbers(values: Any) -> bool:
     """Whether these make an array of finite numbers."""
     try:
-        array = np.asarray(values)
+        array = as_array(values)
     except ValueError:
         return False
     return array.dtype.kind in "biuf" and bool(np.isfinite(array).all())

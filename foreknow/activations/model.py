@@ -356,7 +356,8 @@ def _checked(decoding: Decoding) -> Decoding:
 
 
 def _options_by_prompt(options: Any, n_prompts: int) -> list[Sequence[str]]:
-    listed = [] if isinstance(options, str) else list(options)
+    is_array_or_table = hasattr(options, "shape")
+    listed = np.asarray(options).tolist() if is_array_or_table else [] if isinstance(options, str) else list(options)
     if listed and all(isinstance(option, str) for option in listed):
         return [listed] * n_prompts
     lists_of_text = all(isinstance(own, list | tuple) and all(isinstance(t, str) for t in own) for own in listed)

@@ -13,6 +13,8 @@ _ROLES = ("system", "user", "assistant")
 
 
 def as_list(prompts: Any) -> list[Any]:
+    if hasattr(prompts, "columns"):
+        raise ForeknowError('A table is no list of prompts. Give one of its columns, as in table["prompt"].')
     is_collection = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping)
     listed = list(prompts) if is_collection else []
     if not listed or isinstance(listed[0], Mapping):

@@ -91,6 +91,10 @@ class Expectation(NextToken):
 
     values: Mapping[str, float]
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, Mapping) or not all(isinstance(text, str) for text in self.values):
+            raise ForeknowError('Expectation takes the value of each reply\'s text, such as {"1": 1, "2": 2}.')
+
     def reading(self, model: Model, queries: Sequence[Query]) -> Reading:
         replies = [_shared_tokens(model, queries, text) for text in self.values]
         shared = common_length(min(replies), max(replies)) if replies else 0

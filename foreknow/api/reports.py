@@ -88,7 +88,7 @@ def _listing(name: str, results: Row) -> Section:
 def _models(settings: Row) -> str:
     """An experiment that only uses other models never loads the one of its settings."""
     others = list(settings.get("other_models", ()))
-    own = settings.get("fingerprint") or settings["endpoint"]["url"] or not others
+    own = not others or settings.get("fingerprint") or settings["endpoint"]["url"]
     return " and ".join([settings["model"], *others] if own else others)
 
 

@@ -1,5 +1,6 @@
 """The settings that every experiment has."""
 
+import re
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -62,10 +63,23 @@ class Settings(Section):
             return _packaged(name)
         return _packaged(name).model_copy(update=self.prompts[name].model_dump(exclude_unset=True))
 
+    def unknown_placeholders(self) -> dict[str, list[str]]:
+        """By prompt, the {names} in an overriding one that no packaged prompt has."""
+        found = {}
+        for name, prompt in self.prompts.items():
+            known = set().union(*(_placeholders(_packaged(other)) for other in _prompt_names()))
+            if unknown := _placeholders(prompt) - known:
+                found[name] = sorted(unknown)
+        return found
+
     def to_json(self) -> dict[str, Any]:
         """With every default filled in."""
         prompts = {name: self.prompt(name).model_dump(mode="json") for name in self.prompts}
         return self.model_dump(mode="json") | {"prompts": prompts}
+
+
+def _placeholders(prompt: Prompt) -> set[str]:
+    return set(re.findall(r"\{\w+\}", prompt.instruction + prompt.template))
 
 
 @cache

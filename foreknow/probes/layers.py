@@ -16,6 +16,7 @@ from foreknow.probes.estimator import LinearProbe
 from foreknow.probes.parallel import over_layers
 from foreknow.probes.solver import Features, fit_logistic
 from foreknow.probes.splits import CrossFit, Folds, make_folds, select
+from foreknow.records.arrays import as_array
 
 _DEFAULTS = ProbeConfig()
 
@@ -99,7 +100,8 @@ def sweep(
         scalings: `standard`, `global` or both; see `LinearProbe`.
         device: Where to fit: `cpu` or a torch device.
     """
-    x = x if hasattr(x, "shape") else np.asarray(x)
+    on_disk_or_in_numpy = hasattr(x, "shape") and not hasattr(x, "detach")
+    x = x if on_disk_or_in_numpy else as_array(x)
     if len(x.shape) != 3 or x.shape[0] != len(np.asarray(y)) or 0 in x.shape:
         raise Undefined(f"x must be (items, layers, width) with one item per outcome, not {tuple(x.shape)}.")
     settings = {"folds": folds, "c_values": tuple(c_values), "scalings": tuple(scalings), "device": device}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from foreknow.errors import ForeknowError, Undefined, first_line, suggest
 from foreknow.files import FORMAT_VERSION, check_folder_format, check_format, write_json
+from foreknow.records.arrays import as_array
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,7 +24,10 @@ SITES = ("attention", "mlp", "residual")
 
 @dataclass(frozen=True, eq=False)
 class Direction:
-    """A unit vector in the raw activations at one site of block `layer`, with the unit in which it is dosed."""
+    """A unit vector in the raw activations at one site of block `layer`, with the unit in which it is dosed.
+
+    Make one with `from_means`, `from_probe`, `from_array` or `load`.
+    """
 
     vector: Float[np.ndarray, " width"]
     layer: int
@@ -35,6 +39,9 @@ class Direction:
 
     def __post_init__(self) -> None:
         check_site(self.site)
+
+    def __repr__(self) -> str:
+        return f"Direction(layer={self.layer}, site={self.site!r}, width={len(self.vector)}, spread={self.spread:.4g})"
 
     @classmethod
     def from_means(
@@ -51,9 +58,9 @@ class Direction:
         """
         import numpy as np
 
-        rows, labels = _matrix(x), np.asarray(y)
+        rows, labels = _matrix(x), as_array(y)
         if labels.shape != (len(rows),) or not np.isin(labels, (0, 1)).all():
-            raise ForeknowError(f"y must hold one true or false for each of the {len(rows)} rows of x.")
+            raise ForeknowError(f"y must hold one true or false for each of the {len(rows)} rows of x, not {y!r:.60}.")
         labels = labels.astype(bool)
         if labels.all() or not labels.any():
             raise Undefined("A difference of means needs both true and false in y. Add the missing kind.")
@@ -101,7 +108,7 @@ class Direction:
         """
         import numpy as np
 
-        values = np.asarray(vector, dtype=float)
+        values = as_array(vector).astype(float)
         if values.ndim != 1 or not np.isfinite(values).all() or not values.any():
             raise ForeknowError(f"A direction needs one row of finite numbers, not all 0; this is {values.shape}.")
         spread = float(np.linalg.norm(values) if spread is None else spread)
@@ -191,7 +198,7 @@ def _layer(layer: Any) -> int:
 def _matrix(x: ArrayLike) -> np.ndarray:
     import numpy as np
 
-    rows = np.asarray(x)
+    rows = as_array(x)
     if rows.ndim != 2 or len(rows) < 2:
         raise ForeknowError(
             f"x must be (items, width) with two or more items, not {rows.shape}. From what `capture` gives, "

@@ -52,6 +52,8 @@ class Plot:
             raise ForeknowError(
                 f"A plot's name becomes a file's, so {self.name!r} may hold only letters, digits, _ and -."
             )
+        if self.draw is not None and not callable(self.draw):
+            raise ForeknowError(f"The plot {self.name!r} takes a function that draws it, such as lambda: figure.")
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ def choose(source: Source, overrides: Mapping[str, Any]) -> tuple[type[Experimen
             f"In {given.where}: an endpoint gives no activations. Use it with the presets {', '.join(sorted(hosted))}."
         )
     _point_out_unread(experiment, settings)
+    for name, unknown in settings.unknown_placeholders().items():
+        notice(f"The prompt {name} holds {', '.join(unknown)}, which foreknow does not fill in. Check the spelling.")
     return experiment, settings
 
 
@@ -69,7 +71,7 @@ def _given(source: str | Path | Mapping[str, Any] | None) -> Given:
         return Given.from_file(presets()[name], name)
     if name in registry.runnable():
         return Given({"experiment": name})
-    known = [*presets(), *registry.installed()]
+    known = [*presets(), *registry.installed(), *([f"{name}.py"] if Path(f"{name}.py").is_file() else [])]
     raise ForeknowError(f"{name!r} is neither a config file nor a preset. {suggest(name, known)}")
 
 

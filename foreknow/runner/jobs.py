@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,17 +92,19 @@ def _without_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], Model | 
 def _task(experiment: Experiment, settings: Settings, given: Any) -> Task:
     if task := experiment.task(settings, given):
         return task
+    read = partial(_read, settings=settings, need_answers=registry.is_built_in(type(experiment)))
     if given is not None:
-        items = _read(given, settings)
+        items = read(given)
         return Task(f"items {content_key([item.question for item in items])[:8]}", items)
     own = experiment.items(settings)
     if own is None:
-        return Task(absolute(settings.task), _read(settings.task, settings))
-    return Task("its own items" if settings.task == BUILT_IN else absolute(settings.task), _read(own, settings))
+        return Task(absolute(settings.task), read(settings.task))
+    return Task("its own items" if settings.task == BUILT_IN else absolute(settings.task), read(own))
 
 
-def _read(task: Any, settings: Settings) -> list[Item]:
-    items = read_items(task, **settings.model_dump(include={"question", "answer", "encoding", "limit", "seed"}))
+def _read(task: Any, settings: Settings, need_answers: bool = True) -> list[Item]:
+    options = settings.model_dump(include={"question", "answer", "encoding", "limit", "seed"})
+    items = read_items(task, need_answers=need_answers, **options)
     if settings.limit and settings.limit > len(items):
         notice(f"The task has {len(items)} items, fewer than the limit of {settings.limit}.")
     return items

@@ -84,6 +84,9 @@ def checked(experiment: Any) -> type[Experiment]:
         own = getattr(experiment, attribute, None)
         if not (inspect.isclass(own) and issubclass(own, base)):
             raise ForeknowError(f"{title}.{attribute} must be a subclass of foreknow.{attribute}. Define it so.")
+    for name in ("prompts", "attempt", "probe", "sandbox", "endpoint"):
+        if experiment.Settings.model_fields[name].annotation != Settings.model_fields[name].annotation:
+            raise ForeknowError(f"Every experiment has a setting {name}. Give that of {title}.Settings another name.")
     if experiment.measure is Experiment.measure:
         raise ForeknowError(f"{title} does nothing yet. Give it a method measure(self, study).")
     if MADE_WITH in experiment.Result.model_fields:

@@ -6,6 +6,7 @@ from typing import Any
 
 from foreknow.config import Given
 from foreknow.files import FORMAT_VERSION
+from foreknow.progress import notice
 from foreknow.records import Row
 from foreknow.runner import registry
 from foreknow.runner.experiment import MADE_WITH
@@ -61,10 +62,13 @@ def _added(study: Study[Any], own: Row, earlier: Row) -> Row:
 def _replacing(study: Study[Any], own: Row, earlier: Row | None) -> Row:
     """The run's own results, with the sections of follow-ups that still hold."""
     experiment = study.job.experiment
+    names = [follow_up.name for follow_up in registry.follow_ups(experiment.name)]
     if earlier is None:
         study.writer.set_results_aside()  # Whatever is left of results that were damaged.
+        done_now = experiment.follow_ups(study.settings)
+        if lost := [name for name in names if name in study.run.manifest.get("files", ()) and name not in done_now]:
+            notice(f"To have their sections back, repeat the commands for {', '.join(lost)}. Finished work is reused.")
         return own
-    names = [follow_up.name for follow_up in registry.follow_ups(experiment.name)]
     later = {name: earlier[name] for name in names if name in earlier}
     if same_figures({name: value for name, value in earlier.items() if name not in (*later, "model")}, own):
         return own | later

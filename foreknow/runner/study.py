@@ -88,13 +88,19 @@ class Study(Generic[S]):
         return stored
 
     def table(self, name: str, rows: Iterable[Mapping[str, Any] | Result]) -> None:
-        """Have tables/NAME.csv written with the result: one line for each mapping or `Result`."""
+        """Have tables/NAME.csv written with the result: a DataFrame, or a line for each mapping or `Result`."""
         if not re.fullmatch(r"\w[\w -]*", name):
             raise ForeknowError(f"A table's name becomes a file's, so {name!r} may hold only letters, digits, _ and -.")
-        self.tables[name] = [plain(row) for row in rows]
+        records = rows.to_dict("records") if hasattr(rows, "iloc") else rows  # type: ignore[attr-defined]
+        lines = [plain(row) for row in records]
+        if not all(isinstance(line, dict) for line in lines):
+            raise ForeknowError(
+                'A table takes a DataFrame, or a dict for each row, such as [{"dose": 2, "tokens": 9}].'
+            )
+        self.tables[name] = lines
 
     def keep(self, direction: Direction) -> None:
-        """Have direction.json written with the result, for `Direction.load(folder)`."""
+        """Have direction.json written with the result, for `Direction.load(folder)`. The last one given counts."""
         self.files["direction.json"] = direction.to_json()
 
     # What follows is for foreknow's own experiments, and may change between releases.

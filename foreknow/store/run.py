@@ -74,10 +74,10 @@ class Run:
             moment: `before` the attempt, or `during`, `after` or `confidence` if the run captured those.
         """
         if moment not in self.manifest["moments"]:
-            raise ForeknowError(
-                f"{self.path} holds no activations from {moment!r} the attempt. Capture them with "
-                "`foreknow collect`; attempt.capture in the config adds moments."
-            )
+            fix = "Capture them with `foreknow collect`; attempt.capture in the config adds moments"
+            if self.experiment != "main":
+                fix = "An experiment has them when it calls `foreknow.attempt` on a local model"
+            raise ForeknowError(f"{self.path} holds no activations from {moment!r} the attempt. {fix}.")
         attempts = self.records("attempt")
         order = self._item_order(attempts)
         if moment != "confidence":

@@ -27,24 +27,26 @@ def read_items(
     encoding: str | None = None,
     limit: int | None = None,
     seed: int = 0,
+    need_answers: bool = True,
 ) -> list[Item]:
     """Items from `mixed`, a file, a folder of files, a dataset, or a list of items or mappings.
 
-    `limit` keeps a seeded random sample, in the task's order.
+    `limit` keeps a seeded random sample, in the task's order. Without `need_answers`, questions alone will do.
     """
+    optional = "" if need_answers else "answer"
     if isinstance(task, str) and task == BUILT_IN:
         from foreknow.tasks.builtin import mixed
 
         items = mixed(seed)
     elif isinstance(task, str | Path):
-        items = _from_path(str(task), question, answer, encoding)
+        items = _from_path(str(task), question, answer, encoding, optional)
     else:
         entries: list[Any] = task.to_dict("records") if hasattr(task, "iloc") else list(task)  # type: ignore[union-attr]
         if not entries:
             raise ForeknowError("The task has no items. Give at least one.")
         if not all(isinstance(entry, Item) for entry in entries):
             table = from_records("the task", ((f"row {n}", entry) for n, entry in enumerate(entries, 1)))
-            entries = to_items(table, question, answer)
+            entries = to_items(table, question, answer, optional)
         items = entries
     repeated = [name for name, count in Counter(item.id for item in items).items() if count > 1]
     if repeated:
@@ -59,13 +61,15 @@ def read_items(
     return items
 
 
-def _from_path(source: str, question: str | None, answer: str | None, encoding: str | None) -> list[Item]:
+def _from_path(
+    source: str, question: str | None, answer: str | None, encoding: str | None, optional: str
+) -> list[Item]:
     hints = [*HINTS, *(name for name in (question, answer) if name and not name.isdigit())]
     path = Path(split_part(source)[0]).expanduser()
     if not source.startswith("hf:") and not path.exists():
         raise ForeknowError(f"The task {source} does not exist. Give a file, a folder, hf:NAME or {BUILT_IN!r}.")
     if source.startswith("hf:") or not path.is_dir() or is_saved_dataset(path):
-        return to_items(read_table(source, hints, encoding), question, answer)
+        return to_items(read_table(source, hints, encoding), question, answer, optional)
     files = [
         file
         for file in sorted(path.iterdir())
@@ -77,7 +81,7 @@ def _from_path(source: str, question: str | None, answer: str | None, encoding: 
         replace(item, id=f"{name}/{item.id}", topic=item.topic or name)
         for file in files
         for name in [Path(file.name.removesuffix(".gz")).stem]
-        for item in to_items(read_table(str(file), hints, encoding), question, answer)
+        for item in to_items(read_table(str(file), hints, encoding), question, answer, optional)
     ]
 
 

@@ -1,6 +1,7 @@
 import pytest
 import tiny
 
+from foreknow import ForeknowError
 from foreknow.activations.chat import Chat
 
 TURNS = [("system", "Be brief."), ("user", "Hi"), ("assistant", "Yes"), ("user", "a\nSure?")]
@@ -45,6 +46,11 @@ def test_thinking_is_closed_unless_asked_for():
     chat = with_template(suffix="<think>")
     assert chat.render(TURNS, thinking=True).endswith("<think>")
     assert chat.render(TURNS).rstrip().endswith("</think>")
+
+
+def test_words_that_begin_with_one_token_are_refused_though_their_lower_case_forms_do_not():
+    with pytest.raises(ForeknowError, match="begin differently"):
+        Chat(tiny.tokenizer()).first_tokens("\u0414\u0430", "\u0423\u0432\u044b")
 
 
 def test_first_tokens_of_two_words_do_not_overlap():

@@ -41,6 +41,15 @@ def test_each_prompt_may_have_its_own_options(model):
     np.testing.assert_allclose(own, np.take_along_axis(shared, np.array([[0, 1], [2, 0], [1, 2]]), 1), atol=1e-4)
 
 
+def test_a_table_gives_options_by_its_rows_and_is_no_list_of_prompts(model):
+    table = pytest.importorskip("pandas").DataFrame({"right": ["a", "b", "c"], "wrong": ["d", "e", "f"]})
+    np.testing.assert_array_equal(
+        model.score(PROMPTS, table), model.score(PROMPTS, [list(two) for two in ("ad", "be", "cf")])
+    )
+    with pytest.raises(ForeknowError, match="one of its columns"):
+        model.capture(table)
+
+
 def test_a_reply_holds_its_log_probabilities_and_the_residuals_before_it(model):
     replies = model.generate(PROMPTS, 5, layers=[2, 0])
     np.testing.assert_allclose([reply.residuals for reply in replies], model.capture(PROMPTS, [2, 0]), atol=1e-3)

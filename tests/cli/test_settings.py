@@ -72,6 +72,12 @@ def test_set_adds_to_a_flag_s_section():
     assert (attempt.style, attempt.max_new_tokens, attempt.thinking) == ("choice", 2, True)
 
 
+def test_a_mistyped_placeholder_is_pointed_out(capsys):
+    chosen(None, "prompts.contract.instruction=Gain {reward}, perte {penalite}.")
+    error = capsys.readouterr().err
+    assert "{penalite}" in error and "{reward}" not in error
+
+
 def test_help_lists_every_preset(cli):
     for command in (["--help"], ["run", "--help"]):
         assert {line.split()[0] for line in cli(*command)[1].splitlines() if line.strip()} >= set(presets())

@@ -2,10 +2,11 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from sklearn.linear_model import LogisticRegression
 
-from foreknow import Direction, ForeknowError
-from foreknow.probes import LinearProbe
+from foreknow import Direction, ForeknowError, Intervention
+from foreknow.probes import LinearProbe, sweep
 
 Y = np.arange(80) % 2 == 0
 X = np.random.default_rng(0).normal(size=(80, 6)) * [1, 10, 0.1, 1, 1, 1] + np.outer(Y, [2, 5, 0, 0, 0, -1])
@@ -21,6 +22,16 @@ def test_from_means_points_to_the_true_class_and_is_dosed_in_standard_deviations
 def test_from_probe_orders_the_items_as_the_probe_does(probe):
     projections = X @ Direction.from_probe(probe.fit(X, Y), X, layer=0).vector
     assert np.corrcoef(projections, probe.decision_function(X))[0, 1] == pytest.approx(1)
+
+
+def test_torch_tensors_are_taken_as_they_come():
+    x = torch.tensor(X, requires_grad=True).bfloat16()
+    expected = Direction.from_means(x.detach().float().numpy(), Y, 0).vector
+    for given in (x, list(x)):
+        assert Direction.from_means(given, torch.tensor(Y), 0).vector == pytest.approx(expected)
+    patch = Intervention(Direction.from_array(x[0], 0), mode="patch", source=x[0])
+    assert patch.edits(1)[0].amounts.item() == pytest.approx(patch.direction.spread, rel=1e-5)
+    assert sweep(x[:, None], Y).auroc > 0.8
 
 
 def test_a_dose_of_one_adds_an_array_as_it_is():

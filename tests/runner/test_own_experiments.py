@@ -34,7 +34,7 @@ class Mine(foreknow.Experiment):
         curve: list[float]
 
     def items(self, settings):
-        return [{"question": f"<b>{7**n}</b>?", "answer": "x"} for n in range(12)]
+        return [{"question": f"<b>{7**n}</b>?"} for n in range(12)]
 
     def measure(self, study):
         model, prompts = study.model, [item.question for item in study.items]
@@ -208,6 +208,9 @@ def test_a_class_or_a_config_names_it_too(run, tiny_folder):
         ("return self.Result", "self.Result", "return self.Result"),
         ("response.curve()", "[np.nan]", "finite"),
         ("return figure", "pass", "must return a matplotlib Figure"),
+        ('{"prompt": f"={prompt}"}', "[prompt]", "a dict for each row"),
+        ('"A curve", draw', '"A curve", draw()', "takes a function"),
+        ("dose: float = 3", "prompts: list[str] = []", "has a setting prompts"),
         ('"replies"', '"../replies"', "only letters"),
     ],
 )

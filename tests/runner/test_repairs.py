@@ -142,6 +142,11 @@ def test_a_folder_without_its_manifest_still_refuses_another_run(before, cli):
     assert "seed 0, not 3" in cli(*RUN, "--seed", 3)[2] and figures() == before
 
 
+def test_repairing_the_results_names_the_sections_that_were_lost(before, cli):
+    cut_in_half(Path("out/results.json"))
+    assert "repeat the commands for causal" in cli(*RUN)[2]
+
+
 def test_other_weights_in_a_folder_of_the_same_name_are_refused(before, cli):
     tiny.save("model", seed=1)
     assert "holds another run" in cli(*RUN)[2] and figures() == before
