@@ -113,14 +113,14 @@ def dose_response(
 
     first = Intervention(next(iter(named.values())), 1.0, mode, positions, layers)
     model.check([replace(first, direction=direction) for direction in every])
-    cells, layout = _cells(first, every, levels)
     if isinstance(readout, NextToken):
         reading = readout.reading(model, model.queries(listed, [first.positions]))
         queries, position = _within_the_prompts(reading, first.positions)
-        cells = [replace(cell, positions=position) for cell in cells]
+        cells, layout = _cells(replace(first, positions=position), every, levels)
         grid = model.next_tokens(queries, cells, reading.tokens, reading.divergence)
         measured = reading.read(grid.take(layout))
     else:
+        cells, layout = _cells(first, every, levels)
         measured = Measured(_cell_by_cell(model, listed, cells, readout)[:, layout])
     return DoseResponse(tuple(named), levels, measured.values, measured.chosen, measured.valid, labels)
 

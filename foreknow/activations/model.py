@@ -356,8 +356,9 @@ def _checked(decoding: Decoding) -> Decoding:
 
 
 def _options_by_prompt(options: Any, n_prompts: int) -> list[Sequence[str]]:
-    is_array_or_table = hasattr(options, "shape")
-    listed = np.asarray(options).tolist() if is_array_or_table else [] if isinstance(options, str) else list(options)
+    if hasattr(options, "shape"):  # An array or a table, which gives its rows.
+        options = np.asarray(options).tolist()
+    listed = [] if isinstance(options, str) else list(options)
     if listed and all(isinstance(option, str) for option in listed):
         return [listed] * n_prompts
     lists_of_text = all(isinstance(own, list | tuple) and all(isinstance(t, str) for t in own) for own in listed)

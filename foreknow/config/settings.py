@@ -67,8 +67,7 @@ class Settings(Section):
         """By prompt, the {names} in an overriding one that no packaged prompt has."""
         found = {}
         for name, prompt in self.prompts.items():
-            known = set().union(*(_placeholders(_packaged(other)) for other in _prompt_names()))
-            if unknown := _placeholders(prompt) - known:
+            if unknown := _placeholders(prompt) - _packaged_placeholders():
                 found[name] = sorted(unknown)
         return found
 
@@ -80,6 +79,11 @@ class Settings(Section):
 
 def _placeholders(prompt: Prompt) -> set[str]:
     return set(re.findall(r"\{\w+\}", prompt.instruction + prompt.template))
+
+
+@cache
+def _packaged_placeholders() -> set[str]:
+    return set().union(*(_placeholders(_packaged(name)) for name in _prompt_names()))
 
 
 @cache

@@ -67,11 +67,11 @@ class Inventory:
                 known[key] = [_Seen(record.get(WORK_KEY), _ids(record)) for record in records]
         return dict(sorted(known.items()))
 
-    def work_keys(self, stage: str, keys: Sequence[str]) -> set[str | None]:
-        """Of all the rows in these parts."""
-        known, found = self.of(stage), set[str | None]()
-        for key in keys:
-            found.update(line.work_key for line in known.get(key, ()))
+    def work_keys(self, stage: str) -> dict[str, set[str | None]]:
+        """Those of each part's rows, by the part's key."""
+        found = {}
+        for key, lines in self.of(stage).items():
+            found[key] = {line.work_key for line in lines}
         return found
 
     def holders(self, work: Work, rows: Sequence[int]) -> dict[Part, dict[int, int]]:

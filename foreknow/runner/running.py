@@ -35,8 +35,7 @@ def complete(study: Study[Any]) -> Any:
     if not isinstance(result, experiment.Result | Skipped):
         title = type(experiment).__name__
         raise ForeknowError(f"{title}.measure gave {result!r:.60}. End it with `return self.Result(...)`.")
-    if not study.begun:
-        study.begin_by_default()
+    study.ensure_begun()
     if study.job.shard:
         raise ShareDone
     save(study, result)

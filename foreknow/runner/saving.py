@@ -41,7 +41,7 @@ def made_with(study: Study[Any]) -> Row:
     taken = {name: settings[name] for name in study.job.experiment.Settings.model_fields}
     hardware = {name: described.get(name) for name in _HARDWARE}
     weights = {name: stored.get(name) for name in ("revision", "fingerprint")}
-    others = {name: fingerprint for name, fingerprint in study.used if not model or name != model.name}
+    others = {name: fingerprint for name, fingerprint in study.used.items() if not model or name != model.name}
     return Given(taken).overridden(hardware | weights | {"other_models": others or None} | study.resolved).data
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from foreknow.activations import Model
 from foreknow.activations.engine import Identity
@@ -25,13 +25,6 @@ from foreknow.store.run import UNSAVED
 from foreknow.store.writer import RunWriter
 
 S = TypeVar("S", bound=Settings, covariant=True)
-
-
-class Used(NamedTuple):
-    """A model that did some of a study's work."""
-
-    name: str
-    fingerprint: str
 
 
 class ShareDone(BaseException):
@@ -54,7 +47,8 @@ class Study(Generic[S]):
         """JSON by file name, written with the result. None removes a file."""
         self.resolved: Row = {}
         """What a setting of `auto` became, by its dotted key."""
-        self.used: list[Used] = []
+        self.used: dict[str, str] = {}
+        """The latest fingerprint of each model that did some of the work, by its name."""
         self.calls: dict[str, dict[Part, None]] = {}
         self.begun = begun
         self._merged = merged
@@ -84,7 +78,7 @@ class Study(Generic[S]):
         live = models.open_other_model(self.settings, model) if isinstance(model, str) else model
         live = live.live if isinstance(live, StoredModel) else live
         stored = StoredModel(live, self.store, identity, self.settings.part_size, state)
-        self.used.append(Used(stored.name, stored.fingerprint))
+        self.used[stored.name] = stored.fingerprint
         return stored
 
     def table(self, name: str, rows: Iterable[Mapping[str, Any] | Result]) -> None:
@@ -113,9 +107,10 @@ class Study(Generic[S]):
         """Write the manifest. Results that came from other items or other `inputs` are set aside."""
         self._begin(content_key([item.to_json() for item in self.items], inputs), described or {})
 
-    def begin_by_default(self) -> None:
-        """What the first stored call does. The one input is the study's own model, if that has been loaded."""
-        self.begin(*([self.loaded_model.key] if self.loaded_model else []))
+    def ensure_begun(self) -> None:
+        """Unless `begin` has been called, the one input is the study's own model, if that has been loaded."""
+        if not self.begun:
+            self.begin(*([self.loaded_model.key] if self.loaded_model else []))
 
     def begin_with(self, stages: Sequence[Stage], described: Row, imported: Sequence[Row] | None = None) -> None:
         """Begin with the run's own stages, which are all known beforehand, and do them or a shard's share."""
@@ -140,8 +135,7 @@ class Study(Generic[S]):
     def store(self, stage: Stage | Cases, own: bool = False) -> Stored:
         """Do a stage, or read it back. With `own` it is the run's one stage of that name, which `Run` reads."""
         work = stage.as_work()
-        if not self.begun:
-            self.begin_by_default()
+        self.ensure_begun()
         stored = self._plan(work)
         if own:
             self.writer.list_stage(stored.name, stored.listed)
@@ -160,10 +154,13 @@ class Study(Generic[S]):
     def tidy(self) -> None:
         """Remove the parts whose rows have all moved to others. Finished work that stands nowhere else is kept."""
         in_use = {(stage, part.key) for _, stage, parts in self.run.listed() for part in parts}
-        for stage, key in self.stages.drawn_on - in_use:
-            held = self.stages.inventory.work_keys(stage, [own for name, own in in_use if name == stage])
-            if self.stages.inventory.work_keys(stage, [key]) <= held:
-                self.run.parts.remove(stage, key)
+        unused = self.stages.drawn_on - in_use
+        for stage in {stage for stage, _ in unused}:
+            by_part = self.stages.inventory.work_keys(stage)
+            held = set().union(*(rows for key, rows in by_part.items() if (stage, key) in in_use))
+            for key, rows in by_part.items():
+                if (stage, key) in unused and rows <= held:
+                    self.run.parts.remove(stage, key)
 
     def _begin(self, inputs_key: str, described: Row) -> None:
         model = self.loaded_model

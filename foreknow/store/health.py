@@ -86,11 +86,12 @@ def _expected_files(run: Run) -> list[str]:
     results, listed = run.readable_results(), run.manifest.get("files", {})
     if results is None:
         return []
-    # The first release listed none.
-    names = (
-        ["probe.json"] if results.get("sweep") and run.experiment == "main" and "imported" not in run.manifest else []
-    )
-    names += ["direction.json"] if "layer" in results.get("steering", {}) else []
+    # The first release listed none, so these two are inferred.
+    names = []
+    if run.experiment == "main" and results.get("sweep") and "imported" not in run.manifest:
+        names.append("probe.json")
+    if "layer" in results.get("steering", {}):
+        names.append("direction.json")
     for owner in (run.experiment, *results):
         names += listed.get(owner, [])
     return names

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from foreknow.errors import Damaged, ForeknowError, suggest
-from foreknow.files import check_folder_format, check_format, damaged, read_json
+from foreknow.files import check_format, damaged, read_json
 from foreknow.progress import notice
 from foreknow.records import Attempt, Item, Row
 from foreknow.store.parts import PROMPTS, Part, Parts, unpacked
@@ -92,7 +92,9 @@ class Run:
         if not file.is_file():
             fix = f"Run `foreknow probe {self.path}` first" if self.experiment == "main" else RUN_AGAIN
             raise ForeknowError(f"{self.path} has no results yet. {fix}.")
-        check_folder_format(file)
+        if (self.path / "manifest.json").is_file():
+            with suppress(Damaged):  # It is read to refuse a newer format, and is kept for the next call.
+                _ = self.manifest
         results = read_json(file, fix=RUN_AGAIN)
         check_format(results, file)
         if not isinstance(results, dict) or "format_version" not in results:

@@ -44,15 +44,6 @@ def parquet():
     return out.getvalue()
 
 
-@pytest.fixture
-def read(tmp_path):
-    def call(content, name="task.csv", part="", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_items(f"{tmp_path / name}{part}", **options)
-
-    return call
-
-
 FORMS = {
     "plain.csv": delimited(),
     "semicolons.csv": delimited(separator=";", end="\r\n"),
