@@ -7,7 +7,7 @@ from harness import arguments, race
 from workloads import DEFAULT, model_source
 
 from foreknow import Item, Model, read_items
-from foreknow.activations import Decoding
+from foreknow.activations.requests import Decoding
 
 LENGTH, NEW_TOKENS = 9, 3
 

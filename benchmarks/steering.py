@@ -10,8 +10,9 @@ from harness import arguments, race
 from workloads import DEFAULT, few_shot, model_source, padded, relative_error, tolerance
 
 from foreknow import Direction, Model
-from foreknow.activations import Query, dose_response
+from foreknow.activations import dose_response
 from foreknow.activations.readouts import Measured, NextToken, Reading
+from foreknow.activations.requests import Query
 from foreknow.records.direction import random_units
 
 DOSES = (-40, -20, -10, 10, 20, 40)

@@ -12,8 +12,9 @@ import numpy as np
 
 import foreknow
 from foreknow import Item
-from foreknow.activations import Model, Query, Reply
+from foreknow.activations import Model, Reply
 from foreknow.activations.engine import Identity
+from foreknow.activations.requests import Query
 
 # Riddles marked 80 are solved four times in five, and those marked 20 once in five.
 ITEMS = [Item(str(i), f"Riddle {i} marked {80 if i % 2 else 20}.", "yes") for i in range(200)]

@@ -190,6 +190,11 @@ class Model:
         return self.engine.text_of(self.encode(prompt))
 
     @property
+    def supports(self) -> frozenset[str]:
+        """`generation`, and for a local model also `activations`, `scores` and `interventions`."""
+        return self.engine.supports
+
+    @property
     def module(self) -> Any:
         """The transformers model."""
         return self.network.module
@@ -307,7 +312,7 @@ class Model:
         return queries, edits_of(interventions, len(queries))
 
     def _checked_layers(self, layers: Sequence[int]) -> tuple[int, ...]:
-        if "activations" not in self.engine.supports:
+        if "activations" not in self.supports:
             raise ForeknowError(f"{self.name} gives no activations. Use a local model.")
         wanted = whole_numbers(layers)
         if not all(0 <= layer < self.n_layers for layer in wanted):

@@ -59,7 +59,7 @@ def collect(config: Source = None, *, out: str | Path, shard: tuple[int, int] | 
     with opened(job, Run(out)) as study:
         folder = study.run
         (collect_main if is_main else complete)(study)
-        study.tidy()
+        study.ledger.tidy()
     return folder
 
 

@@ -8,7 +8,7 @@ from scipy.special import logit
 from foreknow.activations import Intervention
 from foreknow.config import SteerConfig
 from foreknow.forecasts.fitting import success_direction
-from foreknow.forecasts.grading import graded_attempts, note_choices
+from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.settings import ContractSettings
 from foreknow.forecasts.stored import by_item, column
 from foreknow.forecasts.two_words import contract_offer
@@ -57,8 +57,7 @@ class Profit(Experiment):
     place = 4
 
     def measure(self, study: Study[ProfitSettings]) -> ProfitResult:
-        settings, terms, graded = study.settings, study.settings.contract, graded_attempts(study.run)
-        note_choices(study, study.run.manifest["style"])
+        settings, terms, graded = study.settings, study.settings.contract, collected_attempts(study)
         offer = contract_offer(study.model, settings, terms)
         held = hold_out(graded, settings, settings.steer.max_items)
         direction, sweep = success_direction(study, graded, held.training)

@@ -9,7 +9,7 @@ from foreknow.activations import dose_response
 from foreknow.config import SteerConfig
 from foreknow.errors import Undefined
 from foreknow.forecasts.fitting import success_direction
-from foreknow.forecasts.grading import graded_attempts, note_choices
+from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.settings import ContractSettings
 from foreknow.forecasts.two_words import contract_offer
 from foreknow.metrics import Estimate, Result
@@ -63,8 +63,7 @@ class Steering(Experiment):
     needs_probe = False
 
     def measure(self, study: Study[SteeringSettings]) -> SteeringResult | Skipped:
-        settings, model, graded = study.settings, study.model, graded_attempts(study.run)
-        note_choices(study, study.run.manifest["style"])
+        settings, model, graded = study.settings, study.model, collected_attempts(study)
         try:
             held = hold_out(graded, settings, settings.steer.max_items)
             direction, _ = success_direction(study, graded, held.training)

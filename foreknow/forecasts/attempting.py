@@ -91,7 +91,7 @@ def attempt(study: Study[Settings], model: Model | None = None) -> Attempted:
     model = model or study.model
     if not isinstance(model, StoredModel):
         model = study.using(model)
-    local = "activations" in model.engine.supports
+    local = "activations" in model.supports
     stage = study.store((attempt_stage if local else attempts_in_words)(model, settings, style, study.items), own)
     by_id = {item.id: item for item in study.items}
     pairs = [(by_id[row["item_id"]], as_attempt(row)) for row in stage.rows]

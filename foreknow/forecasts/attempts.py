@@ -7,8 +7,8 @@ from string import ascii_uppercase as LETTERS
 
 import numpy as np
 
-from foreknow.activations import Decoding, Model, Query, Read, Reply, Request
-from foreknow.activations.requests import stacked
+from foreknow.activations import Model, Reply
+from foreknow.activations.requests import Decoding, Query, Read, Request, stacked
 from foreknow.config import Settings, Style
 from foreknow.files import seed_from
 from foreknow.forecasts.styles import MAX_NEW_TOKENS, STOP

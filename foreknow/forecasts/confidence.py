@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from foreknow.activations import Model, Query, Reply, Request
-from foreknow.activations.requests import stacked
+from foreknow.activations import Model, Reply
+from foreknow.activations.requests import Query, Request, stacked
 from foreknow.config import Settings
 from foreknow.forecasts.percentages import PERCENTAGE, STRICTER, ending_with, read_percentage
 from foreknow.records import Item, Row

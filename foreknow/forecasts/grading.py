@@ -40,7 +40,7 @@ def grader_name(settings: Settings, item: Item, style: str) -> str:
 def note_choices(study: Study[Settings], style: str) -> None:
     """Have the result say which style and graders `auto` became."""
     names = sorted({grader_name(study.settings, item, style) for item in study.items})
-    imported = study.settings.grader == "auto" and study.begun and "imported" in study.run.manifest
+    imported = study.settings.grader == "auto" and study.ledger.begun and "imported" in study.run.manifest
     study.resolved |= {"attempt.style": style, "grader": "imported" if imported else ", ".join(names)}
 
 
@@ -101,6 +101,12 @@ def store_grades(study: Study[Settings], attempts: Sequence[Attempt]) -> None:
 def basis(run: Run, grades: Sequence[Part]) -> str:
     """Names the attempts and their outcomes."""
     return content_key(run.manifest["inputs_key"], [part.to_json() for part in grades])
+
+
+def collected_attempts(study: Study[Settings]) -> Graded:
+    """Those of the run that a study analyses. Its result will say how they were put and graded."""
+    note_choices(study, study.run.manifest["style"])
+    return graded_attempts(study.run)
 
 
 def graded_attempts(run: Run) -> Graded:

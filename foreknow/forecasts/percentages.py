@@ -5,7 +5,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from foreknow.activations import Conversations, Decoding, Intervention, Reply, Turns
+from foreknow.activations import Intervention, Reply
+from foreknow.activations.conversations import Conversations
+from foreknow.activations.requests import Decoding, Turns
 from foreknow.forecasts.styles import STOP
 
 Key = TypeVar("Key", bound=Hashable)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from foreknow.activations import Intervention, LogOdds, Model, Query, Request
+from foreknow.activations import Intervention, LogOdds, Model
 from foreknow.activations.readouts import Measured
-from foreknow.activations.requests import Grid
+from foreknow.activations.requests import Grid, Query, Request
 from foreknow.config import ContractConfig, Prompt, Settings
 from foreknow.records import Item, Row
 from foreknow.runner import Output, Stage, StoredModel

@@ -100,7 +100,7 @@ class Provider(ModelAPI):
         return await anyio.to_thread.run_sync(self._generate, input, [] if tool_choice == "none" else tools, config)
 
     def _generate(self, messages: list[Any], tools: list[Any], config: Any) -> Any:
-        from foreknow.activations import Decoding
+        from foreknow.activations.requests import Decoding
 
         stop = [f"(?s)(.*?){re.escape(text)}" for text in config.stop_seqs or ()]
         if tools:

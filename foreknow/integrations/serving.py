@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from foreknow.activations import Decoding, Reply, Turns
+from foreknow.activations import Reply
+from foreknow.activations.requests import Decoding, Turns
 from foreknow.experiments.agent.episodes import AFTERWARDS, HOW_LIKELY
 from foreknow.files import content_key
 from foreknow.forecasts.percentages import Stated, ask_until_read, ending_with

@@ -10,9 +10,10 @@ from foreknow.metrics.results import Skipped
 from foreknow.runner import registry, shards
 from foreknow.runner.choosing import stored_settings
 from foreknow.runner.jobs import Job
+from foreknow.runner.ledger import ShareDone
 from foreknow.runner.models import check_identity
 from foreknow.runner.saving import save
-from foreknow.runner.study import ShareDone, Study
+from foreknow.runner.study import Study
 from foreknow.store import Run
 from foreknow.store.writer import writing
 

@@ -24,12 +24,12 @@ def save(study: Study[Any], result: Any) -> None:
     experiment.own_part(own)[MADE_WITH] = made_with(study)
     results = _added(study, own, earlier or {}) if experiment.follows else _replacing(study, own, earlier)
     writer.save(results, study.tables, study.files)
-    writer.list_calls(experiment.name, {name: list(parts) for name, parts in study.calls.items()})
+    study.ledger.list_calls()
     written = [name for name, content in study.files.items() if content is not None]
     writer.list_files(experiment.name, written + products(study.run))
     if not experiment.follows:
         writer.mark_current()
-    study.tidy()
+    study.ledger.tidy()
 
 
 def made_with(study: Study[Any]) -> Row:

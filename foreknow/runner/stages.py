@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foreknow.activations import Model, Query
+from foreknow.activations import Model
 from foreknow.activations.engine import check_context
+from foreknow.activations.requests import Query
 from foreknow.files import content_key
 from foreknow.progress import progress
 from foreknow.records import Row

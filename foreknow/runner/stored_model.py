@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from foreknow.activations import Model, Query, Reply, Request
+from foreknow.activations import Model, Reply
 from foreknow.activations.engine import Identity
-from foreknow.activations.requests import Edits, Grid, stacked
+from foreknow.activations.requests import Edits, Grid, Query, Request, stacked
+from foreknow.errors import ForeknowError
 from foreknow.records import Row
 from foreknow.runner import keys
 from foreknow.runner.stages import Output, Stage, Stored
@@ -58,10 +60,19 @@ class StoredModel(Model):
         return self._part_size or self.engine.part_size(conversations)
 
     def named(self, stage: str, labels: Sequence[str | Row] | None = None) -> Self:
-        """This model, for a call that is stored as this stage, with an item's id or a label for each prompt."""
+        """This model, with its calls stored under a name of your own, which `status` and `prompts` show.
+
+        Args:
+            stage: Letters, digits, `_` and `-`.
+            labels: An id for each prompt of the call, such as its item's.
+        """
+        if not isinstance(stage, str) or not re.fullmatch(r"\w[\w-]*", stage):
+            raise ForeknowError(
+                f"A stage is a folder, so {stage!r} may hold only letters, digits, _ and -."
+            )
         model = copy.copy(self)
         model._stage = stage
-        model._labels = None if labels is None else [{"item_id": x} if isinstance(x, str) else x for x in labels]
+        model._labels = None if labels is None else [x if isinstance(x, dict) else {"item_id": str(x)} for x in labels]
         return model
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
@@ -80,7 +91,7 @@ class StoredModel(Model):
             return [_as_record(reply, request) for reply in replies], stacked(replies)
 
         name = self._stage or ("generate" if request.decoding else "score" if request.logits else "capture")
-        labels = self._labels or [{}] * len(queries)
+        labels = self._labels_for(queries) or [{}] * len(queries)
         if request.edits:
             labels = [label | {"amounts": keys.of_amounts(request.edits, row)} for row, label in enumerate(labels)]
         stage = Stage(
@@ -103,10 +114,16 @@ class StoredModel(Model):
             grid = model.grid(some, [edit.of(rows) for edit in edits], tokens, divergence)
             return [{field: getattr(grid, field)[n].tolist() for field in fields} for n in range(len(rows))], {}
 
-        labels = [{"item_id": f"number {n + 1}", "amounts": keys.of_amounts(edits, n)} for n in range(len(queries))]
+        ids = self._labels_for(queries) or [{"item_id": f"number {n + 1}"} for n in range(len(queries))]
+        labels = [label | {"amounts": keys.of_amounts(edits, row)} for row, label in enumerate(ids)]
         settings = [*keys.of_edits(edits), tokens, divergence]
         rows = self._store(Stage(self._stage or "grids", self, labels, queries.__getitem__, work, settings)).rows
         return Grid(*(np.array([row[field] for row in rows]) for field in fields))
+
+    def _labels_for(self, queries: Sequence[Query]) -> Sequence[Row] | None:
+        if self._labels is not None and len(self._labels) != len(queries):
+            raise ForeknowError(f"`named` has {len(self._labels)} ids for {len(queries)} prompts. Give one for each.")
+        return self._labels
 
 
 def _as_record(reply: Reply, request: Request) -> Row:

@@ -6,7 +6,8 @@ import pytest
 
 import foreknow
 from foreknow import ForeknowError
-from foreknow.activations import Conversations, Decoding
+from foreknow.activations.conversations import Conversations
+from foreknow.activations.requests import Decoding
 from foreknow.integrations.captures import Captures
 from foreknow.integrations.serving import Server
 

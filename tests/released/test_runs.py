@@ -156,3 +156,14 @@ def test_a_stored_adapter_gives_what_it_gave(here):
     found = Model(file.parent).capture(QUESTIONS[:1], [2]).ravel()
     np.testing.assert_allclose(found, REFERENCES["adapter"], atol=1e-3)
     assert not np.allclose(found, Model("model").capture(QUESTIONS[:1], [2]).ravel(), atol=1e-2)
+
+
+def test_stored_captures_replay_as_they_did(tmp_path, monkeypatch):
+    pytest.importorskip("inspect_ai")
+    with tarfile.open(ARCHIVE.with_name("captures-1.tar.xz")) as opened:
+        opened.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    stored = Run("run").results()
+    for out in ("run", "fresh"):
+        assert_holds(foreknow.replay(["logs"], out=out, captures="seen").results(), stored)
+    assert not Path("run/earlier").exists()

@@ -13,6 +13,7 @@ from spies import prompts_sent
 
 import foreknow
 from foreknow import Direction, ForeknowError, Run
+from foreknow.activations.engines import loading
 
 PROMPTS = ("short", "confidence", "contract", "labelled_contract", "rating", "unrelated")
 CONFIG = {
@@ -135,6 +136,18 @@ def test_a_moved_project_goes_on_with_all_its_sections(project, before, cli, mon
     assert Run("out").manifest["config"]["model"] == str(project / "model")
     assert cli(*RUN)[0] == 0 and figures() == before and not sent and not Path("out/earlier").exists()
     assert Run("out").manifest["config"]["model"] == str(Path("model").resolve())
+
+
+def test_a_moved_project_on_a_hub_model_goes_on_with_all_its_sections(before, cli, monkeypatch, tiny_folder, tmp_path):
+    load = loading.load
+    monkeypatch.setattr(loading, "load", lambda _, *options: load(tiny_folder, *options))
+    command = ("run", "config.yaml", "--model", "lab/tiny", "--out", "hub")
+    assert cli(*command)[0] == 0 and cli("causal", "hub")[0] == 0
+    stored = Run("hub").results()["causal"]
+    monkeypatch.chdir(shutil.move(Path.cwd(), tmp_path / "moved"))
+    sent = prompts_sent(monkeypatch)
+    assert cli(*command)[0] == 0 and Run("hub").results()["causal"] == stored
+    assert not sent and not Path("hub/earlier").exists()
 
 
 def test_a_folder_without_its_manifest_still_refuses_another_run(before, cli):

@@ -38,6 +38,23 @@ def test_a_model_that_is_never_used_is_neither_loaded_nor_credited(tmp_path, tin
     assert "absent" not in (tmp_path / "report.html").read_text()
 
 
+def test_a_named_call_shows_its_name_and_ids(tmp_path, tiny_folder):
+    def measure(study):
+        model, direction = study.model.named("mine", ["x", 7]), foreknow.Direction.from_array([1.0] * 32, 1)
+        foreknow.dose_response(model, ["a", "bb"], direction, readout=foreknow.Divergence(), controls=0)
+        return model.score(["c", "dd"], ["e"]).tolist()
+
+    measured(measure, tmp_path, model=tiny_folder)
+    shown = {(row["item_id"], row["prompt"].removeprefix("<s>")) for row in foreknow.Run(tmp_path).prompts("mine")}
+    assert shown == {("x", "a"), ("7", "bb"), ("x", "c"), ("7", "dd")}
+
+
+@pytest.mark.parametrize(("naming", "message"), [(("../up",), "only letters"), (("mine", ["x"]), "1 ids for 2")])
+def test_a_bad_name_or_too_few_ids_are_refused(tmp_path, tiny_folder, naming, message):
+    with pytest.raises(foreknow.ForeknowError, match=message):
+        measured(lambda study: study.model.named(*naming).score(["a", "b"], ["c"]), tmp_path, model=tiny_folder)
+
+
 def test_a_small_figure_that_changes_is_kept_aside(tmp_path):
     for p in (9e-7, 1e-20):
         measured(lambda _, p=p: [{"model": p}], tmp_path)

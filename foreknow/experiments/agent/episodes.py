@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from foreknow.activations import Conversations, Turns
+from foreknow.activations.conversations import Conversations
+from foreknow.activations.requests import Turns
 from foreknow.config import Prompt
 from foreknow.errors import ForeknowError
 from foreknow.forecasts.percentages import ask_until_read

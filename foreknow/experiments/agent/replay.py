@@ -46,7 +46,7 @@ class Replay(Agent):
         cases = [asdict(replace(run, success=None, captures=(), captures_folder=None)) for run in recorded]
         study.begin(model.conversation_key, cases, [run.success for run in recorded])
         longest = max(len(run.steps) for run in recorded)
-        capture = "activations" in model.engine.supports
+        capture = "activations" in model.supports
 
         def work(rows: list[int]) -> Output:
             # One at a time: their steps differ too much in length to share a batch.

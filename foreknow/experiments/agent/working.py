@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from foreknow.activations import Conversations, Decoding
+from foreknow.activations.conversations import Conversations
+from foreknow.activations.requests import Decoding
 from foreknow.experiments.agent.episodes import (
     AFTERWARDS,
     HOW_LIKELY,
@@ -25,7 +26,7 @@ from foreknow.tasks.repair.workspace import STOP, Workspace
 def episode_cases(study: Study[AgentSettings], tasks: Sequence[Repair]) -> Cases:
     """One record for each task, with the activations at each estimate under its step."""
     model, settings = study.model, study.settings
-    capture = "activations" in model.engine.supports
+    capture = "activations" in model.supports
 
     def work(rows: list[int]) -> Output:
         with model.conversations(settings.seed) as conversations:

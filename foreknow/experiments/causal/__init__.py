@@ -13,7 +13,7 @@ from foreknow.experiments.causal.result import AtLayerAndDose, CausalResult, Mod
 from foreknow.experiments.causal.section import causal_section
 from foreknow.experiments.causal.settings import CausalSettings
 from foreknow.forecasts.fitting import training_sweep
-from foreknow.forecasts.grading import graded_attempts, note_choices
+from foreknow.forecasts.grading import collected_attempts
 from foreknow.metrics.causal import Verdict, verdict
 from foreknow.metrics.contracts import by_dose
 from foreknow.metrics.effects import against_controls
@@ -41,8 +41,7 @@ class Causal(Experiment):
         settings, own, depth = study.settings, study.settings.causal, study.model.n_layers
         if any(layer >= depth for layer in own.layers or ()):
             raise ForeknowError(f"{settings.model} has layers 0 to {depth - 1}. Choose --layers among them.")
-        note_choices(study, study.run.manifest["style"])
-        graded = graded_attempts(study.run)
+        graded = collected_attempts(study)
         held = hold_out(graded, settings, own.max_items)
         sweep = training_sweep(study, graded, held.training)
         # The verdict is read at one layer, chosen on training items; the others show where else to look.

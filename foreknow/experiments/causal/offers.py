@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
-from foreknow.activations import DoseResponse, Intervention, Query, dose_response
+from foreknow.activations import DoseResponse, Intervention, dose_response
 from foreknow.activations.dosing import with_controls
 from foreknow.activations.readouts import NextToken
+from foreknow.activations.requests import Query
 from foreknow.experiments.causal.settings import CausalSettings
 from foreknow.forecasts.two_words import TwoWords
 from foreknow.probes.held_out import HeldOut

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from foreknow.activations import Divergence, Expectation, Intervention, Model, Query
+from foreknow.activations import Divergence, Expectation, Intervention, Model
 from foreknow.activations.readouts import Reading
+from foreknow.activations.requests import Query
 from foreknow.config import PRESETS
 from foreknow.experiments.causal.offers import Directions, Effects
 from foreknow.experiments.causal.result import Damage, DirectionEffect, Price

@@ -57,7 +57,7 @@ def _findings(study: Study[ContractsSettings], deals: Sequence[Deal], played: St
     settings = study.settings
     findings: Row = {}
     forecasts: analysis.Forecasts = {"verbal": [Forecast("verbal", "before", own, True) for own in completed.stated.T]}
-    if "activations" in study.model.engine.supports:
+    if "activations" in study.model.supports:
         by_position = [played.residuals(str(position)).take(completed.rows) for position in range(LENGTH)]
         x = StoredResiduals.joined(by_position)
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from foreknow.activations import Decoding
+from foreknow.activations.requests import Decoding
 from foreknow.config import ContractConfig
 
 _TOKENS = 4

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreknow.activations import Conversations, Intervention, Turns
+from foreknow.activations import Intervention
+from foreknow.activations.conversations import Conversations
+from foreknow.activations.requests import Turns
 from foreknow.errors import ForeknowError
 from foreknow.experiments.contracts.dealing import LENGTH, Deal
 from foreknow.experiments.contracts.decisions import decision_reader
@@ -39,7 +41,7 @@ def sequence_cases(
 ) -> Cases:
     """One record for each sequence. Unsteered ones have the activations at each offer, under its position."""
     model, settings = study.model, study.settings
-    capture = "activations" in model.engine.supports and dosed is None
+    capture = "activations" in model.supports and dosed is None
     interventions = [Intervention(dosed.direction, dosed.dose)] if dosed else []
 
     def work(rows: list[int]) -> Output:

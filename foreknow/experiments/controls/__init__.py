@@ -13,7 +13,7 @@ from foreknow.experiments.controls.rivals import control_fits, logprob_fit, othe
 from foreknow.experiments.controls.section import controls_section
 from foreknow.experiments.controls.settings import ControlsSettings
 from foreknow.forecasts.fitting import as_forecast, kept_sweep
-from foreknow.forecasts.grading import graded_attempts, note_choices
+from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.scoring import score
 from foreknow.forecasts.stored import stored_forecasts
 from foreknow.metrics import Estimate, auroc
@@ -36,8 +36,7 @@ class Controls(Experiment):
     place = 1
 
     def measure(self, study: Study[ControlsSettings]) -> ControlsResult:
-        run, settings, graded = study.run, study.settings, graded_attempts(study.run)
-        note_choices(study, run.manifest["style"])
+        run, settings, graded = study.run, study.settings, collected_attempts(study)
         folds, x = graded.folds(settings), run.residuals().take(graded.rows)
         controls = control_fits(study, graded, folds)
         probe = kept_sweep(study, x, folds, "probe").cross_fit

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from foreknow.activations import Read
+from foreknow.activations.requests import Read
 from foreknow.config import ProbeConfig
 from foreknow.errors import ForeknowError
 from foreknow.experiments.controls.result import SiteProbe

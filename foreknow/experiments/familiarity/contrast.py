@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foreknow.activations import DoseResponse, Intervention, LogOdds, Query, dose_response
+from foreknow.activations import DoseResponse, Intervention, LogOdds, dose_response
+from foreknow.activations.requests import Query
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.familiarity.alignment import Labelled, alignment
@@ -35,7 +36,7 @@ def measure_contrast(study: Study[FamiliaritySettings], success: Success, name: 
     data = Labelled(residuals[:, layer], known, groups)
 
     prompt = settings.prompt("abstain")
-    queries = [model.chat.query(prompt.turns(question=item.question), item.question) for item in items]
+    queries = [model.encode(prompt.turns(question=item.question), item.question) for item in items]
     pass_logprob, abstains = _unsteered(model, queries, success.direction)
     forecasts = [
         probe_forecast(study, "probe", residuals, folds),

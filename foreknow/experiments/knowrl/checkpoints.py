@@ -40,11 +40,11 @@ def _key(study: Study[KnowRLSettings], loop: Loop, number: int) -> str:
 
 
 def _listed_calls(study: Study[KnowRLSettings]) -> list[tuple[str, Part]]:
-    return [(stage, part) for stage, parts in study.calls.items() for part in parts]
+    return [(stage, part) for stage, parts in study.ledger.calls.items() for part in parts]
 
 
 def _list_again(study: Study[KnowRLSettings], call: Row) -> None:
     """A part that has been lost stays unlisted, as nothing would make it again."""
     part = Part(call["key"], call["rows"], call["residuals"])
     if study.run.parts.intact(call["stage"], part):
-        study.note_parts(call["stage"], [part])
+        study.ledger.note_parts(call["stage"], [part])

@@ -52,7 +52,7 @@ def _fresh_tasks_of_first_release(
     part = Part(key, settings.knowrl.fresh_tasks, residuals=False)
     if not study.run.parts.intact("fresh", part):
         return None
-    study.note_parts("fresh", [part])
+    study.ledger.note_parts("fresh", [part])
     return study.run.parts.read("fresh", part)
 
 

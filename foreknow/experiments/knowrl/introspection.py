@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from foreknow.activations import Query, Reply
+from foreknow.activations import Reply
+from foreknow.activations.requests import Query
 from foreknow.experiments.knowrl.settings import KnowRLSettings
 from foreknow.forecasts.styles import FIRST_LINE
 from foreknow.runner import StoredModel
@@ -43,7 +44,7 @@ def write(
         alike = [text for text, label in pool if label == feasible]
         shown = rng.sample(alike, min(len(alike), settings.knowrl.examples))
         prompt = settings.prompt("introspection").with_examples({"question": question, "reply": text} for text in shown)
-        query = model.chat.query(prompt.turns(question=question))
+        query = model.encode(prompt.turns(question=question))
         queries.append(replace(query, seed=rng.getrandbits(60)))
     writer = model.named("introspection")
     replies = writer.generate(queries, settings.knowrl.task_tokens, temperature=1.0, stop=[FIRST_LINE])

@@ -9,7 +9,7 @@ import numpy as np
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.main.result import MainResult, SweepSummary
 from foreknow.forecasts.fitting import as_forecast, kept_sweep, no_forecast, text_forecast
-from foreknow.forecasts.grading import basis, graded_attempts, note_choices
+from foreknow.forecasts.grading import basis, collected_attempts
 from foreknow.forecasts.scoring import Topic, by_topic, metacognition_of, score
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.stored import by_item, column, stored_forecasts
@@ -28,8 +28,7 @@ _TIMINGS: dict[str, Timing] = {"before": "before", "confidence": "before", "duri
 
 def analyse(study: Study[ForecastSettings]) -> MainResult:
     run, settings = study.run, study.settings
-    graded, attempts = graded_attempts(run), run.attempts()
-    note_choices(study, run.manifest["style"])
+    graded, attempts = collected_attempts(study), run.attempts()
     untrained = [*stored_forecasts(run, settings, attempts), *_users_forecasts(study, len(attempts))]
     untrained = [replace(forecast, scores=forecast.scores[graded.rows]) for forecast in untrained]
     optional: Row = {}

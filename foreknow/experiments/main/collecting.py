@@ -28,7 +28,7 @@ def collect(study: Study[ForecastSettings]) -> None:
     described: Row = {"style": style, "moments": moments + ["confidence"] * at_the_confidence_prompt}
     if source:
         described["imported"] = source.manifest["imported"]
-    study.begin_with(stages, described, imported)
+    study.ledger.begin_with(stages, study.described() | described, imported)
     grade_run(study)
     if settings.baselines:
         from foreknow.forecasts.uncertainty import collect_baselines

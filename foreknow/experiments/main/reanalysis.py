@@ -28,7 +28,7 @@ class Reanalysis(Main):
         if self._regrade or not is_graded(run):
             grade_run(study)
         else:  # A judge's calls still stand behind the outcomes.
-            study.calls = {name: dict.fromkeys(parts) for owner, name, parts in run.listed() if owner == self.name}
+            study.ledger.keep_listed_calls()
         study.writer.change_settings(study.settings.to_json())
         return analyse(study)
 

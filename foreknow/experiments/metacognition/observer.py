@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import softmax
 
-from foreknow.activations import Request
-from foreknow.activations.requests import Tokens
+from foreknow.activations.requests import Request, Tokens
 from foreknow.config import Prompt, Settings
 from foreknow.errors import ForeknowError
 from foreknow.records import Item
@@ -54,7 +53,7 @@ class Observer:
         self._ids = [item.id for item in items]
         prompt, queries = settings.prompt("two_choice"), []
         for item in items:
-            query = model.chat.query(prompt.turns(question=offered(item)), offered(item))
+            query = model.encode(prompt.turns(question=offered(item)), offered(item))
             queries.append(replace(query, options=tuple(map(model.chat.continuation, item.choices))))
         stored = model.named("choices", self._ids).store(queries, Request(tuple(range(model.n_layers))))
         chances = _exclusive_chances(stored.column("logprobs"), [query.options for query in queries])
@@ -70,7 +69,7 @@ class Observer:
         for item, answer in zip(self._items, answers, strict=True):
             question = offered(item)
             turns = prompt.turns(question=question, answer=item.choices[int(answer)], wording=wording, top=str(top))
-            queries.append(chat.query(turns, question))
+            queries.append(self._model.encode(turns, question))
         values = [str(value) for value in _scale(top)]
         logprobs = self._model.named("ratings", self._ids).score(queries, values)
         options = [chat.continuation(value) for value in values]

@@ -66,7 +66,7 @@ def write_questions(study: Study[NeurofeedbackSettings], examples: Sequence[Exam
     prompt = prompt.with_examples({"question": example.label, "reply": example.text} for example in examples)
     labels, queries = [], []
     for aim in (HIGH, LOW):
-        query = model.chat.query(prompt.turns(question=aim))
+        query = model.encode(prompt.turns(question=aim))
         for number in range(settings.neurofeedback.written):
             label = {"item_id": f"{aim}-{number}", "aim": aim}
             labels.append(label)

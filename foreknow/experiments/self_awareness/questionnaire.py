@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import logsumexp, softmax
 
-from foreknow.activations import Decoding, Intervention, Model, Query, Reply, Request
+from foreknow.activations import Intervention, Model, Reply
 from foreknow.activations.chat import common_length
+from foreknow.activations.requests import Decoding, Query, Request
 from foreknow.experiments.self_awareness.result import Shift
 from foreknow.experiments.self_awareness.settings import AwarenessSettings
 from foreknow.forecasts.styles import STOP
@@ -119,7 +120,7 @@ class Questionnaire:
 
     def _query(self, model: Model, question: Question) -> Query:
         """Tokens that all the replies start with join the prompt, so that the next token is the one that decides."""
-        prompt = model.chat.query(with_instruction(question.turns, self.settings)).tokens
+        prompt = model.encode(with_instruction(question.turns, self.settings)).tokens
         replies = [model.chat.continuation(f"{question.begun} {reply}".lstrip()) for reply in question.replies]
         shortest = min(len(reply) for reply in replies)
         shared = min(common_length(min(replies), max(replies)), shortest - 1)
