@@ -1,5 +1,3 @@
-import sys
+from foreknow.cli import console
 
-from foreknow.cli import main
-
-sys.exit(main())
+console()

@@ -1,7 +1,6 @@
 """Writes that either happen whole or not at all, and the plain formats that a run is made of."""
 
 import errno
-import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -18,6 +17,8 @@ _REPEAT = "Restore it from a copy, or delete it and run the command that made it
 
 def content_key(*inputs: Any) -> str:
     """A name that changes whenever any of the inputs does."""
+    import hashlib  # Here, as `foreknow status` would wait for OpenSSL to load.
+
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:24]
 
 

@@ -1,15 +1,25 @@
 """The command line: parse, call, print."""
 
 import errno
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
 
-from foreknow.cli import commands
 from foreknow.cli.parser import build_parser
 from foreknow.errors import ForeknowError
 from foreknow.progress import notice
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def console() -> None:
+    """The program `foreknow`. Python would spend seconds looking for garbage among torch's many objects."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -20,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parsed = build_parser().parse_args(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)
+    from foreknow.cli import commands
+
     try:
         getattr(commands, f"{parsed.command}_command")(parsed)
         sys.stdout.flush()

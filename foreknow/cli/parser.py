@@ -3,6 +3,7 @@
 import argparse
 import re
 import textwrap
+from functools import cache
 from pathlib import Path
 
 from foreknow import __version__
@@ -24,6 +25,7 @@ def _price(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError("write a cost as MODEL=PRICE, such as small=0.002") from None
 
 
+@cache
 def _presets() -> str:
     """Each preset, with the first sentence of its file."""
     lines = ["presets, for `foreknow run NAME`:"]
