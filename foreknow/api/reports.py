@@ -21,7 +21,8 @@ from foreknow.store.run import RESULTS_OF, RUN_AGAIN
 def write_report(run: Run, experiment: Experiment | None = None, result: Any = None) -> None:
     """A user's `experiment` describes its `result` now, and what it says is kept for later commands."""
     results, versions = run.results(), run.manifest["versions"]
-    overview = f"{results['model']} on {results['task']}"
+    made_with = None if run.experiment in registry.built_in() else results[run.experiment].get(MADE_WITH)
+    overview = f"{_models(made_with) if made_with else results['model']} on {results['task']}"
     footer = (
         f"{', '.join(f'{name} {version}' for name, version in versions.items())}. The numbers and the settings "
         "that made them are in results.json, the tables in tables/ and the figures in figures/."
@@ -29,7 +30,6 @@ def write_report(run: Run, experiment: Experiment | None = None, result: Any = N
     if experiment is None or registry.is_built_in(type(experiment)):
         write_page(run.path, sections_of(run), overview, footer)
         return
-    overview = f"{_models(results[experiment.name][MADE_WITH])} on {results['task']}"
     with registry.mistakes_in(registry.source_file(type(experiment))):
         section = experiment.section(result) or _listing(experiment.name, results)
         if not isinstance(section, Section):

@@ -17,9 +17,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 def console() -> None:
     """The program `foreknow`. Python would spend seconds looking for garbage among torch's many objects."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    code = main()
-    gc.freeze()
-    sys.exit(code)
+    sys.exit(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -13,7 +13,7 @@ from foreknow.runner.stages import Cases, Stage, StageStore, Stored
 from foreknow.store import Run
 from foreknow.store.parts import Part
 from foreknow.store.run import UNSAVED
-from foreknow.store.writer import RunWriter
+from foreknow.store.writer import RunWriter, readable_manifest
 
 
 class ShareDone(BaseException):
@@ -47,8 +47,9 @@ class Ledger:
         """Begin with the run's own stages, which are all known beforehand, and do them or a shard's share."""
         items = [item.to_json() for item in self._job.items]
         works = [stage.as_work() for stage in stages]
-        fresh = {work.name: [part.to_json() for part, _ in fresh_plan(work)] for work in works}
-        inputs_key = content_key(fresh, [content_key(item) for item in items])
+        inputs_key, former_key = (_inputs_key(works, items, naming) for naming in (0, -1))
+        if (readable_manifest(self._run) or {}).get("inputs_key") == former_key:
+            inputs_key = former_key
         planned = [self._plan(work) for work in works]
         listed = {"imported": [Part(content_key(imported), len(imported))]} if imported else {}
         listed |= {stored.name: stored.listed for stored in planned}
@@ -116,3 +117,12 @@ class Ledger:
         share = [planned for number, planned in enumerate(stored.plan, position) if number % count == index - 1]
         with stage.working():
             self._stages.fill(work, share)
+
+
+def _inputs_key(works: Sequence[Work], items: Sequence[Row], naming: int) -> str:
+    """`naming` picks among each part's keys: today's is the first, and the oldest release's the last."""
+    fresh = {}
+    for work in works:
+        parts = [part._replace(key=work.part_keys(rows)[naming]) for part, rows in fresh_plan(work)]
+        fresh[work.name] = [part.to_json() for part in parts]
+    return content_key(fresh, [content_key(item) for item in items])

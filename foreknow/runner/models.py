@@ -95,6 +95,8 @@ def _recalled_manifest(run: Run) -> Row | None:
     name = results.get("experiment", "main")
     settings = results.get("made_with") or results.get(name, {}).get("made_with") or {}
     identity: Row = {key: results[key] for key in ("experiment", "model", "task") if key in results}
+    if name == "frontier":  # Its heading names both of its models.
+        identity.pop("model", None)
     identity |= {key: settings[key] for key in ("limit", "seed") if key in settings}
     return {"identity": identity, "model": {"fingerprint": settings.get("fingerprint")}}
 

@@ -38,6 +38,8 @@ class Work:
     """The name of a part with these rows, and then any name that an earlier release gave it."""
     compute: Callable[[list[int]], Output]
     activations: bool
+    label_fields: Sequence[str] = ()
+    """Those that a record has from its label alone, and loses when it is carried over to another."""
 
 
 class Planned(NamedTuple):

@@ -68,7 +68,9 @@ class Stage:
 
         order = sorted(range(len(lengths)), key=lambda index: (lengths[index], row_keys[index]))
         size = self.model.part_size()
-        return Work(self.name, self.labels, work_keys, order, size, part_keys, self._compute, self.activations)
+        return Work(
+            self.name, self.labels, work_keys, order, size, part_keys, self._compute, self.activations, keys.IDS
+        )
 
     def _compute(self, rows: list[int]) -> Output:
         queries = [self.query(row) for row in rows]
@@ -182,5 +184,6 @@ class StageStore:
             activations = read_residuals(self.parts.file(work.name, holder.key, ".h5")) if work.activations else {}
             for row in held:
                 ids = {name: value for name, value in work.labels[row].items() if name in keys.IDS}
-                results[row] = records[lines[row]] | ids, {n: own[lines[row]].copy() for n, own in activations.items()}
+                record = {name: value for name, value in records[lines[row]].items() if name not in work.label_fields}
+                results[row] = record | ids, {n: own[lines[row]].copy() for n, own in activations.items()}
         return results

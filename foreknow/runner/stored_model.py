@@ -67,9 +67,7 @@ class StoredModel(Model):
             labels: An id for each prompt of the call, such as its item's.
         """
         if not isinstance(stage, str) or not re.fullmatch(r"\w[\w-]*", stage):
-            raise ForeknowError(
-                f"A stage is a folder, so {stage!r} may hold only letters, digits, _ and -."
-            )
+            raise ForeknowError(f"A stage is a folder, so {stage!r} may hold only letters, digits, _ and -.")
         model = copy.copy(self)
         model._stage = stage
         model._labels = None if labels is None else [x if isinstance(x, dict) else {"item_id": str(x)} for x in labels]
@@ -94,13 +92,14 @@ class StoredModel(Model):
         labels = self._labels_for(queries) or [{}] * len(queries)
         if request.edits:
             labels = [label | {"amounts": keys.of_amounts(request.edits, row)} for row, label in enumerate(labels)]
+        thinking = request.decoding is not None and request.decoding.thinking
         stage = Stage(
             name,
             self,
             labels,
             queries.__getitem__,
             work,
-            settings=keys.of_request(request),
+            settings=keys.of_request(request) | ({"thinking": True} if thinking else {}),
             new_tokens=request.decoding.max_new_tokens if request.decoding else 0,
             activations=bool(request.layers),
             former_settings=keys.in_the_first_release(name, request, self._state),

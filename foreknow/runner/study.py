@@ -55,6 +55,8 @@ class Study(Generic[S]):
             stored = self.run.manifest["model"]
             origin = f"{self.run.path} was collected with ({stored['name']})"
             models.check_weights(self.settings.model, model.fingerprint, stored["fingerprint"], origin)
+        elif self.ledger.begun and "fingerprint" not in self.run.manifest["model"]:  # Another model went first.
+            self.writer.update(**models.describe(self.settings, model, model.fingerprint))
         return model
 
     def using(self, model: Model | str, state: str = "", identity: Identity | None = None) -> StoredModel:
@@ -76,13 +78,12 @@ class Study(Generic[S]):
         """Have tables/NAME.csv written with the result: a DataFrame, or a line for each mapping or `Result`."""
         if not re.fullmatch(r"\w[\w -]*", name):
             raise ForeknowError(f"A table's name becomes a file's, so {name!r} may hold only letters, digits, _ and -.")
-        records = rows.to_dict("records") if hasattr(rows, "iloc") else rows  # type: ignore[attr-defined]
-        lines = [plain(row) for row in records]
+        lines = [plain(row) for row in (_records(rows) if hasattr(rows, "iloc") else rows)]
         if not all(isinstance(line, dict) for line in lines):
             raise ForeknowError(
                 'A table takes a DataFrame, or a dict for each row, such as [{"dose": 2, "tokens": 9}].'
             )
-        self.tables[name] = lines
+        self.tables[name] = [{str(column): value for column, value in line.items()} for line in lines]
 
     def keep(self, direction: Direction) -> None:
         """Have direction.json written with the result, for `Direction.load(folder)`. The last one given counts."""
@@ -114,3 +115,9 @@ class Study(Generic[S]):
         work = stage.as_work()
         self.ensure_begun()
         return self.ledger.store(stage, work, own)
+
+
+def _records(frame: Any) -> list[Row]:
+    """An index that has a name, as `groupby` leaves it, is a column too."""
+    is_named = any(name is not None and name not in frame.columns for name in frame.index.names)
+    return (frame.reset_index() if is_named else frame).to_dict("records")

@@ -65,7 +65,8 @@ def products(run: Run) -> list[str]:
 
 
 def _inner_runs(run: Run) -> list[Run]:
-    return [Run(file.parent) for file in sorted(run.path.glob("*/manifest.json"))]
+    folders = (Run(file.parent) for file in sorted(run.path.glob("*/manifest.json")))
+    return [folder for folder in folders if folder.holds_work]
 
 
 def _file_checks(run: Run) -> Iterator[Callable[[], object]]:

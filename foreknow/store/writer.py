@@ -43,8 +43,9 @@ class RunWriter:
         """Record what this run is to hold. Results that came from other inputs are set aside."""
         manifest = {"format_version": FORMAT_VERSION} | manifest
         old = readable_manifest(self.run)
-        if old is not None and "work_key" in old and old["work_key"] == manifest.get("work_key"):
-            manifest["inputs_key"] = old["inputs_key"]  # The same rows, though perhaps in other parts.
+        same_rows = old is not None and "work_key" in old and old["work_key"] == manifest.get("work_key")
+        if old is not None and same_rows and "shard" not in manifest:
+            manifest["inputs_key"] = old["inputs_key"]  # They may be in other parts, which only shards must share.
         if old is not None and old.get("inputs_key") != manifest["inputs_key"]:
             self.set_results_aside()
         elif old is not None:

@@ -12,6 +12,7 @@ import foreknow
 from foreknow import Direction, Model, Run
 from foreknow.activations.engines.torch_engine import TorchEngine
 from foreknow.runner import registry
+from foreknow.runner.models import check_identity
 
 ARCHIVE = Path(__file__).parent / "format-1.tar.xz"
 with tarfile.open(ARCHIVE) as archive:
@@ -127,6 +128,13 @@ def test_status_misses_what_is_lost_and_the_same_command_brings_it_back(here, cl
     (shutil.rmtree if path.is_dir() else Path.unlink)(path)
     assert f"Damaged: {path}" in cli("status", f"runs/{name}")[1]
     assert cli(*COMMANDS[name][0])[0] == 0 and "Next: complete" in cli("status", f"runs/{name}")[1]
+
+
+def test_a_frontier_run_that_has_lost_its_manifest_takes_its_own_model(here):
+    Path("runs/frontier/manifest.json").unlink()
+    check_identity(Run("runs/frontier"), {"experiment": "frontier", "model": "lab/small"})
+    with pytest.raises(foreknow.ForeknowError, match="holds another run"):
+        check_identity(Run("runs/frontier"), {"model": "lab/small"})
 
 
 def test_steered_parts_are_found_again_when_the_fit_gives_the_stored_direction(here, cli, monkeypatch):

@@ -8,13 +8,13 @@ import sys
 import tarfile
 from pathlib import Path
 
+import foreknow.inspect_provider
 import inspect_ai
 import tiny
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import includes
 
 import foreknow
-import foreknow.inspect_provider
 
 project, output = (Path(name).resolve() for name in sys.argv[1:])
 project.mkdir(parents=True)

@@ -17,3 +17,10 @@ def test_shards_merge_to_the_results_of_one_process(job_config, finished, tmp_pa
     monkeypatch.setattr(TorchEngine, "respond", lambda *_: pytest.fail("Merged work was done again."))
     assert [cli(command, here)[0] for command in ("probe", "steer")] == [0, 0]
     assert Run(here).results() == finished.results()
+
+
+def test_shards_merge_after_a_change_of_part_size(job_config, tmp_path, cli):
+    for shard, size in (("1/2", 4), ("1/2", 8), ("2/2", 8)):
+        options = ("--limit", 16, "--shard", shard, "--set", f"part_size={size}")
+        assert cli("collect", job_config, "--out", tmp_path, *options)[0] == 0
+    assert cli("merge", tmp_path)[0] == 0

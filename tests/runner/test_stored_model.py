@@ -2,9 +2,11 @@
 
 import players
 import pytest
+import tiny
 
 import foreknow
 from foreknow import Model
+from foreknow.activations.chat import Chat
 
 
 def measured(measure, out, **settings):
@@ -53,6 +55,45 @@ def test_a_named_call_shows_its_name_and_ids(tmp_path, tiny_folder):
 def test_a_bad_name_or_too_few_ids_are_refused(tmp_path, tiny_folder, naming, message):
     with pytest.raises(foreknow.ForeknowError, match=message):
         measured(lambda study: study.model.named(*naming).score(["a", "b"], ["c"]), tmp_path, model=tiny_folder)
+
+
+def test_both_models_are_credited_when_the_second_goes_first(tmp_path, tiny_folder, cli):
+    other = tiny.save(tmp_path / "other", seed=1)
+
+    def measure(study):
+        return [study.using(other).generate(["a"], 1)[0].text, study.model.generate(["a"], 1)[0].text]
+
+    assert measured(measure, tmp_path / "out", model=tiny_folder)["made_with"]["fingerprint"]
+    assert cli("report", tmp_path / "out")[0] == 0
+    assert f"{tiny_folder} and {other} on" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_frame_keeps_its_named_index_and_its_numbered_columns(tmp_path, cli):
+    frame = pytest.importorskip("pandas").DataFrame({"topic": ["a", "a"], "dose": [1, 2], "value": [3, 4]})
+    measured(lambda study: [study.table("t", frame.pivot(index="topic", columns="dose", values="value"))], tmp_path)
+    assert (tmp_path / "tables" / "t.csv").read_text().split() == ["topic,1,2", "a,3,4"]
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "manifest.json").write_text("{}")
+    assert "Next: complete" in cli("status", tmp_path)[1]
+
+
+def test_a_reply_is_not_read_back_when_only_thinking_changes(tmp_path, tiny_folder, monkeypatch):
+    monkeypatch.setattr(Chat, "opens_thought", True)
+
+    def measure(study):
+        query = study.model.encode([{"role": "user", "content": "a"}], thinking=True)
+        return [study.model.generate([query], 4, thinking=thinking)[0].thought for thinking in (False, True)]
+
+    without, thought = measured(measure, tmp_path, model=tiny_folder)["values"]
+    assert not without and thought
+
+
+def test_ids_that_are_taken_away_are_not_shown(tmp_path, tiny_folder):
+    for naming, prompts in ((("mine", "xy"), "ab"), (("mine",), "abc")):
+        measured(
+            lambda s, n=naming, p=prompts: s.model.named(*n).score(list(p), ["e"]).tolist(), tmp_path, model=tiny_folder
+        )
+    assert [row.get("item_id") for row in foreknow.Run(tmp_path).prompts()] == [None] * 3
 
 
 def test_a_small_figure_that_changes_is_kept_aside(tmp_path):
