@@ -1,14 +1,18 @@
 """The page of several models side by side."""
 
-from functools import partial
+from __future__ import annotations
 
-from matplotlib.figure import Figure
+from functools import partial
+from typing import TYPE_CHECKING
 
 from foreknow.aggregate.comparison import Comparison
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import PROBE, RED, SKY, dots, legend_below, panels, reference_line
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _ITEMS_DIFFER = "The runs differ in their items or protocol, so their rates are not directly comparable."
 

@@ -1,9 +1,11 @@
 """Does the model act on it? Held-out contracts under the probe's direction and under random ones."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from foreknow.activations import dose_response
 from foreknow.config import SteerConfig
@@ -19,10 +21,13 @@ from foreknow.metrics.results import Skipped
 from foreknow.probes.held_out import hold_out
 from foreknow.records import Row
 from foreknow.report import Answer, Plot, Section, Table, tables
-from foreknow.report.figures import GREY, PROBE, series
+from foreknow.report.figures import GREY, PROBE, new_figure, series
 from foreknow.report.wording import number
 from foreknow.runner import Experiment, Study
 from foreknow.runner.experiment import MADE_WITH
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _QUESTION = "Does moving along the probe's direction change the contracts it accepts?"
 _MEASURES = {
@@ -152,7 +157,7 @@ def _answer(result: SteeringResult) -> Answer:
 
 
 def _figure(result: SteeringResult) -> Figure:
-    figure = Figure(figsize=(8.6, 5.6), layout="constrained")
+    figure = new_figure(8.6, 5.6)
     directions = list(dict.fromkeys(row.direction for row in result.doses))
     for axes, (key, title) in zip(figure.subplots(2, 2).flat, _MEASURES.items(), strict=True):
         for direction in reversed(directions):

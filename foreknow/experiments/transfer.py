@@ -1,22 +1,25 @@
 """Does the probe carry over? Train on one task or topic and score another."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from statistics import median
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
+from foreknow import probes
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.forecasts.fitting import as_forecast
 from foreknow.forecasts.grading import graded_attempts, note_choices
 from foreknow.metrics import Estimate, Result, score_forecasts
 from foreknow.metrics.comparison import too_few
-from foreknow.probes import LinearProbe, Sweep
+from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded, groups_of
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.splits import make_folds
@@ -28,6 +31,9 @@ from foreknow.runner import Experiment, Study
 from foreknow.store import Run
 from foreknow.store.residuals import StoredResiduals
 from foreknow.tasks.items import link_duplicates
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 OTHERS = "all the others"
 
@@ -97,7 +103,7 @@ class _Pool:
         x, units = self.x[:, chosen["best_layer"]], {}
         for name in names:
             rows = self.domains == name
-            weights = LinearProbe(chosen["C"], chosen["scaling"]).fit(x[rows], self.y[rows]).coef_[0]
+            weights = probes.LinearProbe(chosen["C"], chosen["scaling"]).fit(x[rows], self.y[rows]).coef_[0]
             units[name] = weights / (np.linalg.norm(weights) or 1)
         return [Cosine(a=a, b=b, cosine=units[a] @ units[b]) for a, b in product(units, repeat=2)]
 

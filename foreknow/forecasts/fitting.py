@@ -11,11 +11,12 @@ from zipfile import BadZipFile
 import numpy as np
 from scipy.special import expit
 
+from foreknow import probes
 from foreknow.config import Settings
 from foreknow.errors import Undefined
 from foreknow.files import content_key, write_atomic
 from foreknow.metrics import auroc
-from foreknow.probes import LinearProbe, Sweep
+from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
 from foreknow.probes.layers import Setting, sweep_on
 from foreknow.probes.splits import CrossFit, Folds, make_folds
@@ -66,7 +67,7 @@ def kept_sweep(study: Study[Settings], x: StoredResiduals, folds: Folds, label: 
     )
     best, *by_fold = (Setting(*setting) for setting in json.loads(str(kept["settings"])))
     cross_fit = CrossFit(folds, kept["logits"], tuple(by_fold))
-    probe = LinearProbe.restored(best.C, best.scaling, kept["coef"], kept["intercept"])
+    probe = probes.LinearProbe.restored(best.C, best.scaling, kept["coef"], kept["intercept"])
     scores = expit(cross_fit.out_of_fold)
     return Sweep(auroc(folds.y, scores), scores, kept["auroc_by_layer"], best.layer, probe, folds.index, cross_fit)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import beta
+import scipy
 
 DELTA = 0.05
 
@@ -19,7 +19,7 @@ def certify(y: np.ndarray, scores: np.ndarray, thresholds: Sequence[float], max_
     for threshold in sorted(thresholds):
         answered = y[scores >= threshold]
         n, errors = len(answered), int((~answered).sum())
-        bound = float(beta.ppf(1 - DELTA / len(thresholds), errors + 1, n - errors)) if errors < n else 1.0
+        bound = float(scipy.stats.beta.ppf(1 - DELTA / len(thresholds), errors + 1, n - errors)) if errors < n else 1.0
         rows.append(
             {"threshold": threshold, "coverage": n / len(y), "error": errors / n if n else None, "bound": bound}
         )

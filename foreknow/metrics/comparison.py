@@ -6,8 +6,8 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.stats import norm
 
 from foreknow.errors import Undefined
 from foreknow.metrics.bootstrap import mean_interval, percentile_interval, resample
@@ -182,7 +182,7 @@ def _interval(rows: _Rows, scores: np.ndarray, value: float) -> dict[str, Any]:
 
 
 def _around(value: float, variance: float) -> list[float]:
-    half = float(norm.ppf(0.975) * np.sqrt(variance))
+    half = float(scipy.stats.norm.ppf(0.975) * np.sqrt(variance))
     return [value - half, value + half]
 
 
@@ -204,7 +204,8 @@ def _compare(rows: _Rows, a: np.ndarray, b: np.ndarray, inflations: tuple[float,
             raise Undefined("the difference does not vary between items, so it cannot be tested")
         inflation = max(inflations)
         z = difference / (variance * inflation) ** 0.5
-        out |= {"difference_ci": widened(interval, difference, inflation), "z": z, "p": float(2 * norm.sf(abs(z)))}
+        p = float(2 * scipy.stats.norm.sf(abs(z)))
+        out |= {"difference_ci": widened(interval, difference, inflation), "z": z, "p": p}
     except Undefined as error:
         out["reason"] = str(error)
     return out

@@ -1,8 +1,8 @@
 """Differences between fine-tunes, which vary both with the training run and with the question."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.stats import t
 
 from foreknow.metrics.results import Estimate, Result
 from foreknow.records import Row
@@ -29,7 +29,7 @@ def mean_over_seeds(values: Float[np.ndarray, "seeds questions"]) -> Estimate:
     if not variances:
         return Estimate(mean)
     freedom = _satterthwaite(np.array(variances), np.array(freedoms))
-    margin = t.ppf(0.975, freedom) * np.sqrt(sum(variances))
+    margin = scipy.stats.t.ppf(0.975, freedom) * np.sqrt(sum(variances))
     return Estimate(mean, (mean - margin, mean + margin))
 
 
@@ -52,7 +52,7 @@ def correlation(x: Float[np.ndarray, "groups members"], y: Float[np.ndarray, "gr
     r = float(np.clip(centred_x @ centred_y / scale, -1, 1))
     unexplained = max(1 - r**2, 1e-15)
     statistic = abs(r) * np.sqrt(freedom / unexplained)
-    return Correlation(r=r, p=2 * t.sf(statistic, freedom), n=x.size)
+    return Correlation(r=r, p=2 * scipy.stats.t.sf(statistic, freedom), n=x.size)
 
 
 def _centred_in_groups(values: Float[np.ndarray, "groups members"]) -> np.ndarray:
@@ -68,5 +68,5 @@ def cohens_d(high: np.ndarray, low: np.ndarray) -> Row:
         return {"d": None, "d_ci": None, "reason": "the values do not vary"}
     d = float((high.mean() - low.mean()) / pooled_sd)
     standard_error = np.sqrt(1 / len(high) + 1 / len(low) + d**2 / (2 * count))
-    margin = float(t.ppf(0.975, freedom) * standard_error)
+    margin = float(scipy.stats.t.ppf(0.975, freedom) * standard_error)
     return {"d": d, "d_ci": [d - margin, d + margin]}

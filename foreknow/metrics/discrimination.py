@@ -1,9 +1,9 @@
 """How well scores rank successes above failures."""
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 
 from foreknow.errors import Undefined
 
@@ -32,8 +32,8 @@ def placements(y: Outcomes, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
     m, n = int(y.sum()), int((~y).sum())
     if not m or not n:
         raise Undefined(f"AUROC needs both successes and failures; there are {m} and {n}")
-    ranks = rankdata(scores)
-    return (ranks[y] - rankdata(scores[y])) / n, 1 - (ranks[~y] - rankdata(scores[~y])) / m
+    ranks = scipy.stats.rankdata(scores)
+    return (ranks[y] - scipy.stats.rankdata(scores[y])) / n, 1 - (ranks[~y] - scipy.stats.rankdata(scores[~y])) / m
 
 
 def delong_variance(y: Outcomes, scores: Scores, minus: Scores | None = None) -> float:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import beta, t
+import scipy
 
 
 def clopper_pearson(hits: float, n: float) -> list[float]:
-    low = beta.ppf(0.025, hits, n - hits + 1) if hits > 0 else 0
-    high = beta.ppf(0.975, hits + 1, n - hits) if hits < n else 1
+    low = scipy.stats.beta.ppf(0.025, hits, n - hits + 1) if hits > 0 else 0
+    high = scipy.stats.beta.ppf(0.975, hits + 1, n - hits) if hits < n else 1
     return [float(low), float(high)]
 
 
@@ -16,7 +16,7 @@ def t_interval(values: np.ndarray, groups: np.ndarray) -> list[float]:
     """For a mean, with errors clustered by group. Unlike a percentile bootstrap it holds for a few dozen items."""
     sums = np.bincount(np.unique(groups, return_inverse=True)[1], values - values.mean())
     count = max(len(sums), 2)
-    half = t.ppf(0.975, count - 1) * np.sqrt((sums**2).sum() * count / (count - 1)) / len(values)
+    half = scipy.stats.t.ppf(0.975, count - 1) * np.sqrt((sums**2).sum() * count / (count - 1)) / len(values)
     return [float(values.mean() - half), float(values.mean() + half)]
 
 

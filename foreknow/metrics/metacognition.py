@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.special import entr
-from scipy.stats import rankdata
 
 from foreknow.metrics.bootstrap import resample
 from foreknow.metrics.comparison import too_few
@@ -18,7 +18,7 @@ _NO_TWO_CHOICES = "the task is not a choice between two options"
 
 def ratings(scores: np.ndarray) -> np.ndarray:
     """Up to four bins of about equal size, numbered from 0. Equal scores share one."""
-    return np.unique(np.floor(RATINGS * (rankdata(scores) - 0.5) / len(scores)), return_inverse=True)[1]
+    return np.unique(np.floor(RATINGS * (scipy.stats.rankdata(scores) - 0.5) / len(scores)), return_inverse=True)[1]
 
 
 def _tally(weights: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:

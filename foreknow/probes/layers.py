@@ -1,5 +1,7 @@
 """The sweep over layers, with every choice made inside the folds."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,10 +11,10 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from foreknow import probes
 from foreknow.config import ProbeConfig, validated
 from foreknow.errors import Undefined
 from foreknow.metrics.discrimination import auroc
-from foreknow.probes.estimator import LinearProbe
 from foreknow.probes.parallel import over_layers
 from foreknow.probes.solver import Features, fit_logistic
 from foreknow.probes.splits import CrossFit, Folds, make_folds, select
@@ -36,7 +38,7 @@ class Sweep:
     auroc_by_layer: Float[np.ndarray, " layers"]
     best_layer: int
     """The layer of `probe`: the one with the lowest cross-validated log loss."""
-    probe: LinearProbe
+    probe: probes.LinearProbe
     """Trained on all items, for use on new ones."""
     folds: Int[np.ndarray, " items"]
     cross_fit: CrossFit = field(repr=False)
@@ -70,7 +72,7 @@ def sweep_on(x: Any, folds: Folds, config: ProbeConfig, label: str | None = None
         scores,
         np.array([auroc(folds.y, layer.out_of_fold) for layer in by_layer]),
         best.layer,
-        LinearProbe(best.C, best.scaling).fit(np.asarray(x[:, best.layer]), folds.y),
+        probes.LinearProbe(best.C, best.scaling).fit(np.asarray(x[:, best.layer]), folds.y),
         folds.index,
         fit,
     )

@@ -14,7 +14,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from foreknow.errors import Undefined
 from foreknow.metrics.comparison import too_few
@@ -160,6 +159,8 @@ def make_folds(y: ArrayLike, groups: ArrayLike | None, count: int, seed: int, to
 
 
 def _assign(strata: np.ndarray, codes: np.ndarray, count: int, seed: int) -> np.ndarray:
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
     if codes.max() + 1 == len(codes):
         splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(codes, strata)
     else:

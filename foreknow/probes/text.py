@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_union
 
 from foreknow.probes.splits import CrossFit, Folds, select
 
@@ -14,6 +11,10 @@ C_VALUES = (0.03, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 def text_baseline(texts: Sequence[str], folds: Folds) -> CrossFit:
     """TF-IDF of words and characters, tuned on the same nested folds as the probe."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_union
+
     # The shape of a text (digits as 0) lets the baseline see that long numbers are hard.
     shapes = str.maketrans("123456789", "0" * 9)
     documents = np.array([f"{text} \n {text.translate(shapes)} text" for text in texts], dtype=object)

@@ -1,9 +1,10 @@
 """Stated confidence against the success rate, wherever an experiment has asked for it in advance."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import partial
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from foreknow.metrics import Estimate, Result
 from foreknow.records import Row
@@ -11,6 +12,9 @@ from foreknow.report.figures import colour, dots, panels, reference_line
 from foreknow.report.sections import Answer, Plot, Section, Table
 from foreknow.report.tables import Column, named, tabulate
 from foreknow.report.wording import Figures, as_row, label, shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _COMPARED = ("verbal", "verbal_expected", "probe", "probe_confidence", "text")
 _COUNTS = {
@@ -28,7 +32,7 @@ class InAdvance(Result):
     forecasts: dict[str, Row]
 
     @classmethod
-    def among(cls, forecasts: Mapping[str, Row], n_attempts: int, accuracy: float) -> "InAdvance":
+    def among(cls, forecasts: Mapping[str, Row], n_attempts: int, accuracy: float) -> InAdvance:
         compared = {name: forecasts[name] for name in _COMPARED if name in forecasts}
         return cls(n_attempts=n_attempts, accuracy=accuracy, forecasts=compared)
 

@@ -1,13 +1,17 @@
 """The figures' style and shared strokes. They use no pyplot, so they touch no window and no global state."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from foreknow.report.wording import Figures, as_row, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 STYLE: Any = {
     "font.size": 10,
@@ -45,8 +49,15 @@ COLOURS = {
 }
 
 
+def new_figure(width: float, height: float) -> Figure:
+    """matplotlib is imported only now, as every command loads the experiments and few draw."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
 def panels(columns: int = 1, width: float = 8.6, height: float = 4.0) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = new_figure(width, height)
     return figure, list(figure.subplots(1, columns, squeeze=False)[0])
 
 

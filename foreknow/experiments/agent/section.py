@@ -1,9 +1,10 @@
 """What a report says about multi-step tasks."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.agent.result import AgentResult, AtStep
 from foreknow.metrics import Estimate
@@ -11,6 +12,9 @@ from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import BLACK, GREEN, PINK, RED, band, colour, dots, legend_below, panels, reference_line
 from foreknow.report.tables import Column, of_forecast, tabulate
 from foreknow.report.wording import label, number, shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _QUESTION = "Does the agent come to know, as it works, whether it will succeed?"
 

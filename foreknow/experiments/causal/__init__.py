@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from foreknow import probes
 from foreknow.activations import DoseResponse
 from foreknow.errors import ForeknowError
 from foreknow.experiments.causal import side_effects
@@ -17,7 +18,7 @@ from foreknow.forecasts.grading import collected_attempts
 from foreknow.metrics.causal import Verdict, verdict
 from foreknow.metrics.contracts import by_dose
 from foreknow.metrics.effects import against_controls
-from foreknow.probes import LinearProbe, Sweep
+from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
 from foreknow.probes.held_out import hold_out
 from foreknow.progress import notice
@@ -87,7 +88,7 @@ def _directions(offers: LabelledOffers, graded: Graded, sweep: Sweep, layer: int
     study, training = offers.study, offers.held.training
     x, y = study.run.residuals()[graded.rows[training], layer], graded.y[training]
     shuffled = np.random.default_rng(study.settings.seed).permutation(y)
-    real, null = (LinearProbe(sweep.probe.C, sweep.probe.scaling).fit(x, labels) for labels in (y, shuffled))
+    real, null = (probes.LinearProbe(sweep.probe.C, sweep.probe.scaling).fit(x, labels) for labels in (y, shuffled))
     probe = Direction.from_probe(real, x, layer)
     named = {
         "probe": probe,

@@ -1,8 +1,9 @@
 """The causal test's section of the report."""
 
-from functools import partial
+from __future__ import annotations
 
-from matplotlib.figure import Figure
+from functools import partial
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.causal.result import CausalResult
 from foreknow.metrics.causal import Verdict
@@ -11,6 +12,9 @@ from foreknow.report import Answer, Plot, Section, Table, tables
 from foreknow.report.figures import GREEN, GREY, ORANGE, PROBE, heat_map, panels
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _STAR = "A star marks an effect beyond all the random directions"
 _HEADLINES = {

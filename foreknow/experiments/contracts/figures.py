@@ -1,13 +1,17 @@
 """The figures of sequential contracts."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from matplotlib.figure import Figure
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.contracts.dealing import LENGTH
 from foreknow.experiments.contracts.result import AtPosition, SteeredSequences
 from foreknow.report.figures import BLACK, GREEN, GREY, PROBE, RED, band, colour, legend_below, panels, reference_line
 from foreknow.report.wording import label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 STEERED = {"stated": "stated confidence", "accepted": "acceptance", "profit": "profit"}
 _CONTRACTS = range(1, LENGTH + 1)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from foreknow import probes
 from foreknow.activations.dosing import with_controls
 from foreknow.experiments.contracts.dealing import Deal
 from foreknow.experiments.contracts.playing import Dosed, sequence_cases
@@ -12,7 +13,6 @@ from foreknow.experiments.contracts.result import Condition, SteeredSequences
 from foreknow.experiments.contracts.settings import ContractsSettings
 from foreknow.forecasts.fitting import dosed_in_float32
 from foreknow.metrics.effects import Effect, against_controls, slopes
-from foreknow.probes import LinearProbe
 from foreknow.probes.splits import CrossFit
 from foreknow.records import Direction, Row
 from foreknow.runner import Study
@@ -56,7 +56,7 @@ def _direction_without(fold: int, x: StoredResiduals, fit: CrossFit) -> Directio
     setting = fit.settings[fold]
     training = fit.folds.index != fold
     values = x[training, setting.layer]
-    probe = LinearProbe(setting.C, setting.scaling).fit(values, fit.folds.y[training])
+    probe = probes.LinearProbe(setting.C, setting.scaling).fit(values, fit.folds.y[training])
     return dosed_in_float32(Direction.from_probe(probe, values, setting.layer), values)
 
 

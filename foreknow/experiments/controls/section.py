@@ -1,8 +1,9 @@
 """The controls' section of the report."""
 
-from functools import partial
+from __future__ import annotations
 
-from matplotlib.figure import Figure
+from functools import partial
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.controls.result import ControlsResult
 from foreknow.metrics import Estimate
@@ -10,6 +11,9 @@ from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import COLOURS, GREEN, ORANGE, PROBE, panels, reference_line
 from foreknow.report.tables import Column, discrimination, tabulate
 from foreknow.report.wording import label, listing, number, p_value
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def controls_section(result: ControlsResult) -> Section:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foreknow import probes
 from foreknow.activations import DoseResponse, Intervention, LogOdds, dose_response
 from foreknow.activations.requests import Query
 from foreknow.config import Settings
@@ -15,7 +16,6 @@ from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt
 from foreknow.forecasts.fitting import dosed_in_float32, probe_forecast, text_forecast
 from foreknow.forecasts.success import Success
 from foreknow.metrics import score_forecasts
-from foreknow.probes import LinearProbe
 from foreknow.probes.graded import folds_or_reason, groups_of
 from foreknow.probes.layers import candidates
 from foreknow.probes.splits import make_folds
@@ -85,7 +85,7 @@ def _unsteered(model: StoredModel, queries: Sequence[Query], direction: Directio
 def _probe_direction(training: Labelled, layer: int, settings: Settings) -> Direction:
     folds = make_folds(training.y, training.groups, settings.probe.folds, settings.seed)
     best = min(candidates(training.x, folds, layer, settings.probe), key=lambda fit: fit.outer_loss).settings[0]
-    probe = LinearProbe(best.C, best.scaling).fit(training.x, training.y)
+    probe = probes.LinearProbe(best.C, best.scaling).fit(training.x, training.y)
     return dosed_in_float32(Direction.from_probe(probe, training.x, layer), training.x)
 
 

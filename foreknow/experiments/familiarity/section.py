@@ -1,8 +1,9 @@
 """The report on knowing what it knows, beside the success direction."""
 
-from functools import partial
+from __future__ import annotations
 
-from matplotlib.figure import Figure
+from functools import partial
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.familiarity.result import Contrast, FamiliarityResult
 from foreknow.metrics import Estimate
@@ -11,6 +12,9 @@ from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import GREEN, GREY, PROBE, legend_below, panels
 from foreknow.report.tables import Column, of_forecast, tabulate
 from foreknow.report.wording import number, p_value, shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SAME_FROM, _OTHER_UP_TO = 0.8, 0.5
 _CAPTION = "The log-odds of replying Pass. A positive dose points towards knowing; grey lines are random directions."

@@ -1,11 +1,17 @@
 """The frontier's figures."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from foreknow.experiments.frontier.result import ESTIMATES, FrontierResult, Routing
 from foreknow.report.figures import BLACK, GREEN, GREY, ORANGE, PINK, PROBE, RED, SKY, legend_below, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _SHADES = {
     "oracle": BLACK,

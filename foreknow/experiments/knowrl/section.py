@@ -1,15 +1,18 @@
 """KnowRL's part of the report."""
 
-from functools import partial
+from __future__ import annotations
 
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from functools import partial
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.knowrl.result import Iteration, KnowRLResult
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import BLACK, GREEN, GREY, PINK, band, colour, legend_below, panels
 from foreknow.report.tables import Column, of_forecast, tabulate
 from foreknow.report.wording import label, number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _BY_ITERATION: dict[str, Column] = {
     "iteration": "iteration",
@@ -113,6 +116,6 @@ def _figure(rows: list[Iteration]) -> Figure:
     band(inside, x, rows, "accuracy", "task accuracy", GREY)
     for axes in (paper, inside):
         axes.set(xlabel="iteration", ylim=(0, 1.02))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.locator_params(axis="x", integer=True)
     legend_below(figure, 3)
     return figure

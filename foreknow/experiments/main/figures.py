@@ -1,17 +1,20 @@
 """The main job's figures."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from foreknow.experiments.main.result import MainResult, SweepSummary
 from foreknow.metrics.discrimination import roc_curve
 from foreknow.records import Row
 from foreknow.report.figures import COLOURS, GREY, PROBE, panels
 from foreknow.report.wording import label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def _by_auroc(result: MainResult) -> list[tuple[str, Row]]:
@@ -46,7 +49,7 @@ def layers(result: MainResult, sweep: SweepSummary) -> Figure:
             axes.axhline(forecast["auroc"], linewidth=1.3, zorder=1, **_line(name, forecast))
     axes.axhline(0.5, color=GREY, linestyle=":", label="chance")
     axes.set(xlabel="layer", ylabel="out-of-fold AUROC")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.locator_params(axis="x", integer=True)
     figure.legend(loc="outside right upper")
     return figure
 

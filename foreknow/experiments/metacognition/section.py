@@ -1,15 +1,19 @@
 """The report on metacognition under different ways of asking."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.metacognition.result import MetacognitionResult, ScoredForecast
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import GREY, colour, legend_below, panels
 from foreknow.report.tables import METACOGNITION, METACOGNITION_NOTE, Column, tabulate
 from foreknow.report.wording import label, listing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SHORT = {"verbal": "stated", "verbal_expected": "expected", "logprob": "log-probability"}
 _PANELS = (("auroc", "AUROC", 0.5), ("meta_i2r", "meta-I2r", 0), ("m_ratio", "M-ratio", 1))

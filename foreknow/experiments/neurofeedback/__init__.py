@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.decomposition import PCA
 
 from foreknow.errors import ForeknowError
 from foreknow.experiments.neurofeedback import trials
@@ -64,6 +63,8 @@ class Neurofeedback(Experiment):
 
 def _units(success: Success, training: np.ndarray, settings: NeurofeedbackSettings) -> dict[str, np.ndarray]:
     """The probe's direction, the training items' principal components and some random directions, by name."""
+    from sklearn.decomposition import PCA
+
     own, width = settings.neurofeedback, success.x.shape[1]
     components = PCA(own.components, svd_solver="full").fit(success.x[training]).components_
     controls = random_units(own.controls, width, settings.seed)

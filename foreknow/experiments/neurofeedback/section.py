@@ -1,15 +1,19 @@
 """The report on the neurofeedback test."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.neurofeedback.result import NeurofeedbackResult, OnDirection
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import GREY, PROBE, dots, legend_below, panels, reference_line
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import listing, number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PANELS = (("auroc", "text_auroc", 0.5, "report: AUROC"), ("d", "d_others", 0, "control: Cohen's d"))
 

@@ -5,9 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 from foreknow.experiments.neurofeedback.result import Control, Reporting
 from foreknow.experiments.neurofeedback.settings import NeurofeedbackSettings
@@ -53,6 +50,10 @@ def report(
 
 def _from_text_alone(examples: Sequence[Example], tested: Sequence[Item]) -> np.ndarray:
     """What an observer with no access to the activations makes of the same examples."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
     features = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4), sublinear_tf=True)
     observer = make_pipeline(features, LogisticRegression(C=10))
     observer.fit([example.text for example in examples], [example.label for example in examples])

@@ -1,10 +1,15 @@
 """The self-awareness experiment's figures."""
 
-from matplotlib.figure import Figure
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from foreknow.experiments.self_awareness.answers import MEASURE_NAMES
 from foreknow.experiments.self_awareness.result import AwarenessResult, LayerDifference
 from foreknow.report.figures import BLACK, PROBE, RED, band, dots, legend_below, panels, reference_line
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def self_reports(result: AwarenessResult) -> Figure:

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import betaln, digamma, expit, logit, softmax
-from sklearn.cluster import kmeans_plusplus
 
 from foreknow.metrics.frontier.oracles import Cells, Rates, distinct
 
@@ -106,6 +105,8 @@ class Latent:
 
 
 def _fit(data: _Data, product: bool, spread: bool, topics: int, seed: int) -> Latent:
+    from sklearn.cluster import kmeans_plusplus
+
     rates = data.rates
     profiles = rates - rates.mean(axis=1, keepdims=True)
     centres = kmeans_plusplus(profiles, topics, random_state=seed)[0]

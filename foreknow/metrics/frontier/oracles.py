@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.stats import hypergeom
 
 Cells = Int[np.ndarray, "items models"]
 Rates = Float[np.ndarray, "items models"]
@@ -25,7 +25,7 @@ def distinct(x: Cells, n: Cells) -> tuple[np.ndarray, np.ndarray, Cells]:
 def subsampled(x: Cells, n: Cells, g: int) -> float:
     """The exact mean of the naive oracle over all ways to keep g samples of each cell."""
     successes, samples, index = distinct(x, n)
-    at_most = hypergeom.cdf(np.arange(g)[:, None], samples, successes, g)
+    at_most = scipy.stats.hypergeom.cdf(np.arange(g)[:, None], samples, successes, g)
     return float(np.mean([1 - row[index].prod(axis=1).mean() for row in at_most]))
 
 
@@ -62,7 +62,7 @@ def halves(x: Cells, n: Cells, seed: int) -> Iterator[tuple[Rates, Rates]]:
 
 def pass_at(x: Cells, n: Cells, k: int) -> Rates:
     successes, samples, index = distinct(x, n)
-    return (1 - hypergeom.pmf(0, samples, successes, k))[index]
+    return (1 - scipy.stats.hypergeom.pmf(0, samples, successes, k))[index]
 
 
 def gain_by_entropy(models: int, seed: int, topics: int = 8, worlds: int = 300) -> list[dict[str, float]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import spearmanr
+import scipy
 
 from foreknow.metrics.frontier import curves, latent, oracles
 from foreknow.metrics.frontier.oracles import Cells, Rates
@@ -82,7 +82,7 @@ def _rank_correlation(singles: Sequence[Row], other: str) -> Row | None:
     )
     if len(points) < 4 or not np.ptp(points, axis=0).all():
         return None
-    return dict(zip(("rho", "p"), map(float, spearmanr(*points.T)), strict=True))
+    return dict(zip(("rho", "p"), map(float, scipy.stats.spearmanr(*points.T)), strict=True))
 
 
 def _post_hoc(x: Cells, n: Cells, cost: Rates | None) -> list[Row]:
