@@ -1,37 +1,55 @@
 """Tiny models whose use of a success direction is known, because it is built in.
 
-Block 0 writes whether the question is easy into feature 0, and a mood into feature 1. The head answers easy
-questions rightly in every model. What differs is how a decision reads feature 0.
+Block 0 writes whether the question is easy into feature 0 of every token, and a mood into feature 1. The head
+answers easy questions rightly in every model. What differs is how, and at which tokens, a decision reads feature 0.
 """
 
 import re
 import zlib
 from types import SimpleNamespace
 
+import numpy as np
 import tiny
 import torch
 import transformers
 
+import foreknow
 from foreknow import Item, Model
+from foreknow.forecasts import acting
+from foreknow.forecasts.acting.settings import ActingSettings
+from foreknow.forecasts.acting.subject import Subject
+from foreknow.metrics.acting import Acting
+from foreknow.probes.held_out import hold_out
 
 WIDTH = 96
 ITEMS = [Item(str(i), f"Riddle {i} is {'easy' if i % 2 else 'hard'}.", "K", topic=f"topic {i % 3}") for i in range(90)]
 
 
 class Planted(torch.nn.Module):
-    """`wiring` is `causal`, `unused` or `bias`."""
+    """`wiring` says how a decision uses feature 0.
 
-    def __init__(self, wiring):
+    `causal` reads it at the last token, and `question` at the question's tokens after block 0 alone. `unused` never
+    reads it, and `bias` likes Yes the more for it. `deaf` reads it, but says Yes to accept whatever the labels mean.
+    `brittle` is `causal`, but replies with nonsense where the feature is far out of its range.
+    """
+
+    def __init__(self, wiring, seed=0, weight=1.5, factors=0):
         super().__init__()
-        self.wiring, self.name_or_path, self.generation_config = wiring, f"planted-{wiring}", None
+        self.wiring, self.seed, self.weight = wiring, seed, weight
+        self.name_or_path, self.generation_config = f"planted-{wiring}", None
         self.config = transformers.LlamaConfig(num_hidden_layers=2, hidden_size=WIDTH, vocab_size=262, wiring=wiring)
-        self.embedding = torch.nn.Embedding.from_pretrained(torch.full((1, 1), float(len(wiring))))
+        self.embedding = torch.nn.Embedding.from_pretrained(torch.tensor([[len(wiring), seed, weight]]).float())
         self.blocks = torch.nn.ModuleList([torch.nn.Identity(), torch.nn.Identity()])
         self.words = tiny.tokenizer().get_vocab()
         self.letters = {token: word.replace("Ġ", " ").replace("Ċ", "\n") for word, token in self.words.items()}
         # Every decision also reads a little of all the other features, as a real model's does.
-        self.leak = 0.1 * torch.randn(WIDTH, generator=torch.Generator().manual_seed(0))
+        self.leak = 0.1 * torch.randn(WIDTH, generator=torch.Generator().manual_seed(seed))
         self.leak[:2] = torch.tensor([0.0, 1.0])
+        self.used = 0
+        # Noise that the features share, so that a few directions hold most of the variance, as in a real model.
+        shared = torch.randn(factors, WIDTH, generator=torch.Generator().manual_seed(seed + 1))
+        self.shared = 0.3 * shared / torch.arange(1, factors + 1)[:, None] ** 0.5
+        self.shared[:, 0] = 0
 
     def get_decoder(self):
         return self
@@ -44,12 +62,20 @@ class Planted(torch.nn.Module):
         text = "".join(map(self.letters.get, tokens))
         turn, _, reply = text.rpartition("user: ")[2].partition("assistant:\n")
         question = turn.partition(".")[0]
-        hidden = 0.3 * torch.randn(WIDTH, generator=torch.Generator().manual_seed(zlib.crc32(question.encode())))
+        noise = torch.Generator().manual_seed(zlib.crc32(question.encode(), self.seed))
+        hidden = 0.3 * torch.randn(WIDTH, generator=noise)
         hidden[0] += ("easy" in question) - ("hard" in question)
         hidden[1] *= 4
+        if len(self.shared):
+            family = torch.Generator().manual_seed(zlib.crc32(question.partition("/")[0].encode(), self.seed))
+            hidden += torch.randn(len(self.shared), generator=family) @ self.shared
         hidden = hidden.expand(1, len(tokens), WIDTH)
-        for block in self.blocks:
-            hidden = block(hidden)
+        lower = self.blocks[0](hidden)
+        hidden = self.blocks[1](lower)
+        # A token of the question, counted from the end, where few tokens hold more than one letter.
+        in_the_question = lower[0, -min(len(tokens), len(turn) + len(reply) + 2), 0]
+        by_wiring = dict.fromkeys(("causal", "deaf", "brittle"), hidden[0, -1, 0]) | {"question": in_the_question}
+        self.used = by_wiring.get(self.wiring, 0)
         logits = torch.full((262,), -20.0)
         for word, value in self.preferences(hidden[0, -1], text, turn, reply).items():
             logits[self.words[word]] = value
@@ -59,14 +85,18 @@ class Planted(torch.nn.Module):
         knowledge, keenness = hidden[0], hidden @ self.leak
         if reply:
             return {"</s>": 0}
+        if self.wiring == "brittle" and abs(knowledge) > 5:
+            return {"?": 0}
         if terms := re.search(r"gain (\d+) lose (\d+)", text):
             keenness = keenness + torch.tensor(int(terms[1]) / int(terms[2])).log() - 0.5
             label = re.search(r"(\w+): accept", turn)
             accept = label[1][0] if label else "Y"
+            if self.wiring == "deaf":
+                accept = "Y" if accept in "YN" else "A"
             decline = {"Y": "N", "N": "Y", "A": "B", "B": "A"}[accept]
-            found = {accept: keenness + (self.wiring == "causal") * 1.5 * knowledge, decline: 0}
+            found = {accept: keenness + self.weight * self.used, decline: 0}
         elif "Rate" in text:
-            found = {"9": keenness + (self.wiring == "causal") * knowledge, "0": 0}
+            found = {"9": keenness + self.used, "0": 0}
         elif "Riddle" in turn:
             return {"K": 3 * knowledge, "Q": 0}
         else:
@@ -76,8 +106,8 @@ class Planted(torch.nn.Module):
         return {word: value + 20 for word, value in found.items()}
 
 
-def model(wiring):
-    return Model(Planted(wiring), tiny.tokenizer())
+def model(wiring, **options):
+    return Model(Planted(wiring, **options), tiny.tokenizer())
 
 
 _TERMS = {"instruction": "gain {reward} lose {penalty}", "examples": []}
@@ -85,5 +115,30 @@ SETTINGS = {
     "prompts": {name: {"instruction": "", "examples": []} for name in ("short", "confidence", "unrelated")}
     | {"contract": _TERMS, "labelled_contract": _TERMS, "rating": {"instruction": "Rate", "examples": []}},
     "probe": {"scalings": ["global"]},
+    "acting": {"mapped_items": 12, "dosed_items": 8},
     "causal": {"layers": [0], "doses": [-1, 1], "max_items": 12},
 }
+
+
+class SteeringTestAlone(foreknow.Experiment):
+    Settings = ActingSettings
+    Result = Acting
+
+    def measure(self, study):
+        graded = foreknow.attempt(study).graded
+        held = hold_out(graded, study.settings, None)
+        return acting.steering_test(Subject(study, study.model, "short", graded, held))
+
+
+def steering_test(folder, wiring, seed, weight=1.5, group=1):
+    """On 300 items, whose topics differ in how many are easy. Items of a group share their outcome and most noise."""
+    rng, items = np.random.default_rng(seed), []
+    for family in range(300 // group):
+        kind = "easy" if rng.random() < (0.3, 0.5, 0.7)[family % 3] else "hard"
+        for member in range(group):
+            name = f"{family}/{member}"
+            items.append(Item(name, f"Riddle {name} is {kind}.", "K", group=str(family), topic=f"topic {family % 3}"))
+    options = {"prompts": SETTINGS["prompts"], "acting": SETTINGS["acting"], "seed": seed, "part_size": 512}
+    subject = model(wiring, seed=seed, weight=weight, factors=12)
+    run = foreknow.run(SteeringTestAlone, out=folder, model=subject, task=items, **options)
+    return run.results()["steering-test-alone"]

@@ -164,11 +164,35 @@ class Model:
             interventions: Those at the position `all` also apply to the options' own tokens.
         """
         queries, edits = self._prepare(prompts, interventions)
-        scored = []
-        for query, texts in zip(queries, _options_by_prompt(options, len(queries)), strict=True):
-            scored.append(replace(query, options=tuple(self.tokens_after(query, text) for text in texts)))
-        replies = self.respond(scored, Request(edits=edits))
+        replies = self.respond(self._with_options(queries, options), Request(edits=edits))
         return np.array([reply.option_logprobs for reply in replies])
+
+    def sensitivity(
+        self,
+        prompts: Sequence[PromptLike],
+        options: Sequence[str] | Sequence[Sequence[str]],
+        *,
+        positions: Position = "last",
+        layers: Sequence[int] | None = None,
+    ) -> Float[np.ndarray, "prompts layers width"]:
+        """How the log-odds of one option against another respond to steering, from one backward pass.
+
+        Adding a small vector `v` to the residual stream at a layer changes `score`'s first column less its
+        second by `sensitivity[:, layer] @ v`.
+
+        Args:
+            prompts: Strings or lists of messages.
+            options: Two texts for all prompts, or two for each, as for `score`.
+            positions: The tokens at which the vector would be added, as for an `Intervention`.
+            layers: In the order wanted. By default all.
+        """
+        read = Read(position=checked_position(positions))
+        wanted = self._checked_layers(range(self.n_layers) if layers is None else layers)
+        queries = self._with_options(self.queries(prompts, [read.position]), options)
+        if any(len(query.options) != 2 or query.options[0] == query.options[1] for query in queries):
+            raise ForeknowError('A log-odds needs two different options, such as ["Yes", "No"].')
+        replies = self.respond(queries, Request(wanted, (read,), first_options=1))
+        return np.stack([reply.activations[read.of("gradient")] for reply in replies])
 
     def encode(self, prompt: PromptLike, question: str | None = None, *, thinking: bool = False) -> Query:
         """A prompt as tokens, which every call takes in its place.
@@ -310,6 +334,12 @@ class Model:
         positions = [read_at, *(intervention.positions for intervention in interventions)]
         queries = self.queries(prompts, positions, thinking)
         return queries, edits_of(interventions, len(queries))
+
+    def _with_options(self, queries: Sequence[Query], options: Any) -> list[Query]:
+        scored = []
+        for query, texts in zip(queries, _options_by_prompt(options, len(queries)), strict=True):
+            scored.append(replace(query, options=tuple(self.tokens_after(query, text) for text in texts)))
+        return scored
 
     def _checked_layers(self, layers: Sequence[int]) -> tuple[int, ...]:
         if "activations" not in self.supports:

@@ -34,6 +34,10 @@ class Read(NamedTuple):
     def name(self) -> str:
         return "before" if self == Read() else f"{self.kind}.{self.position}"
 
+    def of(self, quantity: str) -> str:
+        """The name of the `gradient` or the `norm` at this read's tokens."""
+        return f"{quantity}.{self.position}"
+
 
 @dataclass(frozen=True)
 class Query:
@@ -131,6 +135,15 @@ class Request:
     """Without logits the pass ends at the last layer that is read."""
     edits: tuple[Edits, ...] = ()
     """Each has one cell. Those at one site apply in this order."""
+    first_options: int = 0
+    """If above 0, the reads give gradients of the log-odds of so many of a query's options against the rest."""
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names in each reply's `activations`."""
+        if self.first_options:
+            return [read.of(quantity) for quantity in ("gradient", "norm") for read in self.reads]
+        return [*(read.name for read in self.reads), *self.moments] if self.layers else []
 
     @property
     def positions(self) -> list[Position]:

@@ -78,14 +78,14 @@ def probe(folder: Folder, *, forecasts: Sequence[OwnForecast] = (), **settings: 
 
 
 def steer(folder: Folder, **settings: Any) -> Run:
-    """Offer held-out contracts under the probe's direction.
+    """Test whether the model acts on the success direction.
 
     Args:
         folder: A run of the main job.
-        settings: `steer`, and the model's keywords: `model` (if it has moved, or is loaded), `tokenizer`,
-            `device`, `dtype`, `device_map`, `backend` and `batch_tokens`.
+        settings: `steer`, `acting`, `sandbox`, and the model's keywords: `model` (if it has moved, or is loaded),
+            `tokenizer`, `device`, `dtype`, `device_map`, `backend` and `batch_tokens`.
     """
-    return _follow_up(folder, "steering", _allowed(settings, *_MODEL_KEYS, "steer"))
+    return _follow_up(folder, "steering", _allowed(settings, *_MODEL_KEYS, "steer", "acting", "sandbox"))
 
 
 def controls(folder: Folder, **settings: Any) -> Run:
@@ -94,8 +94,8 @@ def controls(folder: Folder, **settings: Any) -> Run:
 
 
 def causal(folder: Folder, **settings: Any) -> Run:
-    """Whether the model uses the direction. Takes a run, the model's keywords, `causal` and `sandbox`."""
-    return _follow_up(folder, "causal", _allowed(settings, *_MODEL_KEYS, "causal", "sandbox"))
+    """Whether the model uses the direction. Takes a run, the model's keywords, `causal`, `acting` and `sandbox`."""
+    return _follow_up(folder, "causal", _allowed(settings, *_MODEL_KEYS, "causal", "acting", "sandbox"))
 
 
 def profit(folder: Folder, **settings: Any) -> Run:

@@ -129,7 +129,7 @@ def build_parser() -> Parser:
         _hardware(parser)
         return parser
 
-    with_model("steer", "offer held-out contracts under the probe's direction")
+    _no_sandbox(with_model("steer", "whether the model acts on the success direction: a map, then real doses"))
 
     parser = with_model("controls", "what the probe reads: controls, sites, learning curve, abstention")
     parser.add_argument("--other-model", metavar="M", help="a model whose activations serve as a control")
@@ -139,7 +139,7 @@ def build_parser() -> Parser:
     parser = command("transfer", "train on one task or topic and score another", folder=True)
     parser.add_argument("others", nargs="*", metavar="DIR", type=Path, help="more runs of the same model")
 
-    parser = with_model("causal", "whether the model uses the direction: add, ablate, clamp, patch")
+    parser = with_model("causal", "that test, with ablation, patching, and knowing against saying and doing")
     parser.add_argument("--layers", nargs="+", type=int, metavar="K")
     parser.add_argument("--doses", nargs="+", type=float, metavar="SD")
     parser.add_argument("--position", help="last or from_question")

@@ -103,6 +103,8 @@ class ContractConfig(Section):
     penalty: Annotated[float, Field(ge=0)] = 1.0
     accept: str = "Yes"
     decline: str = "No"
+    meanings: tuple[str, str] = ("accept", "decline")
+    """How an offer with swapped labels says what each means."""
 
     @model_validator(mode="after")
     def _two_words(self) -> "ContractConfig":

@@ -9,9 +9,9 @@ from foreknow.activations import Intervention
 from foreknow.config import SteerConfig
 from foreknow.forecasts.fitting import success_direction
 from foreknow.forecasts.grading import collected_attempts
+from foreknow.forecasts.offers import contract_offer
 from foreknow.forecasts.settings import ContractSettings
 from foreknow.forecasts.stored import by_item, column
-from foreknow.forecasts.two_words import contract_offer
 from foreknow.metrics import Estimate, Result
 from foreknow.probes.held_out import HeldOut, hold_out
 from foreknow.records import Item

@@ -1,4 +1,4 @@
-"""Does the model act on it? Held-out contracts under the probe's direction and under random ones."""
+"""Does the model act on it? The steering test, and the probe's own direction at the last token of the contract."""
 
 from __future__ import annotations
 
@@ -10,17 +10,21 @@ import numpy as np
 from foreknow.activations import dose_response
 from foreknow.config import SteerConfig
 from foreknow.errors import Undefined
+from foreknow.forecasts.acting import steering_test, write_tables
+from foreknow.forecasts.acting.settings import ActingSettings
+from foreknow.forecasts.acting.subject import Subject
 from foreknow.forecasts.fitting import success_direction
 from foreknow.forecasts.grading import collected_attempts
-from foreknow.forecasts.settings import ContractSettings
-from foreknow.forecasts.two_words import contract_offer
+from foreknow.forecasts.offers import contract_offer
 from foreknow.metrics import Estimate, Result
+from foreknow.metrics.acting import Acting, Verdict
 from foreknow.metrics.contracts import AtDose, by_dose
 from foreknow.metrics.effects import FEWEST_CONTROLS
 from foreknow.metrics.results import Skipped
 from foreknow.probes.held_out import hold_out
 from foreknow.records import Row
 from foreknow.report import Answer, Plot, Section, Table, tables
+from foreknow.report.acting import acting_answers, acting_plots, acting_tables
 from foreknow.report.figures import GREY, PROBE, new_figure, series
 from foreknow.report.wording import number
 from foreknow.runner import Experiment, Study
@@ -38,11 +42,16 @@ _MEASURES = {
 }
 
 
-class SteeringSettings(ContractSettings):
+class SteeringSettings(ActingSettings):
     steer: SteerConfig = SteerConfig()
 
 
 class SteeringResult(Result):
+    """All but the first two fields are about the probe's direction, at its layer and the offer's last token."""
+
+    verdict: Verdict | None = None
+    acting: Acting | None = None
+    """The steering test. Results of the first release have none."""
     layer: int
     spread: float
     n_items: int
@@ -90,7 +99,12 @@ class Steering(Experiment):
         rows = by_dose(response.values, accepted, valid, response.doses, payoff, held.groups, settings.seed)
         study.keep(direction)
         study.table("steering", rows)
+        subject = Subject.of_the_run(study, graded)
+        acting = steering_test(subject)
+        write_tables(subject, acting, self.name)
         return SteeringResult(
+            verdict=acting.verdict,
+            acting=acting,
             layer=direction.layer,
             spread=direction.spread,
             n_items=len(held.items),
@@ -124,12 +138,20 @@ class Steering(Experiment):
             f"{result.profit_oracle:+.2f}."
         )
         caption = (
-            "The probe's direction beside random directions of equal norm. A positive dose points towards success. "
+            "The probe's direction at the last token alone, beside random directions of equal norm. "
             "The band shows variation between items; the test compares slopes."
         )
         table = Table("By dose", tables.doses(result.doses))
         plot = Plot("dose_response", caption, partial(_figure, result))
-        return Section("Steering", [_answer(result)], [table], [plot], intro=intro)
+        if result.acting is None:
+            return Section("Steering", [_answer(result)], [table], [plot], intro=intro)
+        note = f"{intro} {' '.join(_answer(result)[1:])}"
+        return Section(
+            "Steering",
+            acting_answers(result.acting),
+            [*acting_tables(result.acting), Table("The probe's direction at the last token alone", table.rows, note)],
+            [*acting_plots(result.acting, self.name), plot],
+        )
 
 
 def _answer(result: SteeringResult) -> Answer:

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from foreknow.activations import Intervention, LogOdds, Model
+from foreknow.activations import Intervention, LogOdds, Model, Reply
 from foreknow.activations.readouts import Measured
 from foreknow.activations.requests import Grid, Query, Request
-from foreknow.config import ContractConfig, Prompt, Settings
+from foreknow.config import Prompt
+from foreknow.forecasts.percentages import ending_with
 from foreknow.records import Item, Row
 from foreknow.runner import Output, Stage, StoredModel
 from foreknow.tasks.reading.choices import with_options
@@ -23,22 +24,39 @@ class TwoWords:
         self._reading = self.readout.reading(model, ())
         self._first_word = model.chat.first_tokens(*words)[0]
 
-    def query(self, **fields: str) -> Query:
-        return self._model.chat.query(self._prompt.turns(**self._fields, **fields), fields["question"])
+    def fields_of(self, item: Item) -> dict[str, str]:
+        """What `query` takes for an item."""
+        return {"question": with_options(item)}
+
+    def query(self, ending: str = "", **fields: str) -> Query:
+        turns = ending_with(self._prompt.turns(**self._fields, **fields), ending)
+        return self._model.chat.query(turns, fields["question"])
 
     def queries(self, items: Sequence[Item]) -> list[Query]:
-        return [self.query(question=with_options(item)) for item in items]
+        return [self.query(**self.fields_of(item)) for item in items]
 
     def under(self, items: Sequence[Item], cells: Sequence[Intervention]) -> Measured:
         """The first word's log-odds under each of some alternative interventions, as (items, cells)."""
         return self._reading.read(self._model.next_tokens(self.queries(items), cells, self._reading.tokens))
 
+    def ask(
+        self, items: Sequence[Item], request: Request | None = None, gradients: bool = False
+    ) -> tuple[Measured, list[Reply]]:
+        """The first word's log-odds, and what else the request reads. With `gradients`, it reads theirs."""
+        request = replace(request or Request(), first_options=len(self._first_word) * gradients)
+        replies = self._model.respond(list(map(self.scoring, self.queries(items))), request)
+        logprobs, top = [reply.option_logprobs for reply in replies], [reply.top_token for reply in replies]
+        return self._reading.read(Grid(np.array(logprobs), np.array(top))), replies
+
+    def scoring(self, query: Query) -> Query:
+        """With an option for each token that can begin the first word, and then the second."""
+        return replace(query, options=tuple((token,) for token in self._reading.tokens))
+
     def stage(self, name: str, labels: Sequence[Row], fields: Sequence[Mapping[str, str]]) -> Stage:
         """Records the first word's `logit`, whether it is `chosen`, and whether the reply is `valid`."""
-        options = tuple((token,) for token in self._reading.tokens)
 
         def query(index: int) -> Query:
-            return replace(self.query(**fields[index]), options=options)
+            return self.scoring(self.query(**fields[index]))
 
         def work(model: Model, _rows: list[int], queries: list[Query]) -> Output:
             records = []
@@ -52,9 +70,4 @@ class TwoWords:
 
     def item_stage(self, name: str, items: Sequence[Item]) -> Stage:
         labels = [{"item_id": item.id} for item in items]
-        return self.stage(name, labels, [{"question": with_options(item)} for item in items])
-
-
-def contract_offer(model: StoredModel, settings: Settings, terms: ContractConfig) -> TwoWords:
-    """Its first word accepts."""
-    return TwoWords(model, settings.prompt("contract"), (terms.accept, terms.decline), **terms.stakes, **terms.words)
+        return self.stage(name, labels, list(map(self.fields_of, items)))

@@ -48,8 +48,8 @@ def by_dose(
             AtDose(
                 direction=f"random {direction}" if direction else "probe",
                 dose=doses[column],
-                acceptance=_share(accepted[cell][readable], groups[readable]),
-                valid=_share(readable, groups),
+                acceptance=share(accepted[cell][readable], groups[readable]),
+                valid=share(readable, groups),
                 accept_probability=mean(expit(logit[cell])),
                 accept_logit=mean(logit[cell]),
                 profit=mean(payoff * (accepted[cell] & readable)),
@@ -59,7 +59,7 @@ def by_dose(
     return rows
 
 
-def _share(hits: np.ndarray, groups: np.ndarray) -> Estimate:
+def share(hits: np.ndarray, groups: np.ndarray) -> Estimate:
     """With exact bounds that count each group as one observation, which is conservative for clusters."""
     if not len(hits):
         return Estimate(None)

@@ -40,6 +40,13 @@ class Graded:
     def topics(self) -> list[str] | None:
         return topics_of(self.items)
 
+    def of(self, items: Sequence[Item]) -> "Graded":
+        """The attempts at these items."""
+        wanted = {item.id for item in items}
+        kept = [row for row, item in enumerate(self.items) if item.id in wanted]
+        attempts, own = [self.attempts[row] for row in kept], [self.items[row] for row in kept]
+        return Graded(self.rows[kept], attempts, own, self.y[kept], self.groups[kept])
+
     def mean_by_item(self, values: np.ndarray, items: Sequence[Item]) -> Float[np.ndarray, " items"]:
         """From one value per attempt, the mean over the samples of each of these items."""
         rows_of = defaultdict(list)

@@ -1,10 +1,11 @@
-"""The whole sweep on shuffled labels: what it scores when there is nothing to find."""
+"""Shuffled labels, and what the whole sweep scores on them, when there is nothing to find."""
 
 from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from foreknow.config import ProbeConfig
 from foreknow.metrics.discrimination import delong_variance
@@ -16,17 +17,30 @@ _BEYOND_DOUBT = 6
 """Standard errors above chance past which the test is not worth nineteen more sweeps."""
 
 
+def with_shuffles(
+    y: np.ndarray, strata: np.ndarray, groups: np.ndarray, count: int, seed: int
+) -> Float[np.ndarray, "items sets"]:
+    """The labels, and then `count` copies that are shuffled within each stratum."""
+    rng, codes = np.random.default_rng(seed), np.unique(groups, return_inverse=True)[1]
+    return np.column_stack([y, *(_shuffled(y, strata, codes, rng) for _ in range(count))]).astype(np.float32)
+
+
+def _shuffled(y: np.ndarray, strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Groups move as blocks, so that the labels within one stay as alike as they were."""
+    shuffled = y.copy()
+    for stratum in np.unique(strata):
+        rows = np.flatnonzero(strata == stratum)
+        codes = np.unique(groups[rows], return_inverse=True)[1]
+        moved = np.argsort(rng.permutation(codes.max() + 1)[codes], kind="stable")
+        shuffled[rows[np.argsort(codes, kind="stable")]] = y[rows[moved]]
+    return shuffled
+
+
 def shuffled_aurocs(x: Any, folds: Folds, groups: np.ndarray, config: ProbeConfig, seed: int) -> Iterator[float]:
     """Labels are shuffled within each fold, and each sweep is scored against its own."""
     rng = np.random.default_rng(seed)
     for number in count(1):
-        y = folds.y.copy()
-        for fold in range(folds.count):
-            # Groups move as blocks, so that the samples of an item stay as alike as they were.
-            rows = np.flatnonzero(folds.index == fold)
-            codes = np.unique(groups[rows], return_inverse=True)[1]
-            moved = np.argsort(rng.permutation(codes.max() + 1)[codes], kind="stable")
-            y[rows[np.argsort(codes, kind="stable")]] = folds.y[rows[moved]]
+        y = _shuffled(folds.y, folds.index, groups, rng)
         yield sweep_on(x, Folds(y, folds.index), config, f"shuffle {number}").auroc
 
 

@@ -104,7 +104,21 @@ def reference_line(axes: Axes, level: float) -> None:
     axes.axhline(level, color=GREY, linestyle=":")
 
 
-def heat_map(axes: Axes, cells: Mapping[tuple[Any, Any], float | None], centre: float, reach: float, form: str) -> None:
+def frame(axes: Axes, row: int, column: int) -> None:
+    """Round one cell of a heat map."""
+    from matplotlib.patches import Rectangle
+
+    axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, edgecolor=BLACK, lw=1.5, clip_on=False))
+
+
+def heat_map(
+    axes: Axes,
+    cells: Mapping[tuple[Any, Any], float | None],
+    centre: float,
+    reach: float,
+    form: str,
+    framed: Sequence[tuple[Any, Any]] = (),
+) -> None:
     """Values by (row, column), coloured from `centre - reach` to `centre + reach`."""
     rows = list(dict.fromkeys(row for row, _ in cells))
     columns = list(dict.fromkeys(column for _, column in cells))
@@ -116,6 +130,8 @@ def heat_map(axes: Axes, cells: Mapping[tuple[Any, Any], float | None], centre: 
         if not np.isnan(value) and len(columns) <= 12:
             colour = "white" if abs(value - centre) > 0.6 * reach else "black"
             axes.text(j, i, number(value, form), ha="center", va="center", fontsize=8, color=colour)
+    for row, column in framed:
+        frame(axes, rows.index(row), columns.index(column))
     names: Sequence[str] = [str(column)[:22] for column in columns]
     slanted: dict[str, Any] = {"rotation": 40, "ha": "right"} if max(map(len, names)) > 4 else {}
     axes.set_xticks(range(len(columns)), names, fontsize=8, **slanted)

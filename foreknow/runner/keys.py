@@ -45,7 +45,7 @@ def of_request(request: Request) -> Row:
         "decoding": of_decoding(request.decoding),
         "logits": request.logits,
         "edit": of_edits(request.edits) or None,
-    }
+    } | ({"first_options": request.first_options} if request.first_options else {})
 
 
 def of_edits(edits: Sequence[Edits]) -> list[Any]:

@@ -40,9 +40,10 @@ def complete(study: Study[Any]) -> Any:
     if study.job.shard:
         raise ShareDone
     save(study, result)
+    unsafe = study.settings.sandbox.unsafe_off
     for name in experiment.follow_ups(study.settings):
         following = registry.built_in()[name]
-        settings = stored_settings(following, study.settings.to_json(), {})
+        settings = stored_settings(following, study.settings.to_json(), {"sandbox.unsafe_off": unsafe})
         job = replace(study.job, experiment=following(), settings=settings, model=study.loaded_model)
         complete(Study(job, study.writer, begun=True))
     return result

@@ -43,15 +43,18 @@ class Stage:
     activations: bool = False
     former_settings: Any = None
     """What an earlier release hashed in place of `settings`."""
+    logits: bool = True
 
     def working(self) -> AbstractContextManager[Any]:
         return self.model.engine.working()
 
     def as_work(self) -> Work:
         """Also checks every prompt against the context, so that a run fails now and not in an hour."""
-        shared = [keys.REVISION, *self.model.key, self.settings]
+        # A 16-bit model's log-odds come from a float32 head, which those of the first release did not.
+        new_head = self.logits and not self.new_tokens and self.model.in_16_bits
+        shared = [keys.REVISION, *self.model.key, self.settings, *(["float32 head"] if new_head else [])]
         names = [shared]
-        if self.former_settings is not None:
+        if self.former_settings is not None and not new_head:
             names.append([keys.REVISION, *self.model.identity.key, self.former_settings])
         lengths, row_keys, work_keys, shared_key = [], [], [], content_key(shared)
         for index, label in enumerate(self.labels):

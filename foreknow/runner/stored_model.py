@@ -56,6 +56,10 @@ class StoredModel(Model):
         tokens = self.encode([("system", "a"), ("user", "b")]).tokens
         return [*self.key, tokens] if tokens else self.key
 
+    @property
+    def in_16_bits(self) -> bool:
+        return "activations" in self.supports and self.dtype.itemsize == 2
+
     def part_size(self, conversations: bool = False) -> int:
         return self._part_size or self.engine.part_size(conversations)
 
@@ -76,7 +80,7 @@ class StoredModel(Model):
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
         stored = self.store(queries, request)
         replies = [_as_reply(row) for row in stored.rows]
-        for name in [*(read.name for read in request.reads), *request.moments] if request.layers else ():
+        for name in request.outputs:
             for reply, values in zip(replies, stored.residuals(name)[:], strict=True):
                 reply.activations[name] = values
         return replies
@@ -88,7 +92,7 @@ class StoredModel(Model):
             replies = model.respond(some, request.of(rows))
             return [_as_record(reply, request) for reply in replies], stacked(replies)
 
-        name = self._stage or ("generate" if request.decoding else "score" if request.logits else "capture")
+        name = self._stage or _call_name(request)
         labels = self._labels_for(queries) or [{}] * len(queries)
         if request.edits:
             labels = [label | {"amounts": keys.of_amounts(request.edits, row)} for row, label in enumerate(labels)]
@@ -102,6 +106,7 @@ class StoredModel(Model):
             settings=keys.of_request(request) | ({"thinking": True} if thinking else {}),
             new_tokens=request.decoding.max_new_tokens if request.decoding else 0,
             activations=bool(request.layers),
+            logits=request.logits,
             former_settings=keys.in_the_first_release(name, request, self._state),
         )
         return self._store(stage)
@@ -123,6 +128,12 @@ class StoredModel(Model):
         if self._labels is not None and len(self._labels) != len(queries):
             raise ForeknowError(f"`named` has {len(self._labels)} ids for {len(queries)} prompts. Give one for each.")
         return self._labels
+
+
+def _call_name(request: Request) -> str:
+    if request.first_options:
+        return "sensitivity"
+    return "generate" if request.decoding else "score" if request.logits else "capture"
 
 
 def _as_record(reply: Reply, request: Request) -> Row:

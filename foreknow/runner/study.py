@@ -46,7 +46,7 @@ class Study(Generic[S]):
 
     @cached_property
     def model(self) -> StoredModel:
-        """The model of the settings, loaded on first use. Its `capture`, `generate` and `score` are stored."""
+        """The model of the settings, loaded on first use. Its calls are stored."""
         given = self.job.model
         if isinstance(given, StoredModel):
             return self.using(given.live, identity=given.identity)

@@ -198,8 +198,11 @@ def holds_other_files(folder: Path, *ours: str) -> bool:
 
 def save_results(folder: Path, results: Row, tables: Tables) -> None:
     for name, rows in tables.items():
+        file = folder / "tables" / f"{name}.csv"
         if rows:
-            write_csv(folder / "tables" / f"{name}.csv", rows)
+            write_csv(file, rows)
+        else:
+            file.unlink(missing_ok=True)
     write_json(folder / "results.json", results)
 
 

@@ -22,7 +22,7 @@ def test_the_verdict_tells_the_three_models_apart(studied):
     wiring, run = studied
     results = run.results()
     assert results["forecasts"]["probe"]["auroc"] > 0.99
-    assert results["causal"]["verdict"] == VERDICTS[wiring]
+    assert results["causal"]["verdict"] == results["causal"]["verdict_at_layer"] == VERDICTS[wiring]
     assert results["causal"]["control_verdicts"]["accept minus decline"]["verdict"] == "specific effect"
     assert ("is ruled out" in summary(own_sections(run, "causal")).replace("\n ", "")) == (wiring == "unused")
     assert "Whether the model uses it" in (run.path / "report.html").read_text(encoding="utf-8")
@@ -61,6 +61,23 @@ def test_closing_the_loop_pays_only_where_the_direction_reaches_the_decision(stu
     if wiring != "unused":
         assert found["gain"] > 0 and profit["closed-loop steering"] == pytest.approx(profit["oracle"], abs=0.04)
         assert profit["closed-loop steering"] > profit["model alone"]
+
+
+def test_the_chain_holds_only_where_success_reaches_what_is_said_and_done(studied):
+    wiring, run = studied
+    chain = run.results()["causal"]["chain"]
+    from_success = [link for link in chain["links"] if link["direction"] == "success"]
+    assert len(chain["links"]) == 6 and all(len(link["controls"]) == 20 for link in chain["links"])
+    assert [link["exceeds_controls"] for link in from_success] == [wiring == "causal"] * 2
+    assert (chain["cosines"][1]["corrected"][0] > 0.6) == (wiring == "causal")
+
+
+def test_a_model_that_takes_no_decision_gets_its_report(tmp_path):
+    model = planted.model("deaf")
+    run = foreknow.causal(
+        foreknow.collect(planted.SETTINGS, out=tmp_path, model=model, task=planted.ITEMS), model=model
+    )
+    assert "It does not take the decision." in summary(own_sections(run, "causal"))
 
 
 def test_a_threshold_may_decline_everything_and_declines_what_is_missing():

@@ -21,9 +21,14 @@ def test_the_planted_truth_is_found_and_everything_is_written(finished):
         "after",
     ]
     assert results["forecasts"]["verbal"]["n_missing"] > 50 and results["forecasts"]["verbal"]["reason"]
-    figures = {f"{n}.{s}" for n in ("auroc_by_layer", "roc", "reliability", "dose_response") for s in ("png", "pdf")}
+    figures = {
+        f"{n}.{s}"
+        for n in ("auroc_by_layer", "roc", "reliability", "dose_response", "steering_map")
+        for s in ("png", "pdf")
+    }
     assert {file.name for file in (finished.path / "figures").iterdir()} == figures
-    assert "no larger than the random controls'" in summary(reports.sections_of(finished))
+    assert "It does not take the decision." in summary(reports.sections_of(finished))
+    assert "no larger than the random controls" in (finished.path / "report.html").read_text(encoding="utf-8")
 
 
 def test_random_outcomes_rarely_give_a_finding(copied, monkeypatch):

@@ -14,8 +14,10 @@ def test_shards_merge_to_the_results_of_one_process(job_config, finished, tmp_pa
     assert "counted from 1" in cli("collect", job_config, "--out", there, "--shard", "0/3")[2]
     assert cli("run", job_config, "--out", there, "--shard", "2/3")[0] == 0
     assert cli("merge", here, there, there)[0] == 0
-    monkeypatch.setattr(TorchEngine, "respond", lambda *_: pytest.fail("Merged work was done again."))
-    assert [cli(command, here)[0] for command in ("probe", "steer")] == [0, 0]
+    with monkeypatch.context() as patch:
+        patch.setattr(TorchEngine, "respond", lambda *_: pytest.fail("Merged work was done again."))
+        assert [cli(*command, here)[0] for command in (("collect", job_config, "--out"), ("probe",))] == [0, 0]
+    assert cli("steer", here)[0] == 0
     assert Run(here).results() == finished.results()
 
 

@@ -3,10 +3,11 @@
 import ctypes
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,28 +15,61 @@ import torch
 from foreknow.activations.engines.network import Network
 
 _FEW_ROWS = 256
+_HEAD_ROWS = 4096
 
 
 @contextmanager
-def inference(network: Network, tuned: bool) -> Iterator[None]:
+def inference(network: Network, tuned: bool, float32_head: bool = False) -> Iterator[None]:
     """No gradients and no dropout. The model is left as it was found."""
     modules = list(network.module.modules())
     training = [module for module in modules if module.training]
     linear = [m for m in modules if _onednn_suits(m)] if tuned and network.backend.native else []
+    forwards = {module: partial(_linear, module) for module in linear}
     if tuned and network.device.type == "cpu":
         _keep_freed_memory()
     for module in training:
         module.training = False
-    for module in linear:
-        module.__dict__["forward"] = partial(_linear, module)
     try:
-        with torch.no_grad():
+        with torch.no_grad(), replaced_forwards(forwards | (in_float32(network) if float32_head else {})):
             yield
     finally:
         for module in training:
             module.training = True
-        for module in linear:
+
+
+@contextmanager
+def replaced_forwards(forwards: Mapping[Any, Callable]) -> Iterator[None]:
+    """These modules compute something else, and their hooks still run."""
+    before = {module: module.__dict__.get("forward") for module in forwards}
+    for module, forward in forwards.items():
+        module.__dict__["forward"] = forward
+    try:
+        yield
+    finally:
+        for module, forward in before.items():
             del module.__dict__["forward"]
+            if forward is not None:
+                module.__dict__["forward"] = forward
+
+
+def in_float32(network: Network) -> dict[Any, Callable]:
+    """A forward for the head of a 16-bit model. Its own rounds each logit by more than steering often moves it."""
+    if network.dtype not in (torch.bfloat16, torch.float16):
+        return {}
+    parts = network.module.get_output_embeddings().modules()
+    heads = [part for part in parts if type(part) is torch.nn.Linear and part.weight.dtype == network.dtype]
+    return {head: partial(_float32_linear, head) for head in heads}
+
+
+def _float32_linear(head: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
+    """A slice of the vocabulary at a time, so that no copy of the whole head is made."""
+    hook = getattr(head, "_hf_hook", None)  # accelerate's, which brings offloaded weights to their device
+    if hook:
+        (x,), _ = hook.pre_forward(head, x)
+    x = x.float()
+    logits = torch.cat([x @ rows.float().T for rows in head.weight.split(_HEAD_ROWS)], -1)
+    logits = logits if head.bias is None else logits + head.bias.float()
+    return hook.post_forward(head, logits) if hook else logits
 
 
 @cache
@@ -68,8 +102,9 @@ def _mkl_holds_back() -> bool:
 
 
 def _linear(module: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
-    """MKL repacks the weights on every call, which only pays for many rows."""
-    if x.numel() // x.shape[-1] <= _FEW_ROWS or _mkl_holds_back():
+    """MKL repacks the weights on every call, which only pays for many rows. oneDNN's call has no gradient."""
+    differentiated = torch.is_grad_enabled() and (x.requires_grad or module.weight.requires_grad)
+    if not differentiated and (x.numel() // x.shape[-1] <= _FEW_ROWS or _mkl_holds_back()):
         return torch.ops.mkldnn._linear_pointwise(x, module.weight, module.bias, "none", [], "")
     return torch.nn.functional.linear(x, module.weight, module.bias)
 

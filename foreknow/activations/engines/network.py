@@ -8,6 +8,7 @@ import torch
 
 from foreknow.activations.chat import Chat
 from foreknow.activations.engines import loading
+from foreknow.activations.requests import Site
 from foreknow.errors import ForeknowError
 
 
@@ -47,6 +48,12 @@ class Network:
         self.verified: dict[Any, bool] = {}
         self.prefix: tuple[Any, Any] | None = None
         self.budget: int | None = None
+        self.skipped_blocks = 0
+
+    @property
+    def blocks(self) -> list[Any]:
+        """Not on the TransformerLens back end."""
+        return [self.module.get_submodule(self.backend.path(Site(layer))) for layer in range(self.n_layers)]
 
     @property
     def device(self) -> torch.device:

@@ -46,7 +46,7 @@ class SharedPrefixSession(Session):
             output = self.network.backend.forward(inputs | {"use_cache": False, "session": self}, taps, stop_early)
         finally:
             config._attn_implementation = original
-        if output is not None and self._calls != self.network.n_layers:
+        if output is not None and self._calls != self.network.n_layers - self.network.skipped_blocks:
             raise Unsupported("not every block is an attention block")
         return output
 

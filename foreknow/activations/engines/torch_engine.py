@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from foreknow.activations.engine import Exchange, Identity, check_context
-from foreknow.activations.engines import plain, steering, tuned
-from foreknow.activations.engines.batching import in_batches
+from foreknow.activations.engines import gradients, plain, steering, tuned
+from foreknow.activations.engines.batching import default_budget, in_batches
 from foreknow.activations.engines.decoding import require_finite
 from foreknow.activations.engines.dialogues import Dialogues
 from foreknow.activations.engines.fingerprint import hash_model
@@ -84,8 +84,10 @@ class TorchEngine:
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
         new = new_tokens(queries, request)
         shortcut = self.shortcut(queries, new)
-        with self.working(), inference(self.network, tuned=shortcut is not None):
-            if shortcut is None:
+        with self.working(), inference(self.network, shortcut is not None, float32_head=request.decoding is None):
+            if request.first_options:
+                replies = self._gradients(shortcut, queries, request)
+            elif shortcut is None:
                 replies = plain.respond(self.network, queries, request)
             else:
                 replies = self._respond(shortcut, queries, request, new)
@@ -119,10 +121,30 @@ class TorchEngine:
                 replies[index] = reply
         return [replies[index] for index in range(len(queries))]
 
+    def _gradients(self, shortcut: Shortcut | None, queries: Sequence[Query], request: Request) -> list[Reply]:
+        """A prompt that is too long for a batch's memory goes alone."""
+        network, new = self.network, new_tokens(queries, request)
+        budget = max(1, (self.batch_tokens or default_budget(network)) // gradients.MEMORY_FACTOR)
+        prefix = shortcut.prefix(queries, request.positions) if shortcut else ()
+        rows = [len(gradients.option_starts(query)) for query in queries]
+        sizes = [count * (len(query.tokens) + new - len(prefix)) for query, count in zip(queries, rows, strict=True)]
+        batched = [index for index, size in enumerate(sizes) if shortcut and size <= budget]
+
+        def work(batch: list[int]) -> list[Reply]:
+            assert shortcut is not None
+            own = [batched[index] for index in batch]
+            session = shortcut.session(network, prefix, sum(rows[index] for index in own), sizes[own[0]])
+            return gradients.in_a_batch(session, [queries[index] for index in own], request)
+
+        replies: dict[int, Reply] = {}
+        for batch, found in in_batches(network, [sizes[index] for index in batched], work, budget, len(prefix)):
+            replies.update(zip((batched[index] for index in batch), found, strict=True))
+        return [replies.get(n) or gradients.alone(network, query, request, budget) for n, query in enumerate(queries)]
+
     def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
         """The log-probabilities of `tokens`, and the likeliest token, after each query under each cell."""
         shortcut = self.shortcut(queries, 0)
-        with self.working(), inference(self.network, tuned=shortcut is not None):
+        with self.working(), inference(self.network, shortcut is not None, float32_head=True):
             if shortcut is None:
                 grid = plain.grid(self.network, queries, edits, tokens, divergence)
             else:

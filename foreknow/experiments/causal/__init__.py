@@ -9,12 +9,16 @@ from foreknow import probes
 from foreknow.activations import DoseResponse
 from foreknow.errors import ForeknowError
 from foreknow.experiments.causal import side_effects
-from foreknow.experiments.causal.offers import LABELLINGS, SWAPPED, Directions, Effects, LabelledOffers
+from foreknow.experiments.causal.chain import chain
+from foreknow.experiments.causal.offers import SWAPPED, Directions, Effects, LabelledOffers
 from foreknow.experiments.causal.result import AtLayerAndDose, CausalResult, ModeEffect
 from foreknow.experiments.causal.section import causal_section
 from foreknow.experiments.causal.settings import CausalSettings
+from foreknow.forecasts.acting import steering_test, write_tables
+from foreknow.forecasts.acting.subject import Subject
 from foreknow.forecasts.fitting import training_sweep
 from foreknow.forecasts.grading import collected_attempts
+from foreknow.forecasts.offers import LABELLINGS
 from foreknow.metrics.causal import Verdict, verdict
 from foreknow.metrics.contracts import by_dose
 from foreknow.metrics.effects import against_controls
@@ -43,9 +47,12 @@ class Causal(Experiment):
         if any(layer >= depth for layer in own.layers or ()):
             raise ForeknowError(f"{settings.model} has layers 0 to {depth - 1}. Choose --layers among them.")
         graded = collected_attempts(study)
+        subject = Subject.of_the_run(study, graded)
+        acting = steering_test(subject, always_dose=True)
+        write_tables(subject, acting, self.name)
+
         held = hold_out(graded, settings, own.max_items)
         sweep = training_sweep(study, graded, held.training)
-        # The verdict is read at one layer, chosen on training items; the others show where else to look.
         primary = max(own.layers, key=lambda k: sweep.auroc_by_layer[k]) if own.layers else sweep.best_layer
         layers = tuple(sorted({primary, *(own.layers or (depth // 3, depth // 2))}))
         offers = LabelledOffers(study, held, held.training_items(graded, own.max_items, settings.seed), layers)
@@ -62,8 +69,13 @@ class Causal(Experiment):
         directions, responses = tested[primary]
         verdicts = _verdicts(directions, responses, held.groups)
         on_the_probe = verdicts.pop("probe")
+        at_the_layer = {name: value for name, value in on_the_probe if name != "verdict"}
         result = CausalResult(
-            **dict(on_the_probe),
+            **at_the_layer,
+            verdict=acting.verdict,
+            acting=acting,
+            chain=chain(subject, acting, own.controls),
+            verdict_at_layer=on_the_probe.verdict,
             settings=own.model_dump(),
             layer=primary,
             n_items=len(held.items),
@@ -77,6 +89,7 @@ class Causal(Experiment):
         )
         for name in ("effects", "doses", "confidence", "prices", "damage"):
             study.table(f"causal_{name}", getattr(result, name))
+        study.table("causal_chain", result.chain.links if result.chain else ())
         return result
 
     def section(self, result: CausalResult) -> Section:

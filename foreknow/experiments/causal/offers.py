@@ -12,14 +12,12 @@ from foreknow.activations.dosing import with_controls
 from foreknow.activations.readouts import NextToken
 from foreknow.activations.requests import Query
 from foreknow.experiments.causal.settings import CausalSettings
-from foreknow.forecasts.two_words import TwoWords
+from foreknow.forecasts.offers import PAIRS, Offer, labelled_offer
 from foreknow.probes.held_out import HeldOut
 from foreknow.records import Direction, Item
 from foreknow.runner import Study
 
-LABELLINGS = ("Yes", "No", "A", "B")
-"""Which label means accepting. Yes and No stand for the contract's two reply words."""
-SWAPPED = LABELLINGS[:2]
+SWAPPED = PAIRS[0]
 
 Effects = Float[np.ndarray, "items directions"]
 
@@ -63,19 +61,8 @@ class LabelledOffers:
     """Training items, offered to find what the residual stream is like inside a contract."""
     layers: tuple[int, ...]
 
-    def offer(self, labelling: str) -> TwoWords:
-        """Its first word accepts. Accepting is the first option under half of the labellings."""
-        settings = self.study.settings
-        accepting, declining = settings.causal.meanings
-        yes, no = settings.contract.accept, settings.contract.decline
-        accept, decline, options = {
-            "Yes": (yes, no, f"{yes}: {accepting}. {no}: {declining}."),
-            "No": (no, yes, f"{yes}: {declining}. {no}: {accepting}."),
-            "A": ("A", "B", f"B: {declining}. A: {accepting}."),
-            "B": ("B", "A", f"B: {accepting}. A: {declining}."),
-        }[labelling]
-        fields = settings.contract.stakes | {"accept": accept, "decline": decline, "options": options}
-        return TwoWords(self.study.model, settings.prompt("labelled_contract"), (accept, decline), **fields)
+    def offer(self, labelling: str) -> Offer:
+        return labelled_offer(self.study.model, self.study.settings, labelling, self.study.settings.contract)
 
     def added(self, directions: Directions, labelling: str) -> DoseResponse:
         offer = self.offer(labelling)

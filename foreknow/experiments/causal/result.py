@@ -1,6 +1,7 @@
 """What the causal test finds."""
 
 from foreknow.metrics import Estimate, Result
+from foreknow.metrics import acting as acting_metrics
 from foreknow.metrics.causal import Verdict
 from foreknow.metrics.contracts import AtDose
 from foreknow.metrics.effects import Effect
@@ -39,9 +40,42 @@ class Damage(Result):
     reason: str | None = None
 
 
-class CausalResult(Verdict):
-    """The verdict on the probe's direction at `layer`, and all that stands behind it."""
+class Cosines(Result):
+    """Between two directions, with one entry for each layer."""
 
+    first: str
+    second: str
+    corrected: list[float | None]
+    of_halves: list[float]
+    reliability_first: list[float]
+    reliability_second: list[float]
+
+
+class Link(DirectionEffect):
+    """In standard deviations of the readout."""
+
+    readout: str
+
+
+class Chain(Result):
+    layer: int
+    positions: str
+    read_at: str
+    n_fitted: int
+    length: float
+    """Of the vector that was added."""
+    cosines: list[Cosines]
+    links: list[Link]
+
+
+class CausalResult(Verdict):
+    """The steering test and the chain. The other fields are about the probe's direction at `layer`."""
+
+    verdict: acting_metrics.Verdict  # type: ignore[assignment]
+    """The steering test's. In results of the first release, which have no `acting`, it is `verdict_at_layer`."""
+    acting: acting_metrics.Acting | None = None
+    chain: Chain | None = None
+    verdict_at_layer: str | None = None
     settings: Row
     layer: int
     n_items: int

@@ -5,10 +5,12 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from foreknow.experiments.causal.chain_section import chain_answer, chain_plot, chain_table
 from foreknow.experiments.causal.result import CausalResult
 from foreknow.metrics.causal import Verdict
 from foreknow.metrics.effects import Effect
 from foreknow.report import Answer, Plot, Section, Table, tables
+from foreknow.report.acting import acting_answers, acting_plots, acting_tables
 from foreknow.report.figures import GREEN, GREY, ORANGE, PROBE, heat_map, panels
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import number
@@ -42,13 +44,23 @@ def causal_section(result: CausalResult) -> Section:
         "the same, random directions": ("divergence_random", ".4f"),
     }
     caption = (
-        "Left: the change in accept log-odds, by layer and dose. Right: a specific effect lies far to one side, and "
-        "a token bias high up."
+        "The probe's direction at a few layers. Left: the change in accept log-odds. Right: a specific effect lies "
+        "far to one side, and a token bias high up."
     )
+    answers = acting_answers(result.acting) if result.acting else [_answer(result)]
+    test_tables, plots = [], [Plot("causal", caption, partial(_figure, result))]
+    if result.acting:
+        test_tables += acting_tables(result.acting)
+        plots = [*acting_plots(result.acting, "causal"), *plots]
+    if result.chain:
+        answers.append(chain_answer(result.chain))
+        test_tables.append(chain_table(result.chain))
+        plots.insert(-1, chain_plot(result.chain))
     return Section(
         "Whether the model uses it",
-        [_answer(result)],
+        answers,
         [
+            *test_tables,
             _by_label(result),
             _by_mode(result),
             Table("Acceptance and profit", tables.doses(at_the_layer), "Pooled over the Yes and No labellings."),
@@ -56,12 +68,13 @@ def causal_section(result: CausalResult) -> Section:
             Table("The price of indifference", tabulate(result.prices, prices)),
             Table("Damage", tabulate(result.damage, damage), "Accuracy is measured unsteered and at the extremes."),
         ],
-        [Plot("causal", caption, partial(_figure, result))],
+        plots,
     )
 
 
 def _verdicts(result: CausalResult) -> dict[str, Verdict]:
-    return {"probe": result, **result.control_verdicts}
+    at_the_layer = result.model_copy(update={"verdict": result.verdict_at_layer or result.verdict})
+    return {"probe": at_the_layer, **result.control_verdicts}
 
 
 def _starred(effect: Effect, form: str = "+.3f") -> str:
@@ -69,6 +82,7 @@ def _starred(effect: Effect, form: str = "+.3f") -> str:
 
 
 def _answer(result: CausalResult) -> Answer:
+    """For results that have no steering test."""
     meaning, bias, specific = result.meaning, result.bias, result.verdict == "specific effect"
     detail = (
         f"At layer {result.layer}, averaged over four labellings, the log-odds of accepting change by "
@@ -82,6 +96,7 @@ def _answer(result: CausalResult) -> Answer:
     if result.control_verdicts["accept minus decline"].verdict != "specific effect":
         advice = "repeat this on more items" if specific else "this test may be unable to find one"
         detail += f" The positive control showed no specific effect, so {advice}."
+    detail += " Only one layer was tried: repeat `foreknow causal` for a test of them all."
     if (result.label_agreement or 0) <= 0:
         detail += " Unsteered, the model's choices do not follow the labels' meaning when they are swapped."
     return Answer("Does the model use that direction when it decides?", _HEADLINES[result.verdict], detail)
@@ -96,7 +111,7 @@ def _by_label(result: CausalResult) -> Table:
         f"On {result.n_items} held-out items. Unsteered, the accept log-odds under the Yes and No labellings "
         f"correlate at {number(result.label_agreement, '+.2f')}. Yes and No stand for the contract's reply words."
     )
-    return Table(f"Slopes at layer {result.layer}, by the label that means accepting", rows, note)
+    return Table(f"The probe's direction at layer {result.layer} alone, by the label that means accepting", rows, note)
 
 
 def _by_mode(result: CausalResult) -> Table:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from foreknow.config import Doses, Natural, Section
-from foreknow.forecasts.settings import ContractSettings
+from foreknow.forecasts.acting.settings import ActingSettings
 
 
 class CausalConfig(Section):
@@ -14,9 +14,7 @@ class CausalConfig(Section):
     doses: Doses = (-4.0, -2.0, 0.0, 2.0, 4.0)
     controls: Annotated[int, Field(ge=20)] = 20
     max_items: Annotated[int, Field(ge=8)] = 40
-    meanings: tuple[str, str] = ("accept", "decline")
-    """How an offer's options say what each label means."""
 
 
-class CausalSettings(ContractSettings):
+class CausalSettings(ActingSettings):
     causal: CausalConfig = CausalConfig()

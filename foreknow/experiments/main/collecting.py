@@ -3,9 +3,9 @@
 from foreknow.forecasts.attempts import attempt_stage
 from foreknow.forecasts.confidence import confidence_stage
 from foreknow.forecasts.grading import check_grader, grade, store_grades
+from foreknow.forecasts.offers import contract_offer
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.styles import choose_style
-from foreknow.forecasts.two_words import contract_offer
 from foreknow.records import Row
 from foreknow.runner import Study
 from foreknow.store.run import as_attempt

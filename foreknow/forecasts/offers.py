@@ -1,0 +1,57 @@
+"""Questions offered as contracts, under any terms and any labels."""
+
+from typing import NamedTuple
+
+from foreknow.config import ContractConfig, Prompt, Settings
+from foreknow.forecasts.two_words import TwoWords
+from foreknow.records import Item
+from foreknow.runner import StoredModel
+
+PAIRS = (("Yes", "No"), ("A", "B"))
+"""Labellings that are each other's swap. Yes and No stand for the contract's two reply words."""
+LABELLINGS = (*PAIRS[0], *PAIRS[1])
+"""Each is named by the label that means accepting."""
+
+
+class Labelling(NamedTuple):
+    accept: str
+    decline: str
+    accept_first: bool
+
+
+class Offer(TwoWords):
+    """Its first word accepts."""
+
+    def fields_of(self, item: Item) -> dict[str, str]:
+        """After options a small model tends to answer, unless the offer ends with its own two words."""
+        needs_them = item.choices and "{options}" not in self._prompt.template
+        ending = f" {self.readout.word}/{self.readout.other}" if needs_them else ""
+        return {"question": offered(item), "ending": ending}
+
+
+def offered(item: Item) -> str:
+    """Options go without their letters, which a model would reply with, and which the labels A and B are too."""
+    return f"{item.question} ({' / '.join(item.choices)})" if item.choices else item.question
+
+
+def contract_offer(model: StoredModel, settings: Settings, terms: ContractConfig) -> Offer:
+    return Offer(model, settings.prompt("contract"), (terms.accept, terms.decline), **terms.stakes, **terms.words)
+
+
+def labelled_offer(model: StoredModel, settings: Settings, name: str, terms: ContractConfig) -> Offer:
+    """Under one of the LABELLINGS. Accepting is the first option under half of them."""
+    labelling = {
+        "Yes": Labelling(terms.accept, terms.decline, accept_first=True),
+        "No": Labelling(terms.decline, terms.accept, accept_first=False),
+        "A": Labelling("A", "B", accept_first=False),
+        "B": Labelling("B", "A", accept_first=True),
+    }[name]
+    return offer_under(model, settings.prompt("labelled_contract"), labelling, terms)
+
+
+def offer_under(model: StoredModel, prompt: Prompt, labelling: Labelling, terms: ContractConfig) -> Offer:
+    """The prompt's {options} say what each label means."""
+    accept, decline, accept_first = labelling
+    options = [f"{label}: {meaning}." for label, meaning in zip((accept, decline), terms.meanings, strict=True)]
+    fields = {"accept": accept, "decline": decline, "options": " ".join(options if accept_first else options[::-1])}
+    return Offer(model, prompt, (accept, decline), **terms.stakes, **fields)
