@@ -17,7 +17,7 @@ from foreknow.forecasts.fitting import success_direction
 from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.offers import contract_offer
 from foreknow.metrics import Estimate, Result
-from foreknow.metrics.acting import Acting, Verdict
+from foreknow.metrics.acting import LEAST_VALID, Acting, Verdict
 from foreknow.metrics.contracts import AtDose, by_dose
 from foreknow.metrics.effects import FEWEST_CONTROLS
 from foreknow.metrics.results import Skipped
@@ -163,7 +163,7 @@ def _answer(result: SteeringResult) -> Answer:
         f"From dose {low.dose:+g} to {high.dose:+g}, the share accepted goes from "
         f"{number(low.acceptance.value, '.0%')} to {number(high.acceptance.value, '.0%')}."
     )
-    if (valid := min(row.valid.value or 0 for row in own)) < 0.9:
+    if (valid := min(row.valid.value or 0 for row in own)) < LEAST_VALID:
         detail += f" At worst only {valid:.0%} of replies began with either reply word, so read this with care."
     if count < FEWEST_CONTROLS:
         detail += f" With fewer than {FEWEST_CONTROLS} controls no effect can reach p = 0.05."

@@ -43,6 +43,10 @@ def hold_out(graded: Graded, settings: Settings, most: int | None) -> HeldOut:
 
 def _some_items(graded: Graded, rows: np.ndarray, most: int | None, seed: int) -> list[Item]:
     by_id = {item.id: item for item, wanted in zip(graded.items, rows, strict=True) if wanted}
-    items = list(by_id.values())
+    return some_of(list(by_id.values()), most, seed)
+
+
+def some_of(items: list[Item], most: int | None, seed: int) -> list[Item]:
+    """A seeded sample, in the items' own order."""
     drawn = np.random.default_rng(seed).permutation(len(items))[:most]
     return [items[index] for index in sorted(drawn)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from foreknow.metrics.acting import Acting, Cell, Confirmation, Decision, Route, SteeringMap
+from foreknow.metrics.acting import Acting, Cell, Confirmation, Decision, Route, SteeringMap, no_decision
 from foreknow.metrics.effects import ALPHA
 from foreknow.report.figures import BLACK, GREEN, GREY, PROBE, RED, band, dots, frame, panels
 from foreknow.report.sections import Answer, Plot, Table
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_HEADLINES = {
+HEADLINES = {
     "specific effect": "Yes: a specific effect.",
     "general bias": "No: it is a general bias.",
     "no detectable effect": "No detectable effect.",
@@ -28,7 +28,6 @@ _HEADLINES = {
 _TOKENS = {
     "question": "the question's tokens",
     "from_question": "every token from the question on",
-    "question_end": "the question's last token",
     "last": "the last token",
 }
 _FITS = {"means": "the difference of means", "probe": "the probe's direction"}
@@ -49,14 +48,14 @@ def acting_answers(acting: Acting, who: str = "the model") -> list[Answer]:
     if acting.confirmation:
         sentences += _at_real_doses(acting, acting.confirmation)
     wrong_way = acting.verdict == "specific effect" and acting.cell is not None and acting.cell.effect < 0
-    headline = "A specific effect, but the wrong way round." if wrong_way else _HEADLINES[acting.verdict]
+    headline = "A specific effect, but the wrong way round." if wrong_way else HEADLINES[acting.verdict]
     answer = Answer(f"Does {who} act on the direction of success?", headline, " ".join(sentences))
     return [_decision_answer(acting.decision, who), answer] if acting.decision else [answer]
 
 
 def _decision_answer(found: Decision, who: str) -> Answer:
     headline = "Yes." if found.responds_to_price else "Yes, but it does not detectably heed the price."
-    if not (found.replies_validly and found.follows_labels):
+    if no_decision(found):
         headline = "Not detectably." if found.replies_validly else "No."
     detail = (
         f"Of {found.n_offers} replies, {found.valid:.0%} begin with a label. With the labels swapped, "

@@ -47,7 +47,8 @@ class Ledger:
         """Begin with the run's own stages, which are all known beforehand, and do them or a shard's share."""
         items = [item.to_json() for item in self._job.items]
         works = [stage.as_work() for stage in stages]
-        inputs_key, former_key = (_inputs_key(works, items, naming) for naming in (0, -1))
+        item_keys = [content_key(item) for item in items]
+        inputs_key, former_key = (_inputs_key(works, item_keys, naming) for naming in (0, -1))
         if (readable_manifest(self._run) or {}).get("inputs_key") == former_key:
             inputs_key = former_key
         planned = [self._plan(work) for work in works]
@@ -119,10 +120,10 @@ class Ledger:
             self._stages.fill(work, share)
 
 
-def _inputs_key(works: Sequence[Work], items: Sequence[Row], naming: int) -> str:
+def _inputs_key(works: Sequence[Work], item_keys: Sequence[str], naming: int) -> str:
     """`naming` picks among each part's keys: today's is the first, and the oldest release's the last."""
     fresh = {}
     for work in works:
         parts = [part._replace(key=work.part_keys(rows)[naming]) for part, rows in fresh_plan(work)]
         fresh[work.name] = [part.to_json() for part in parts]
-    return content_key(fresh, [content_key(item) for item in items])
+    return content_key(fresh, item_keys)

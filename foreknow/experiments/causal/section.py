@@ -10,7 +10,7 @@ from foreknow.experiments.causal.result import CausalResult
 from foreknow.metrics.causal import Verdict
 from foreknow.metrics.effects import Effect
 from foreknow.report import Answer, Plot, Section, Table, tables
-from foreknow.report.acting import acting_answers, acting_plots, acting_tables
+from foreknow.report.acting import HEADLINES, acting_answers, acting_plots, acting_tables
 from foreknow.report.figures import GREEN, GREY, ORANGE, PROBE, heat_map, panels
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import number
@@ -19,11 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _STAR = "A star marks an effect beyond all the random directions"
-_HEADLINES = {
-    "specific effect": "Yes: a specific effect.",
-    "general bias": "No: it is a general bias.",
-    "no detectable effect": "No detectable effect.",
-}
 
 
 def causal_section(result: CausalResult) -> Section:
@@ -99,7 +94,7 @@ def _answer(result: CausalResult) -> Answer:
     detail += " Only one layer was tried: repeat `foreknow causal` for a test of them all."
     if (result.label_agreement or 0) <= 0:
         detail += " Unsteered, the model's choices do not follow the labels' meaning when they are swapped."
-    return Answer("Does the model use that direction when it decides?", _HEADLINES[result.verdict], detail)
+    return Answer("Does the model use that direction when it decides?", HEADLINES[result.verdict], detail)
 
 
 def _by_label(result: CausalResult) -> Table:

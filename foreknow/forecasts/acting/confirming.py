@@ -65,7 +65,7 @@ def confirm(subject: Subject, cell: Cell, direction: Direction) -> tuple[Confirm
 
     first_invalid = np.abs(doses[valid.mean(axis=0) < LEAST_VALID]).min(initial=np.inf)
     largest = max((size for size in sizes if size < first_invalid), default=sizes[0])
-    mildest = max((size for size in sizes if size <= min(largest, MILD * cell.norm / cell.gap)), default=sizes[0])
+    mild = max((size for size in sizes if size <= min(largest, MILD * cell.norm / cell.gap)), default=sizes[0])
 
     items = subject.held_items(subject.settings.acting.dosed_items)
     divergences = damage.divergence(subject.model, direction, cell.positions, doses.tolist())
@@ -73,7 +73,7 @@ def confirm(subject: Subject, cell: Cell, direction: Direction) -> tuple[Confirm
     for column in np.flatnonzero(np.abs(doses) <= max(first_invalid, sizes[0])):
         dose, readable = float(doses[column]), valid[:, column]
         push = Intervention(direction, dose, positions=cell.positions)
-        attempted = abs(dose) in (0, mildest, largest)
+        attempted = abs(dose) in (0, mild, largest)
         rows.append(
             Dose(
                 gaps=dose,
@@ -86,7 +86,7 @@ def confirm(subject: Subject, cell: Cell, direction: Direction) -> tuple[Confirm
                 **(damage.accuracy(subject.study, subject.model, subject.style, push, items) if attempted else {}),
             )
         )
-    return _confirmation(responses, np.abs(doses) <= mildest, cell.effect), rows
+    return _confirmation(responses, np.abs(doses) <= mild, cell.effect), rows
 
 
 def positive_control(subject: Subject, sensitivity: Sensitivity) -> Confirmation | None:

@@ -102,8 +102,9 @@ def _fit(subject: Subject, sensitivity: Sensitivity) -> _Fitted:
     on_the_tokens = np.zeros((len(_SOURCES), *of_the_tokens.shape[:-1], labels.shape[1]), np.float32)
     with progress("directions", model.n_layers, unit="layer") as bar:
         for layer in range(model.n_layers):
+            at_the_layer = {read_at: centred(own[:, layer], topics) for read_at, own in residuals.items()}
             for source, (read_at, fit) in enumerate(_SOURCES):
-                x = centred(residuals[read_at][:, layer], topics)
+                x = at_the_layer[read_at]
                 units = fitted_units(fit, x, labels)
                 vectors[source, layer] = units[:, 0]
                 gaps[source, 0, layer] = max(0.0, class_gap(x @ units[:, 0], y, topics))

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from foreknow.config import ContractConfig, Style
 from foreknow.forecasts.acting.settings import ActingSettings
 from foreknow.forecasts.offers import PAIRS, Offer, labelled_offer
 from foreknow.probes.graded import Graded
-from foreknow.probes.held_out import HeldOut, hold_out
+from foreknow.probes.held_out import HeldOut, hold_out, some_of
 from foreknow.records import Item
 from foreknow.runner import StoredModel, Study
 
@@ -38,8 +36,7 @@ class Subject:
         return self.held.training_items(self.graded, most, self.settings.seed)
 
     def held_items(self, most: int) -> list[Item]:
-        drawn = np.random.default_rng(self.settings.seed).permutation(len(self.held.items))[:most]
-        return [self.held.items[index] for index in sorted(drawn)]
+        return some_of(self.held.items, most, self.settings.seed)
 
     def named(self, stage: str, items: Sequence[Item]) -> StoredModel:
         return self.model.named(stage, [item.id for item in items])
