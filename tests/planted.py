@@ -15,11 +15,11 @@ import transformers
 
 import foreknow
 from foreknow import Item, Model
-from foreknow.forecasts import acting
-from foreknow.forecasts.acting.settings import ActingSettings
-from foreknow.forecasts.acting.subject import Subject
-from foreknow.metrics.acting import Acting
+from foreknow import steering as acting
 from foreknow.probes.held_out import hold_out
+from foreknow.steering.result import Acting
+from foreknow.steering.settings import ActingSettings
+from foreknow.steering.subject import Subject
 
 WIDTH = 96
 ITEMS = [Item(str(i), f"Riddle {i} is {'easy' if i % 2 else 'hard'}.", "K", topic=f"topic {i % 3}") for i in range(90)]

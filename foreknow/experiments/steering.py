@@ -10,25 +10,25 @@ import numpy as np
 from foreknow.activations import dose_response
 from foreknow.config import SteerConfig
 from foreknow.errors import Undefined
-from foreknow.forecasts.acting import steering_test, write_tables
-from foreknow.forecasts.acting.settings import ActingSettings
-from foreknow.forecasts.acting.subject import Subject
 from foreknow.forecasts.fitting import success_direction
 from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.offers import contract_offer
 from foreknow.metrics import Estimate, Result
-from foreknow.metrics.acting import LEAST_VALID, Acting, Verdict
 from foreknow.metrics.contracts import AtDose, by_dose
 from foreknow.metrics.effects import FEWEST_CONTROLS
 from foreknow.metrics.results import Skipped
 from foreknow.probes.held_out import hold_out
 from foreknow.records import Row
 from foreknow.report import Answer, Plot, Section, Table, tables
-from foreknow.report.acting import acting_answers, acting_plots, acting_tables
 from foreknow.report.figures import GREY, PROBE, new_figure, series
 from foreknow.report.wording import number
 from foreknow.runner import Experiment, Study
 from foreknow.runner.experiment import MADE_WITH
+from foreknow.steering import steering_test, write_tables
+from foreknow.steering.report import acting_answers, acting_plots, acting_tables
+from foreknow.steering.result import LEAST_VALID, Acting, Verdict
+from foreknow.steering.settings import ActingSettings
+from foreknow.steering.subject import Subject
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,8 +14,6 @@ from foreknow.experiments.causal.offers import SWAPPED, Directions, Effects, Lab
 from foreknow.experiments.causal.result import AtLayerAndDose, CausalResult, ModeEffect
 from foreknow.experiments.causal.section import causal_section
 from foreknow.experiments.causal.settings import CausalSettings
-from foreknow.forecasts.acting import steering_test, write_tables
-from foreknow.forecasts.acting.subject import Subject
 from foreknow.forecasts.fitting import training_sweep
 from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.offers import LABELLINGS
@@ -30,6 +28,8 @@ from foreknow.records import Direction
 from foreknow.records.direction import unit
 from foreknow.report import Section
 from foreknow.runner import Experiment, Study
+from foreknow.steering import steering_test, write_tables
+from foreknow.steering.subject import Subject
 
 Responses = Mapping[str, DoseResponse]
 """The accept log-odds under added directions, by labelling."""

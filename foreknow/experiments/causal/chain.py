@@ -16,16 +16,16 @@ from foreknow.activations.requests import Read, Request, stacked
 from foreknow.experiments.causal.offers import SWAPPED
 from foreknow.experiments.causal.result import Chain, Cosines, Link
 from foreknow.experiments.causal.side_effects import RATING, rating_queries
-from foreknow.forecasts.acting.confirming import MILD
-from foreknow.forecasts.acting.subject import Subject
 from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt
-from foreknow.metrics.acting import Acting, Cell
 from foreknow.metrics.effects import ALPHA, against_controls
 from foreknow.probes.agreement import corrected_cosines
 from foreknow.probes.directions import centred, fitted_units, topic_codes
 from foreknow.probes.graded import groups_of
 from foreknow.probes.shuffling import with_shuffles
 from foreknow.records import Direction, Item
+from foreknow.steering.doses import MILD
+from foreknow.steering.result import Acting, Cell
+from foreknow.steering.subject import Subject
 
 SUCCESS, STATED, ACCEPTANCE = "success", "stated confidence", "acceptance"
 _FITTED_ITEMS, _STEERED_ITEMS = 200, 8

@@ -1,11 +1,11 @@
 """What the causal test finds."""
 
 from foreknow.metrics import Estimate, Result
-from foreknow.metrics import acting as acting_metrics
 from foreknow.metrics.causal import Verdict
 from foreknow.metrics.contracts import AtDose
 from foreknow.metrics.effects import Effect
 from foreknow.records import Row
+from foreknow.steering import result as acting_metrics
 
 
 class DirectionEffect(Effect):

@@ -10,10 +10,10 @@ from foreknow.experiments.causal.result import CausalResult
 from foreknow.metrics.causal import Verdict
 from foreknow.metrics.effects import Effect
 from foreknow.report import Answer, Plot, Section, Table, tables
-from foreknow.report.acting import HEADLINES, acting_answers, acting_plots, acting_tables
 from foreknow.report.figures import GREEN, GREY, ORANGE, PROBE, heat_map, panels
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import number
+from foreknow.steering.report import HEADLINES, acting_answers, acting_plots, acting_tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from foreknow.config import Doses, Natural, Section
-from foreknow.forecasts.acting.settings import ActingSettings
+from foreknow.steering.settings import ActingSettings
 
 
 class CausalConfig(Section):

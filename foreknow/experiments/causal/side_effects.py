@@ -11,13 +11,13 @@ from foreknow.activations.requests import Query
 from foreknow.config import Settings
 from foreknow.experiments.causal.offers import Directions, Effects
 from foreknow.experiments.causal.result import Damage, DirectionEffect, Price
-from foreknow.forecasts.acting.damage import accuracy, neutral
 from foreknow.forecasts.offers import contract_offer, offered
 from foreknow.forecasts.two_words import TwoWords
 from foreknow.metrics.causal import indifference
 from foreknow.probes.held_out import HeldOut
 from foreknow.records import Item
 from foreknow.runner import Study
+from foreknow.steering.damage import accuracy, neutral
 
 TERMS = ((1, 9), (1, 3), (1, 1), (3, 1), (9, 1))
 """Rewards and penalties, which break even at chances of 90%, 75%, 50%, 25% and 10%."""

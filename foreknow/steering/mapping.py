@@ -8,17 +8,17 @@ from jaxtyping import Float
 
 from foreknow.activations.requests import Read
 from foreknow.errors import Undefined
-from foreknow.forecasts.acting.deciding import SPANS, Sensitivity
-from foreknow.forecasts.acting.subject import Subject
 from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt
-from foreknow.metrics.acting import MapRow, Route, SteeringMap
 from foreknow.metrics.effects import ALPHA
-from foreknow.metrics.family_wise import FamilyWise, family_wise
 from foreknow.probes.directions import FITS, centred, class_gap, fitted_units, topic_codes
 from foreknow.probes.graded import groups_of
 from foreknow.probes.shuffling import with_shuffles
 from foreknow.progress import progress
 from foreknow.records import Direction
+from foreknow.steering.decision import SPANS, Sensitivity
+from foreknow.steering.intervals import FamilyWise, family_wise
+from foreknow.steering.result import MapRow, Route, SteeringMap
+from foreknow.steering.subject import Subject
 
 READ_AT = ("question_end", "last")
 """The tokens of the task's prompt at which directions are found."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from foreknow.metrics.family_wise import family_wise
+from foreknow.steering.intervals import family_wise
 
 
 def test_independent_cells_get_sidaks_correction():

@@ -7,10 +7,10 @@ from jaxtyping import Float
 
 from foreknow.activations.readouts import Measured
 from foreknow.activations.requests import Read, Request, stacked
-from foreknow.forecasts.acting.subject import Subject, by_labelling
 from foreknow.forecasts.offers import PAIRS
-from foreknow.metrics.acting import Decision, PriceSlopes, decision
 from foreknow.probes.graded import groups_of
+from foreknow.steering.result import Decision, PriceSlopes, decision
+from foreknow.steering.subject import Subject, by_labelling
 
 SPANS = ("question", "from_question", "last")
 _ODDS = 3

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from foreknow.activations import DoseResponse, Intervention, dose_response
-from foreknow.forecasts.acting import damage
-from foreknow.forecasts.acting.deciding import SPANS, Sensitivity
-from foreknow.forecasts.acting.mapping import Chosen
-from foreknow.forecasts.acting.subject import Subject, by_labelling
 from foreknow.metrics import Estimate, score_forecasts
-from foreknow.metrics.acting import LEAST_VALID, Cell, Confirmation, Dose, confirmation
 from foreknow.metrics.contracts import share
 from foreknow.metrics.effects import slopes
 from foreknow.probes.directions import topic_codes
 from foreknow.probes.graded import groups_of
 from foreknow.records import Direction, Forecast
+from foreknow.steering import damage
+from foreknow.steering.decision import SPANS, Sensitivity
+from foreknow.steering.mapping import Chosen
+from foreknow.steering.result import LEAST_VALID, Cell, Confirmation, Dose, confirmation
+from foreknow.steering.subject import Subject, by_labelling
 
 MILD = 0.25
 """A slope is taken over the doses up to this share of the residual's length. Larger ones disturb more than steer."""

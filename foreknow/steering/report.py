@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from foreknow.metrics.acting import Acting, Cell, Confirmation, Decision, Route, SteeringMap, no_decision
 from foreknow.metrics.effects import ALPHA
 from foreknow.report.figures import BLACK, GREEN, GREY, PROBE, RED, band, dots, frame, panels
 from foreknow.report.sections import Answer, Plot, Table
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import number
+from foreknow.steering.result import Acting, Cell, Confirmation, Decision, Route, SteeringMap, no_decision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,14 +1,14 @@
 """The steering test: does a model act on its success direction, at any layer and any tokens?"""
 
 from foreknow.errors import Undefined
-from foreknow.forecasts.acting.confirming import confirm, described, positive_control
-from foreknow.forecasts.acting.deciding import observe
-from foreknow.forecasts.acting.mapping import steering_map
-from foreknow.forecasts.acting.subject import Subject
 from foreknow.forecasts.offers import PAIRS
-from foreknow.metrics.acting import Acting, no_decision, verdict
 from foreknow.progress import notice
 from foreknow.records import Row
+from foreknow.steering.decision import observe
+from foreknow.steering.doses import confirm, described, positive_control
+from foreknow.steering.mapping import steering_map
+from foreknow.steering.result import Acting, no_decision, verdict
+from foreknow.steering.subject import Subject
 
 _FEWEST_HELD = 2 * len(PAIRS)
 

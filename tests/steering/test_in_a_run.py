@@ -9,8 +9,8 @@ import pytest
 
 import foreknow
 from foreknow.api.reports import own_sections
-from foreknow.metrics.acting import PriceSlopes, decision
 from foreknow.report.terminal import summary
+from foreknow.steering.result import PriceSlopes, decision
 
 VERDICTS = {
     "causal": "specific effect",

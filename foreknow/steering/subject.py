@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from foreknow.config import ContractConfig, Style
-from foreknow.forecasts.acting.settings import ActingSettings
 from foreknow.forecasts.offers import PAIRS, Offer, labelled_offer
 from foreknow.probes.graded import Graded
 from foreknow.probes.held_out import HeldOut, hold_out, some_of
 from foreknow.records import Item
 from foreknow.runner import StoredModel, Study
+from foreknow.steering.settings import ActingSettings
 
 
 @dataclass(frozen=True)
