@@ -16,7 +16,9 @@ class Identity(NamedTuple):
     key: list[Any]
     """All that affects what the engine gives for a query."""
     fingerprint: str
-    """Names the weights whatever their device or back end. Empty if they cannot be seen."""
+    """Names the model whatever its device, back end or dtype. Compare two with `same_model`. Empty if unseen."""
+    hooks: tuple[str, ...] = ()
+    """The user's hooks that are attached now. What they do cannot be hashed, so `key` does not cover them."""
 
 
 @runtime_checkable
