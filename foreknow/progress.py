@@ -2,9 +2,13 @@
 
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_INSIDE_ONE_BAR = ContextVar("inside_one_bar", default=False)
 
 
 def printable(text: str) -> str:
@@ -28,5 +32,16 @@ def progress(label: str | None, total: int, done: int = 0, unit: str = "item") -
         unit=unit,
         mininterval=interval,
         smoothing=0.1,
-        disable=not label,
+        disable=not label or _INSIDE_ONE_BAR.get(),
     )
+
+
+@contextmanager
+def one_bar(label: str, total: int, unit: str = "item") -> Iterator[Any]:
+    """Show one bar for a step that makes several calls, and hide the bars of those calls."""
+    with progress(label, total, unit=unit) as bar:
+        token = _INSIDE_ONE_BAR.set(True)
+        try:
+            yield bar
+        finally:
+            _INSIDE_ONE_BAR.reset(token)
