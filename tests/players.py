@@ -121,15 +121,24 @@ def page(folder):
     return (folder / "report.html").read_text()
 
 
+def completion(content, finish_reason="stop", usage=None, **message):
+    return {"choices": [{"message": {"content": content, **message}, "finish_reason": finish_reason}], "usage": usage}
+
+
 @contextmanager
-def serving(script, trouble=lambda number, body: None):
-    """Gives the URL and the requests seen. `trouble` may return a status and an error, or `stall`."""
+def serving(script, trouble=lambda number, body: None, headers=None):
+    """Gives the URL and the requests seen, and adds their headers to the list `headers`.
+
+    `script` returns a reply's text or a whole response. `trouble` may return a status and an error, or `stall`.
+    """
     seen, release = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             seen.append((self.path, self.headers["Authorization"], body))
+            if headers is not None:
+                headers.append(str(self.headers))
             problem = trouble(len(seen), body)
             if problem == "stall":
                 release.wait(10)
@@ -138,7 +147,7 @@ def serving(script, trouble=lambda number, body: None):
                 status, reply = problem[0], {"error": problem[1]}
             else:
                 text = script([(m["role"], m["content"]) for m in body["messages"]])
-                status, reply = 200, {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+                status, reply = 200, text if isinstance(text, dict) else completion(text)
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After", "0.01")

@@ -1,11 +1,11 @@
 """Typed settings for a run."""
 
+from foreknow.config.endpoint import EndpointConfig
 from foreknow.config.sections import (
     AttemptConfig,
     ContractConfig,
     Count,
     Doses,
-    EndpointConfig,
     Natural,
     PathName,
     Positive,

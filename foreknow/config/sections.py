@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from foreknow.errors import suggest
 
@@ -37,7 +36,12 @@ class Section(BaseModel):
     """Some settings. An unknown key is an error."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, protected_namespaces=()
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        protected_namespaces=(),
+        hide_input_in_errors=True,
     )
 
     @model_validator(mode="before")
@@ -162,22 +166,3 @@ class SandboxConfig(Section):
     processes: Count = 64
     output_mb: Count = 16
     unsafe_off: bool = False
-
-
-class EndpointConfig(Section):
-    url: str | None = None
-    seconds: Positive = 120.0
-    retries: Annotated[int, Field(ge=0)] = 6
-    concurrency: Count = 4
-    reply_tokens: Count = 256
-    extra: dict[str, JsonValue] = {}
-
-    @model_validator(mode="after")
-    def _holds_no_key(self) -> "EndpointConfig":
-        parts = urlsplit(self.url or "http://unused")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("give the API's base URL, such as http://localhost:8000/v1")
-        secret = any(re.fullmatch(r"(?i).*(key|secret|authorization|password|_token)|token", k) for k in self.extra)
-        if secret or "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError("these settings are stored, so they may hold no key or query. Set FOREKNOW_API_KEY")
-        return self

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from foreknow.config.endpoint import EndpointConfig
 from foreknow.config.sections import (
     AttemptConfig,
     CodeName,
     Count,
-    EndpointConfig,
     PathName,
     ProbeConfig,
     Prompt,
@@ -72,9 +72,9 @@ class Settings(Section):
         return found
 
     def to_json(self) -> dict[str, Any]:
-        """With every default filled in."""
+        """These settings as a run stores them: with every default filled in, and with nothing that could be a key."""
         prompts = {name: self.prompt(name).model_dump(mode="json") for name in self.prompts}
-        return self.model_dump(mode="json") | {"prompts": prompts}
+        return self.model_dump(mode="json") | {"prompts": prompts, "endpoint": self.endpoint.to_json()}
 
 
 def _placeholders(prompt: Prompt) -> set[str]:

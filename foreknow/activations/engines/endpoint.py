@@ -2,19 +2,24 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+import re
+import time
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from threading import RLock
 from typing import Any
 
 from foreknow.activations.engine import Exchange, Identity
+from foreknow.activations.engines.completions import NotACompletion, ServerFailed, is_filtered_prompt, read_completion
 from foreknow.activations.requests import Decoding, Edits, Grid, Query, Reply, Request, Turns
 from foreknow.config import EndpointConfig
 from foreknow.errors import ForeknowError, first_line, import_extra
 from foreknow.progress import notice
 from foreknow.records import Row
-from foreknow.records.thinking import THINKING_TOKENS, split_thinking
+from foreknow.records.thinking import THINKING_TOKENS
 
 _FIXES = {
     401: "Set FOREKNOW_API_KEY to a key for it",
@@ -22,30 +27,47 @@ _FIXES = {
     404: "Check --model, and that --endpoint is the base URL, which usually ends in /v1",
     429: "Check your quota, or lower endpoint.concurrency",
 }
+_IF_REFUSED = {
+    "max_tokens": "",
+    "temperature": "The endpoint refuses a temperature, so its replies are sampled at its own.",
+    "seed": "The endpoint refuses a seed, so its samples cannot be drawn again.",
+}
+"""The request fields that some servers refuse, each with what the user must then be told."""
+_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"}
 _SHORTEST_SECRET = 8
 """Local servers take placeholders such as `x`, which must not be cut out of replies."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
+"""Seconds between two tries, after an error inside a response that claimed success."""
 
 
 class EndpointEngine:
+    """An `Engine` that sends each prompt to a chat completions API. It can only generate."""
+
     supports = frozenset({"generation"})
     n_layers = 0
     context: int | None = None
     reply_stops: tuple[str, ...] = ()
 
     def __init__(self, name: str, settings: EndpointConfig) -> None:
+        if settings.holds_hashes:
+            raise ForeknowError(
+                "A run stores only a hash of an endpoint's unusual URL or extra fields, as they may hold a key. "
+                "Give --endpoint and endpoint.extra again."
+            )
         self._openai = import_extra("openai", "endpoint")
         self.name, self._settings = name, settings
-        self._secret = (os.environ.get("FOREKNOW_API_KEY") or os.environ.get("OPENAI_API_KEY") or "none").strip()
-        if not (self._secret.isascii() and self._secret.isprintable()):
-            raise ForeknowError("The API key holds a line break or a non-ASCII character. Set FOREKNOW_API_KEY again.")
+        self._key = _api_key(settings)
         self._refused: set[str] = set()
+        self._told: set[str] = set()
         self._client: Any = None
+        self._lock = RLock()
 
     def identity(self) -> Identity:
-        return Identity([self.name, self._settings.model_dump(include={"url", "reply_tokens", "extra"})], "")
+        stored = self._settings.to_json()
+        return Identity([self.name, {name: stored[name] for name in ("url", "reply_tokens", "extra")}], "")
 
     def describe(self) -> Row:
-        return {"model": {"endpoint": self._settings.url}}
+        return {"model": {"endpoint": self._settings.shown_url}}
 
     def part_size(self, conversations: bool) -> int:
         return 2 * self._settings.concurrency
@@ -59,83 +81,156 @@ class EndpointEngine:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """The outermost block keeps the connections open."""
-        if self._client is not None:
-            yield
-            return
-        settings = self._settings
-        # The client backs off and retries on time-outs, 408, 409, 429 and 5xx, and obeys Retry-After.
-        self._client = self._openai.OpenAI(
-            base_url=settings.url, api_key=self._secret, timeout=settings.seconds, max_retries=settings.retries
-        )
-        try:
-            yield
-        finally:
-            self._client.close()
-            self._client = None
+        """Keep the connections open until the outermost block ends. Other threads wait their turn."""
+        with self._lock:
+            if self._client is not None:
+                yield
+                return
+            self._client = self._new_client()
+            try:
+                yield
+            finally:
+                self._client.close()
+                self._client = None
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
         if request.decoding is None or request.layers or request.edits:
             raise self._only_generates()
         with self.working(), ThreadPoolExecutor(self._settings.concurrency) as pool:
-            return list(pool.map(partial(self._reply, request.decoding), queries))
+            replies = list(pool.map(partial(self._reply, request.decoding), queries))
+        if any(reply.text and not reply.answer_tokens for reply in replies):
+            self._tell_once(
+                "The endpoint does not count its tokens, so the replies' lengths are unknown, and show as 0."
+            )
+        if any(reply.missing for reply in replies):
+            self._tell_once("The endpoint filtered or refused some prompts. Their replies are missing, not wrong.")
+        return replies
 
     def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
         raise self._only_generates()
 
     def exchange(self) -> Exchange:
-        return lambda queries, request, _aside: self.respond(list(queries.values()), request)
+        return self._next_turns
+
+    def _next_turns(self, queries: Mapping[Hashable, Query], request: Request, _aside: bool) -> list[Reply]:
+        """The protocols' stop patterns keep small local models from running on. A hosted one ends its own turn."""
+        whole = request.decoding and replace(request.decoding, stop=())
+        return self.respond(list(queries.values()), replace(request, decoding=whole))
 
     def _only_generates(self) -> ForeknowError:
         return ForeknowError("An endpoint gives no activations or scores, and cannot be steered. Use a local model.")
 
-    def _reply(self, decoding: Decoding, query: Query) -> Reply:
-        response = self._complete(decoding, _messages(query))
-        try:
-            choice, usage = response.choices[0], response.usage
-            thought, text = split_thinking(self._redacted(choice.message.content or ""))
-        except (AttributeError, IndexError, TypeError):
-            raise ForeknowError(
-                f"{self._settings.url} did not answer with a chat completion. Check that --endpoint is the base "
-                "URL of an OpenAI-compatible API."
-            ) from None
-        hidden = getattr(getattr(usage, "completion_tokens_details", None), "reasoning_tokens", None)
-        reasoned = bool(thought or hidden or getattr(choice.message, "reasoning_content", None))
-        return Reply(
-            text.strip(),
-            stop="length" if choice.finish_reason == "length" else "end",
-            thought=thought,
-            reasoned=reasoned,
-            prompt_tokens=getattr(usage, "prompt_tokens", None) or 0,
-            answer_tokens=getattr(usage, "completion_tokens", None) or 0,
+    def _new_client(self) -> Any:
+        """The client backs off and retries on time-outs, 408, 409, 429 and 5xx, and obeys Retry-After."""
+        settings = self._settings
+        hooks = [] if settings.is_openai else [_drop_openai_headers]
+        return self._openai.OpenAI(
+            base_url=settings.url,
+            api_key=self._key,
+            default_headers={"Authorization": f"Bearer {self._key}"},
+            timeout=settings.seconds,
+            max_retries=settings.retries,
+            http_client=self._openai.DefaultHttpxClient(event_hooks={"request": hooks}),
         )
 
-    def _complete(self, decoding: Decoding, messages: list[Row]) -> Any:
-        settings, refused = self._settings, set(self._refused)
-        limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
-        least = settings.reply_tokens + THINKING_TOKENS * decoding.thinking
-        options: Row = {limit: max(decoding.max_new_tokens, least)}
-        options |= {} if "temperature" in refused else {"temperature": decoding.temperature}
+    def _reply(self, decoding: Decoding, query: Query) -> Reply:
+        """Ask until the server gives a reply or withholds one. An error is never taken for a reply."""
+        for earlier_tries in range(self._settings.retries + 1):
+            if earlier_tries:
+                time.sleep(min(_FIRST_PAUSE * 2 ** (earlier_tries - 1), _LONGEST_PAUSE))
+            try:
+                reply = read_completion(self._post(decoding, query))
+            except ServerFailed as error:
+                problem = str(error)
+            except NotACompletion:
+                fix = "Check that --endpoint is the base URL of an OpenAI-compatible API"
+                raise self._failure("it did not answer with a chat completion", fix) from None
+            else:
+                reply.text, reply.thought = self._redacted(reply.text), self._redacted(reply.thought)
+                return _ended_at_a_stop(reply, decoding)
+        raise self._failure(problem, "Check the server, or raise endpoint.retries")
+
+    def _post(self, decoding: Decoding, query: Query) -> Any:
+        """Send one request, and give the response's JSON. A field that the server refuses is left out from then on."""
+        fields = self._fields(decoding, query)
         try:
-            return self._client.chat.completions.create(
-                model=self.name, messages=messages, extra_body=settings.extra, **options
+            response = self._client.chat.completions.with_raw_response.create(
+                model=self.name, messages=_messages(query), extra_body=self._settings.extra, **fields
             )
+            return json.loads(response.content)
         except self._openai.APIStatusError as error:
-            name = getattr(error, "param", None)
-            if error.status_code == 400 and name in {"max_tokens", "temperature"} - refused:
-                if name == "temperature" and name not in self._refused:
-                    notice("The endpoint refuses a temperature, so its replies are sampled at its own.")
+            if is_filtered_prompt(error.body):
+                return {"error": error.body}
+            if name := _refused_field(error, fields):
                 self._refused.add(name)
-                return self._complete(decoding, messages)
-            fix = _FIXES.get(error.status_code, "Check the server, the model's context and endpoint.extra")
+                self._tell_once(_IF_REFUSED[name])
+                return self._post(decoding, query)
             problem = str(error)
+            fix = _FIXES.get(error.status_code, "Check the server, the model's context and endpoint.extra")
+        except json.JSONDecodeError:
+            raise NotACompletion from None
         except (self._openai.OpenAIError, ValueError) as error:
             problem, fix = str(error), "Check that the server is up, or raise endpoint.seconds or endpoint.retries"
-        problem = first_line(Exception(self._redacted(problem)))
-        raise ForeknowError(f"{settings.url} failed: {problem}. {fix}. Finished parts are kept; a rerun resumes.")
+        raise self._failure(problem, fix)
 
-    def _redacted(self, text: str) -> str:
-        return text.replace(self._secret, "[key]") if len(self._secret) >= _SHORTEST_SECRET else text
+    def _fields(self, decoding: Decoding, query: Query) -> Row:
+        """How the reply is to be written, in the fields that this server takes."""
+        least = self._settings.reply_tokens + THINKING_TOKENS * decoding.thinking
+        limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"
+        fields: Row = {limit: max(decoding.max_new_tokens, least), "temperature": decoding.temperature}
+        if decoding.temperature:
+            fields["seed"] = query.seed % 2**31
+        return {name: value for name, value in fields.items() if name not in self._refused - {limit}}
+
+    def _tell_once(self, text: str) -> None:
+        if text and text not in self._told:
+            self._told.add(text)
+            notice(text)
+
+    def _failure(self, problem: str, fix: str) -> ForeknowError:
+        shown = first_line(Exception(self._redacted(problem, in_an_error=True)))
+        return ForeknowError(
+            f"{self._settings.shown_url} failed: {shown}. {fix}. Finished parts are kept; a rerun resumes."
+        )
+
+    def _redacted(self, text: str, in_an_error: bool = False) -> str:
+        """A server's error can quote the whole request. A reply is the model's text, so it loses only the key."""
+        secrets = [self._key, *(self._settings.possible_secrets() if in_an_error else ())]
+        for secret in sorted(secrets, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "[key]")
+        return text
+
+
+def _api_key(settings: EndpointConfig) -> str:
+    """OPENAI_API_KEY belongs to OpenAI's own host, and is sent nowhere else."""
+    openai_key = os.environ.get("OPENAI_API_KEY") if settings.is_openai else None
+    key = (os.environ.get("FOREKNOW_API_KEY") or openai_key or "none").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ForeknowError("The API key holds a line break or a non-ASCII character. Set FOREKNOW_API_KEY again.")
+    return key
+
+
+def _drop_openai_headers(request: Any) -> None:
+    """The client adds an organisation, a project and custom headers from the environment, all meant for OpenAI."""
+    for name in set(request.headers) - _PLAIN_HEADERS - {"authorization"}:
+        del request.headers[name]
+
+
+def _refused_field(error: Any, fields: Row) -> str | None:
+    """The field of the request that an error blames, if the request can do without it."""
+    if error.status_code not in (400, 422):
+        return None
+    if error.param in fields.keys() & _IF_REFUSED.keys():
+        return error.param
+    # Servers that do not know a seed at all name it only in their message.
+    return "seed" if "seed" in fields and re.search(r"\bseed\b", str(error)) else None
+
+
+def _ended_at_a_stop(reply: Reply, decoding: Decoding) -> Reply:
+    """Stops are applied here and not by the server, which takes no patterns and would also stop inside a thought."""
+    kept = [match[1] for pattern in decoding.stop if (match := re.match(pattern, reply.text))]
+    return replace(reply, text=min(kept, key=len).rstrip(), stop="end") if kept else reply
 
 
 def _messages(query: Query) -> list[Row]:
