@@ -130,6 +130,9 @@ class ContractConfig(Section):
 
 class ProbeConfig(Section):
     folds: Annotated[int, Field(ge=3, le=10)] = 5
+    repeats: int = Field(
+        6, ge=1, le=100, description="How many times the items are dealt into folds. Scores are averaged over them."
+    )
     c_values: Annotated[tuple[Positive, ...], Field(min_length=1)] = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
     scalings: Annotated[tuple[Scaling, ...], Field(min_length=1)] = ("standard", "global")
     min_class: Annotated[int, Field(ge=3)] = 10
