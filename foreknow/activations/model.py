@@ -31,6 +31,7 @@ from foreknow.activations.requests import (
 )
 from foreknow.errors import ForeknowError
 from foreknow.files import seed_from
+from foreknow.records.activations import Activations
 from foreknow.records.direction import check_site
 
 if TYPE_CHECKING:
@@ -110,7 +111,8 @@ class Model:
         wanted = self._checked_layers(range(self.n_layers) if layers is None else layers)
         queries, edits = self._prepare(prompts, interventions, read.position)
         replies = self.respond(queries, Request(wanted, (read,), logits=False, edits=edits))
-        return np.stack([reply.activations[read.name] for reply in replies])
+        values = np.stack([reply.activations[read.name] for reply in replies])
+        return Activations(values, wanted, site, self.fingerprint)
 
     def generate(
         self,
@@ -146,7 +148,12 @@ class Model:
             raise ForeknowError("A base model ends replies to messages and to strings differently. Make two calls.")
         patterns = stop_patterns(stop) + (self.engine.reply_stops if all(conversing) else ())
         decoding = _checked(Decoding(max_new_tokens, temperature, patterns, thinking))
-        return self.respond(queries, Request(wanted, decoding=decoding, edits=edits))
+        replies = self.respond(queries, Request(wanted, decoding=decoding, edits=edits))
+        if wanted:
+            fingerprint = self.fingerprint
+            for reply in replies:
+                reply.activations["before"] = Activations(reply.activations["before"], wanted, "residual", fingerprint)
+        return replies
 
     def score(
         self,
@@ -192,7 +199,8 @@ class Model:
         if any(len(query.options) != 2 or query.options[0] == query.options[1] for query in queries):
             raise ForeknowError('A log-odds needs two different options, such as ["Yes", "No"].')
         replies = self.respond(queries, Request(wanted, (read,), first_options=1))
-        return np.stack([reply.activations[read.of("gradient")] for reply in replies])
+        values = np.stack([reply.activations[read.of("gradient")] for reply in replies])
+        return Activations(values, wanted, "residual", self.fingerprint)
 
     def encode(self, prompt: PromptLike, question: str | None = None, *, thinking: bool = False) -> Query:
         """A prompt as tokens, which every call takes in its place.

@@ -173,6 +173,8 @@ class Reply:
     thought: str = ""
     reasoned: bool = False
     """Whether the reply came after a thought, even one that an endpoint keeps to itself."""
+    missing: str | None = None
+    """Why an endpoint gave no reply: `filtered` or `refused`. None for a real reply."""
     prompt_tokens: int = 0
     answer_tokens: int = 0
     activations: dict[str, Float[np.ndarray, "layers width"]] = field(default_factory=dict, repr=False)

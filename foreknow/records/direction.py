@@ -34,7 +34,7 @@ class Direction:
     spread: float
     """The unit of a dose: the standard deviation of the projections of the items that it was found on."""
     fingerprint: str
-    """Of the model that it was found in, which alone can be steered with it. Empty if any model can."""
+    """Names the model that it was found in, which alone can be steered with it. Empty if any model can."""
     site: str = "residual"
 
     def __post_init__(self) -> None:
@@ -45,16 +45,23 @@ class Direction:
 
     @classmethod
     def from_means(
-        cls, x: ArrayLike, y: ArrayLike, layer: int, *, site: str = "residual", fingerprint: str = ""
+        cls,
+        x: ArrayLike,
+        y: ArrayLike,
+        layer: int | None = None,
+        *,
+        site: str | None = None,
+        fingerprint: str | None = None,
     ) -> Direction:
         """The mean of the rows where `y` is true, less the mean of the others.
 
         Args:
             x: Activations at one layer, as (items, width).
             y: One true or false, or 1 or 0, for each item.
-            layer: The layer that `x` was captured at.
-            site: The site that `x` was captured at.
-            fingerprint: `model.fingerprint`, to have other models refuse the direction.
+            layer: The layer that `x` was captured at. What `capture` gives knows its own, and refuses another.
+            site: The site that `x` was captured at, likewise. For a plain array it is `residual` by default.
+            fingerprint: The `model.fingerprint` of the one model that may be steered with it, or "" for any
+                model. By default, the model that `x` was captured from.
         """
         import numpy as np
 
@@ -65,11 +72,17 @@ class Direction:
         if labels.all() or not labels.any():
             raise Undefined("A difference of means needs both true and false in y. Add the missing kind.")
         difference = rows[labels].mean(axis=0, dtype=float) - rows[~labels].mean(axis=0, dtype=float)
-        return cls._along(difference, rows, layer, site, fingerprint)
+        return cls._along(difference, rows, *_labels(x, layer, site, fingerprint))
 
     @classmethod
     def from_probe(
-        cls, probe: Any, x: ArrayLike, layer: int, *, site: str = "residual", fingerprint: str = ""
+        cls,
+        probe: Any,
+        x: ArrayLike,
+        layer: int | None = None,
+        *,
+        site: str | None = None,
+        fingerprint: str | None = None,
     ) -> Direction:
         """The weights of a fitted linear classifier, which point towards its positive class.
 
@@ -87,17 +100,24 @@ class Direction:
                 f"The probe must be a fitted binary classifier with {rows.shape[1]} weights in `coef_`, one for "
                 "each column of x. From a sweep, pass `sweep.probe`."
             )
+        layer, site, fingerprint = _labels(x, layer, site, fingerprint)
+        fitted_at = getattr(probe, "layer_", None)
+        if fitted_at is not None and fitted_at != layer:
+            raise ForeknowError(
+                f"The probe was fitted at layer {fitted_at}, so it gives no direction at layer {layer}. "
+                "From a sweep, pass x[:, sweep.best_layer] and sweep.best_layer."
+            )
         return cls._along(weights, rows, layer, site, fingerprint)
 
     @classmethod
     def from_array(
         cls,
         vector: ArrayLike,
-        layer: int,
+        layer: int | None = None,
         *,
         spread: float | None = None,
-        site: str = "residual",
-        fingerprint: str = "",
+        site: str | None = None,
+        fingerprint: str | None = None,
     ) -> Direction:
         """A vector made elsewhere.
 
@@ -114,13 +134,14 @@ class Direction:
         spread = float(np.linalg.norm(values) if spread is None else spread)
         if not 0 < spread < math.inf:
             raise ForeknowError(f"The spread is the unit of a dose, so it must be above 0, not {spread}.")
-        return cls(unit(values), _layer(layer), spread, fingerprint, site)
+        layer, site, fingerprint = _labels(vector, layer, site, fingerprint)
+        return cls(unit(values), layer, spread, fingerprint, site)
 
     @classmethod
     def _along(cls, weights: np.ndarray, x: np.ndarray, layer: int, site: str, fingerprint: str) -> Direction:
         vector = unit(weights)
         spread = float((x @ vector.astype(float)).std(ddof=1))
-        return cls(vector, _layer(layer), spread, fingerprint, site)
+        return cls(vector, layer, spread, fingerprint, site)
 
     def offset(self, dose: float) -> Float[np.ndarray, " width"]:
         """What to add to an activation to move its projection by `dose` standard deviations."""
@@ -165,16 +186,18 @@ class Direction:
 
 
 def check_site(site: str) -> None:
+    """Refuse a name that is none of `SITES`."""
     if site not in SITES:
         raise ForeknowError(f"Unknown site {site!r}. {suggest(str(site), SITES)}")
 
 
 def unit(vector: np.ndarray) -> np.ndarray:
+    """Scale a vector to a length of 1."""
     import numpy as np
 
     if not vector.any():
         raise Undefined("the activations do not vary between items, so they give no direction")
-    return (vector / np.linalg.norm(vector)).astype(np.float32)
+    return np.asarray(vector / np.linalg.norm(vector)).astype(np.float32)
 
 
 def random_units(count: int, width: int, seed: int) -> Float[np.ndarray, "count width"]:
@@ -187,6 +210,26 @@ def random_units(count: int, width: int, seed: int) -> Float[np.ndarray, "count 
 
 def _file(path: str | Path) -> Path:
     return Path(path) / "direction.json" if Path(path).is_dir() else Path(path)
+
+
+def _labels(x: Any, layer: int | None, site: str | None, fingerprint: str | None) -> tuple[int, str, str]:
+    """Return a direction's layer, site and fingerprint: those that are given, checked against those of `x`."""
+    from foreknow.records.activations import origin_of
+
+    origin = origin_of(x)
+    if len(origin.layers) > 1:
+        raise ForeknowError(f"x holds the layers {list(origin.layers)}. Take one of them, as in x[:, 0].")
+    own_layer = origin.layers[0] if origin.layers else None
+    layer = _layer(own_layer if layer is None else layer)
+    if own_layer is not None and layer != own_layer:
+        raise ForeknowError(
+            f"These activations come from layer {own_layer}, not from layer {layer}. Give layer={own_layer}. "
+            f"To steer another layer on purpose, use Intervention(direction, dose, layers=[{layer}])."
+        )
+    if site and origin.site and site != origin.site:
+        check_site(site)
+        raise ForeknowError(f"These activations come from the site {origin.site}, not {site}. Leave `site` out.")
+    return layer, site or origin.site or "residual", origin.fingerprint if fingerprint is None else fingerprint
 
 
 def _layer(layer: Any) -> int:
