@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from foreknow.config.sources import problems
 from foreknow.errors import ForeknowError
 from foreknow.files import FORMAT_VERSION, check_format, damaged, read_json, write_json
 from foreknow.records import Row
 from foreknow.report import Section, Table
+from foreknow.report.listing import listed_section
 from foreknow.report.page import write_page
 from foreknow.report.tables import listed_fields
 from foreknow.runner import Experiment, registry
@@ -53,10 +53,11 @@ def own_sections(run: Run, name: str) -> list[Section]:
     experiment, results = registry.built_in()[name](), run.results()
     try:
         result = experiment.from_results(results)
-    except (ValidationError, KeyError) as error:
-        cause = problems(error)[:200] if isinstance(error, ValidationError) else f"it lacks {error}"
-        raise damaged(run.path / "results.json", cause) from error
-    first, *others = experiment.sections(run, result) or [_listing(name, results)]
+    except (ValidationError, KeyError):
+        stored = experiment.own_part(results)
+        first, others = listed_section(name, {k: v for k, v in stored.items() if k != MADE_WITH}), []
+    else:
+        first, *others = experiment.sections(run, result) or [_listing(name, results)]
     part = experiment.own_part(results)
     if MADE_WITH not in part and not experiment.follows:
         # The first release kept the settings in the manifest alone.

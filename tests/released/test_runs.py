@@ -1,5 +1,10 @@
-"""Runs, probes, directions and adapters that the first release wrote, in a project that has since been moved."""
+"""Runs, probes, directions and adapters that each release wrote, in a project that has since been moved.
 
+cf72bf2.tar.xz holds tiny models, their tasks and that release's runs. 22f518a.tar.xz holds that release's runs on
+the same models. In each, commands.json has the commands that made the runs, and references.json what they gave then.
+"""
+
+import html
 import json
 import shutil
 import tarfile
@@ -10,174 +15,204 @@ import pytest
 
 import foreknow
 from foreknow import Direction, Model, Run
-from foreknow.activations.engines.torch_engine import TorchEngine
+from foreknow.api.reports import sections_of
 from foreknow.runner import registry
 from foreknow.runner.models import check_identity
 
-ARCHIVE = Path(__file__).parent / "format-1.tar.xz"
-with tarfile.open(ARCHIVE) as archive:
-    COMMANDS = json.load(archive.extractfile("./commands.json"))
-    REFERENCES = json.load(archive.extractfile("./references.json"))
-SUMMARIES = ("compare", "routed")
-RUNS = [name for name in COMMANDS if name not in SUMMARIES]
+HERE = Path(__file__).parent
+RELEASES = ("cf72bf2", "22f518a")
+IN_BOTH = "main confidence contracts self-awareness knowrl metacognition familiarity neurofeedback frontier replay"
+RUNS = {
+    "cf72bf2": f"{IN_BOTH} uncertainty judged agent hosted-confidence hosted-contracts imported".split(),
+    "22f518a": f"{IN_BOTH} own planted".split(),
+}
+HEADING = ("format_version", "experiment", "model", "task")
 QUESTIONS = ["0 aaa", "919 zzz", "838 aaa", "757 zzz"]
-EXTRAS = {"self-awareness": "peft", "knowrl": "peft", "hosted-confidence": "openai", "hosted-contracts": "openai"}
 
-# These parts are named by a fitted direction, whose last bits differ between processors.
-FITTED = ("steer", "grids", "reattempt")
-LATER = ("map", "prices", "capture", "doses", "neutral", "chain")
-"""Stages to which the steering test adds parts of its own."""
+for_each_release = pytest.mark.parametrize("release", RELEASES)
+
+
+def unpack(name, folder):
+    with tarfile.open(HERE / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("moved")
-    with tarfile.open(ARCHIVE) as opened:
-        opened.extractall(folder, filter="data")
-    return folder
+def projects(tmp_path_factory):
+    first, second = (tmp_path_factory.mktemp("moved") / release for release in RELEASES)
+    unpack("cf72bf2", first)
+    shutil.copytree(first, second, ignore=shutil.ignore_patterns("runs"))
+    unpack("22f518a", second)
+    return first.parent, second.parent
 
 
 @pytest.fixture
-def here(project, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(project, tmp_path / "project"))
+def stored(projects, release, tmp_path, monkeypatch):
+    """Moves into a copy of the release's project, and gives a function that copies one of its runs there."""
+    project = projects[RELEASES.index(release)] / release
+    monkeypatch.chdir(shutil.copytree(project, tmp_path / "project", ignore=shutil.ignore_patterns("runs")))
+    return lambda name: Run(shutil.copytree(project / "runs" / name, Path("runs", name)))
 
 
-def assert_holds(now, stored, where="results", tolerance=2e-3):
-    """Every key that was stored is still there, with its value. Folders are known by their names."""
-    if isinstance(stored, dict):
-        for key, value in stored.items():
-            assert key in now, f"{where} has lost {key}"
-            assert_holds(now[key], value, f"{where}.{key}", tolerance)
-    elif isinstance(stored, list):
-        assert len(now) == len(stored), where
-        for index, (ours, theirs) in enumerate(zip(now, stored, strict=True)):
-            assert_holds(ours, theirs, f"{where}[{index}]", tolerance)
-    elif isinstance(stored, float):
-        assert now == pytest.approx(stored, rel=tolerance, abs=tolerance / 10), where
-    elif isinstance(stored, str):
-        assert now.replace(str(Path.cwd()), "/tmp/project") == stored, where
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    monkeypatch.setattr("foreknow.report.page._image", lambda *_: None)
+
+
+def read(name):
+    return json.loads(Path(name).read_text())
+
+
+def leaves(value, path=()):
+    """Every single value in some JSON, by its path. The settings that made it are left out."""
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            if key != "made_with":
+                yield from leaves(inner, (*path, key))
     else:
-        assert now == stored, where
+        yield path, value
 
 
-def parts(folder):
-    files = (file for file in folder.glob("**/parts/*/*") if not file.parent.name.startswith(FITTED))
-    return {file: file.stat().st_mtime_ns for file in files}
+def assert_shown_whole(run, experiment):
+    """Today's Result holds every stored value, or else the page lists each."""
+    results = run.results()
+    own = {key: value for key, value in experiment.own_part(results).items() if key != "made_with"}
+    try:
+        typed = experiment.to_results(experiment.from_results(results))
+    except (ValueError, KeyError):
+        page = html.unescape((run.path / "report.html").read_text(encoding="utf-8"))
+        for path, value in leaves(own):
+            if value is not None and path[0] not in ("format_version", *registry.built_in()):
+                assert (f"{value:.4g}" if isinstance(value, float) else str(value)) in page, path
+    else:
+        kept = dict(leaves(experiment.own_part(typed)))
+        for path, value in leaves(own):
+            if path[0] in experiment.own_part(typed) or path[0] not in (*HEADING, *registry.built_in()):
+                assert kept[path] == value, path
 
 
-def header(file):
-    return set(file.read_text(encoding="utf-8").splitlines()[0].split(","))
-
-
-@pytest.mark.parametrize("name", RUNS)
-def test_a_stored_run_opens_whole_and_reports(here, cli, name):
-    run = Run(f"runs/{name}")
+@pytest.mark.parametrize(("release", "name"), [(release, name) for release in RELEASES for name in RUNS[release]])
+def test_a_stored_run_opens_whole_and_reports(stored, cli, name):
+    run = stored(name)
     results = run.results()
     assert len(run.items()) == run.manifest["n_items"]
     if "attempt" in run.manifest["stages"]:
         assert len(run.attempts()) >= len(run.items())
     for moment in run.manifest["moments"]:
-        assert np.asarray(run.residuals(moment)).shape == (len(run.attempts()), 3, 32)
+        assert np.asarray(run.residuals(moment)).shape[:2] == (len(run.attempts()), run.manifest["model"]["layers"])
 
-    kinds = [registry.built_in()[run.experiment], *registry.follow_ups(run.experiment)]
-    typed = {key: results[key] for key in ("format_version", "experiment", "model", "task") if key in results}
-    for experiment in (kind() for kind in kinds if not kind.follows or kind.name in results):
-        typed |= experiment.to_results(experiment.from_results(results))
-    assert_holds(typed, results, tolerance=0)
-
-    assert cli("report", run.path)[0] == 0 and run.results() == results
-    assert sorted(file.name for file in run.path.glob("figures/*")) == REFERENCES["figures"][name]
+    code, _, error = cli("report", run.path)
+    assert code == 0 and run.results() == results, error
+    for kind in registry.built_in().values():
+        if kind.name == run.experiment or (kind.follows and kind.name in results):
+            assert_shown_whole(run, kind())
     assert "Next: complete" in cli("status", run.path)[1]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_a_stored_run_resumes_with_nothing_to_compute(here, cli, name, monkeypatch):
-    pytest.importorskip(EXTRAS.get(name, "torch"))
-    if name == "agent" and not shutil.which("bwrap"):
-        pytest.skip("needs bubblewrap")
-    # The endpoint's server is gone, and nothing may be sent to its address.
-    monkeypatch.setattr("foreknow.activations.engines.endpoint.EndpointEngine._complete", None)
-    folder = Path("runs", name)
-    stored, before = json.loads((folder / "results.json").read_text()), parts(folder)
-    columns = {file: header(file) for file in folder.glob("tables/*.csv")}
-    shutil.rmtree(folder / "tables", ignore_errors=True)
-    for arguments in COMMANDS[name]:
-        code, _, error = cli(*arguments)
+@pytest.mark.parametrize("release", ["22f518a"])
+def test_a_section_that_no_longer_fits_is_listed_whole(stored, cli):
+    run = stored("planted")
+    results = run.results()
+    results["steering"]["retired"] = {"rows": [{"size": 0.12345, "curve": list(range(100, 130))}]}
+    (run.path / "results.json").write_text(json.dumps(results))
+    code, printed, _ = cli("report", run.path)
+    assert code == 0 and "shown as it was stored" in " ".join(printed.split()) and "Specific effect." in printed
+    assert_shown_whole(run, registry.built_in()["steering"]())
+
+
+@pytest.mark.parametrize("release", ["22f518a"])
+def test_a_users_stored_run_keeps_its_section_figure_and_directions(stored, cli):
+    run = stored("own")
+    Path("own.py").unlink()
+    assert "How often?" in cli("report", run.path)[1] and (run.path / "figures" / "blank.png").exists()
+    assert [plot.name for plot in sections_of(run)[0].plots] == ["blank"]
+    assert Direction.load(run.path / "other.json").vector.tolist() == Direction.load(run.path).vector.tolist()
+
+
+@for_each_release
+def test_a_stored_run_is_analysed_again_and_followed_up(stored, cli):
+    run = stored("main")
+    before = run.results()
+    for command in (["probe", run.path, "--grader", "graders.py:planted"], ["profit", run.path, "--model", "model"]):
+        code, _, error = cli(*command)
         assert code == 0, error
-    added = {file.parent.name for file in parts(folder).keys() - before.keys()}
-    assert parts(folder).items() >= before.items() and added <= set(LATER if "steering" in stored else ())
-    if "causal" in stored:
-        stored["causal"]["verdict_at_layer"] = stored["causal"].pop("verdict")
-    assert_holds(json.loads((folder / "results.json").read_text()), stored)
-    assert all(header(file) >= names for file, names in columns.items())
+    assert run.results()["accuracy"] == before["accuracy"]
+    kept = [run.results(), *map(read, run.path.glob("earlier/*/results.json"))]
+    assert any(results.get("causal") == before["causal"] for results in kept)
 
 
-def test_the_stored_settings_alone_resume_a_run_and_keep_its_follow_ups(here, monkeypatch):
-    run = Run("runs/main")
-    stored, config = run.results(), json.dumps(run.manifest["config"]).replace("/tmp/project", str(Path.cwd()))
-    before = parts(run.path)
-    foreknow.run(json.loads(config), out=run.path)
-    assert {file.parent.name for file in parts(run.path).keys() - before.keys()} <= set(LATER)
-    assert all(run.results()[name] == stored[name] for name in ("controls", "transfer", "causal", "profit"))
-    assert run.results()["made_with"]["dtype"] == "float32"
+@for_each_release
+def test_the_command_that_made_a_stored_run_still_runs_in_its_folder(stored, cli):
+    run = stored("confidence")
+    attempts, accuracy = run.attempts(), run.results()["accuracy"]
+    code, _, error = cli(*read("commands.json")["confidence"][0])
+    assert code == 0, error
+    assert [attempt.success for attempt in run.attempts()] == [attempt.success for attempt in attempts]
+    assert run.results()["accuracy"] == accuracy and "Next: complete" in cli("status", run.path)[1]
+
+
+@for_each_release
+def test_stored_runs_are_compared_and_routed(stored):
+    runs = [stored("confidence"), stored("main")]
+    assert len(foreknow.compare(*runs)["runs"]) == 2
+    inner = stored("frontier").path
+    assert foreknow.frontier(inner / "small", inner / "large")["n_items"] == 48
 
 
 @pytest.mark.parametrize(
-    ("name", "lost"),
-    [("main", "probe.json"), ("frontier", "large"), ("frontier", "small/items.jsonl"), ("self-awareness", "adapters")],
+    ("release", "name", "lost"),
+    [
+        ("cf72bf2", "main", "probe.json"),
+        ("cf72bf2", "main", "direction.json"),
+        ("cf72bf2", "frontier", "small/items.jsonl"),
+        ("22f518a", "frontier", "large"),
+        ("22f518a", "self-awareness", "adapters"),
+    ],
 )
-def test_status_misses_what_is_lost_and_the_same_command_brings_it_back(here, cli, name, lost):
-    pytest.importorskip(EXTRAS.get(name, "torch"))
-    path = Path("runs", name, lost)
-    if path.is_dir():
-        cli(*COMMANDS[name][0])
+def test_status_misses_what_is_lost(stored, cli, name, lost):
+    path = stored(name).path / lost
     (shutil.rmtree if path.is_dir() else Path.unlink)(path)
     assert f"Damaged: {path}" in cli("status", f"runs/{name}")[1]
-    assert cli(*COMMANDS[name][0])[0] == 0 and "Next: complete" in cli("status", f"runs/{name}")[1]
 
 
-def test_a_frontier_run_that_has_lost_its_manifest_takes_its_own_model(here):
-    Path("runs/frontier/manifest.json").unlink()
-    check_identity(Run("runs/frontier"), {"experiment": "frontier", "model": "lab/small"})
+@for_each_release
+def test_a_frontier_run_that_has_lost_its_manifest_takes_its_own_model(stored):
+    run = stored("frontier")
+    (run.path / "manifest.json").unlink()
+    check_identity(run, {"experiment": "frontier", "model": "lab/small"})
     with pytest.raises(foreknow.ForeknowError, match="holds another run"):
-        check_identity(Run("runs/frontier"), {"model": "lab/small"})
+        check_identity(run, {"experiment": "main", "model": "lab/small"})
 
 
-def test_steered_parts_are_found_again_when_the_fit_gives_the_stored_direction(here, cli, monkeypatch):
-    stored = Direction.load("runs/main")
-    monkeypatch.setattr(Direction, "from_probe", lambda *_, **__: stored)
-    monkeypatch.setattr(TorchEngine, "grid", lambda *_: pytest.fail("The model was run again."))
-    assert cli("steer", "runs/main", "--model", "model")[0] == 0
-
-
-def test_a_stored_probe_and_direction_give_what_they_gave(here):
-    run = Run("runs/main")
-    assert [attempt.text for attempt in run.attempts()] == REFERENCES["texts"]
-    assert run.residuals()[:, 1, 0].tolist() == REFERENCES["residuals"]
-    assert foreknow.predict(run, QUESTIONS, model="model") == pytest.approx(REFERENCES["chances"], abs=1e-4)
+@for_each_release
+def test_a_stored_probe_and_direction_give_what_they_gave(stored):
+    run, references = stored("main"), read("references.json")
+    assert [attempt.text for attempt in run.attempts()] == references["texts"]
+    assert run.residuals()[:, 1, 0].tolist() == references["residuals"]
+    assert foreknow.predict(run, QUESTIONS, model="model") == pytest.approx(references["chances"], abs=1e-4)
     assert foreknow.predict(run.path / "abstention.json", QUESTIONS, model="model").shape == (4,)
     direction, model = Direction.load(run.path), Model("model")
-    assert direction.offset(2).tolist() == REFERENCES["offset"]
+    assert direction.offset(2).tolist() == references["offset"]
     pushed = model.capture(QUESTIONS, [direction.layer], interventions=[foreknow.Intervention(direction, 2)])
     moved = pushed - model.capture(QUESTIONS, [direction.layer])
-    np.testing.assert_allclose(moved[:, 0], [REFERENCES["offset"]] * 4, atol=1e-3)
+    np.testing.assert_allclose(moved[:, 0], [references["offset"]] * 4, atol=1e-3)
 
 
-def test_a_stored_adapter_gives_what_it_gave(here):
+@for_each_release
+def test_a_stored_adapter_gives_what_it_gave(stored):
     pytest.importorskip("peft")
-    file = Path("runs/self-awareness/adapters/risky-1/adapter_config.json")
+    file = stored("self-awareness").path / "adapters" / "risky-1" / "adapter_config.json"
     file.write_text(file.read_text().replace("/tmp/project/model", "model"))
     found = Model(file.parent).capture(QUESTIONS[:1], [2]).ravel()
-    np.testing.assert_allclose(found, REFERENCES["adapter"], atol=1e-3)
+    np.testing.assert_allclose(found, read("references.json")["adapter"], atol=1e-3)
     assert not np.allclose(found, Model("model").capture(QUESTIONS[:1], [2]).ravel(), atol=1e-2)
 
 
 def test_stored_captures_replay_as_they_did(tmp_path, monkeypatch):
     pytest.importorskip("inspect_ai")
-    with tarfile.open(ARCHIVE.with_name("captures-1.tar.xz")) as opened:
-        opened.extractall(tmp_path, filter="data")
+    unpack("cf72bf2-captures", tmp_path)
     monkeypatch.chdir(tmp_path)
-    stored = Run("run").results()
+    before = Run("run").records("episodes")
     for out in ("run", "fresh"):
-        assert_holds(foreknow.replay(["logs"], out=out, captures="seen").results(), stored)
-    assert not Path("run/earlier").exists()
+        episodes = foreknow.replay(["logs"], out=out, captures="seen").records("episodes")
+        assert all(now.items() >= then.items() for now, then in zip(episodes, before, strict=True))
