@@ -56,6 +56,7 @@ def run_grid(
             raise ForeknowError(f"This machine lacks {cpus} CPUs and {gpus} GPUs for a cell. Lower --cpus or --gpus.")
         remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES, max_calls=1)(_cell)
         config, pending = settings.to_json(), {}
+        config["endpoint"] = settings.endpoint.model_dump(mode="json")  # The stored form has hashes in it.
         if settings.experiment.endswith(".py"):
             config["experiment"] = absolute(settings.experiment)
         for model, task in cells:
