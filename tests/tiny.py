@@ -31,6 +31,17 @@ ARCHITECTURES = {
     "bloom": ("bloom", {"hidden_size": 32, "n_layer": 3, "n_head": 4}),
     "mamba": ("mamba", {"hidden_size": 32, "num_hidden_layers": 3, "state_size": 4}),
 }
+_EXPERTS = _LLAMA | {"num_experts_per_tok": 2}
+SPECIAL = {
+    "phi3": ("phi3", _LLAMA),
+    "olmo2": ("olmo2", _LLAMA),
+    "glm4": ("glm4", _LLAMA),
+    "granite": ("granite", _LLAMA | {"residual_multiplier": 0.22}),
+    "mixtral": ("mixtral", _EXPERTS | {"num_local_experts": 4}),
+    "qwen3_moe": ("qwen3_moe", _EXPERTS | {"num_experts": 4, "moe_intermediate_size": 24}),
+    "gpt_oss": ("gpt_oss", _EXPERTS | {"num_local_experts": 4, "sliding_window": 16}),
+}
+"""Architectures that only the tests of their own quirks use."""
 
 
 def tokenizer(chat=True):
@@ -47,7 +58,7 @@ def tokenizer(chat=True):
 
 
 def module(architecture="llama", seed=0, **changes):
-    kind, sizes = ARCHITECTURES[architecture]
+    kind, sizes = (ARCHITECTURES | SPECIAL)[architecture]
     tokens = {"vocab_size": 262, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     torch.manual_seed(seed)
     # Large weights make attention sharp, so that a wrong mask or position shows.

@@ -16,6 +16,7 @@ from foreknow.activations.engines.backends import Taps
 from foreknow.activations.engines.decoding import describe_first_token
 from foreknow.activations.engines.hardware import replaced_forwards
 from foreknow.activations.engines.network import Network
+from foreknow.activations.engines.plain import forget_earlier_lengths
 from foreknow.activations.engines.sessions import Session, pad
 from foreknow.activations.requests import Query, Reply, Request, Site, Tokens
 from foreknow.errors import ForeknowError
@@ -109,6 +110,7 @@ def alone(network: Network, query: Query, request: Request, most_tokens: int) ->
         work, logits = _Pass(network, [query], request), []
         for row in work.rows:
             tokens, kept = work.tokens(row), 1 + len(row.start)
+            forget_earlier_lengths(network, len(tokens))
             inputs = {"input_ids": torch.tensor([tokens], device=network.device), "use_cache": False}
             if "logits_to_keep" in network.accepts:
                 inputs["logits_to_keep"] = kept
@@ -124,6 +126,8 @@ def _checkpointed(network: Network) -> dict[Any, Callable]:
 @contextmanager
 def _differentiable(network: Network) -> Iterator[None]:
     """With the weights frozen, so that nothing is kept for their own gradients."""
+    if any(weight.is_inference() for weight in network.module.parameters()):
+        raise ForeknowError("No gradient passes weights that were made in torch.inference_mode. Load them outside it.")
     trainable = [weight for weight in network.module.parameters() if weight.requires_grad]
     for weight in trainable:
         weight.requires_grad_(False)

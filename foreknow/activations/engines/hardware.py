@@ -20,7 +20,13 @@ _HEAD_ROWS = 4096
 
 @contextmanager
 def inference(network: Network, tuned: bool, float32_head: bool = False) -> Iterator[None]:
-    """No gradients and no dropout. The model is left as it was found."""
+    """Run a model with no gradients and no dropout, while other threads wait. It is left as it was found."""
+    with network.lock, _prepared(network, tuned, float32_head):
+        yield
+
+
+@contextmanager
+def _prepared(network: Network, tuned: bool, float32_head: bool) -> Iterator[None]:
     modules = list(network.module.modules())
     training = [module for module in modules if module.training]
     linear = [m for m in modules if _onednn_suits(m)] if tuned and network.backend.native else []

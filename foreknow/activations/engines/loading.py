@@ -75,6 +75,16 @@ def load(name: str, device: str, dtype: str, device_map: Any, revision: str | No
     return module, tokenizer
 
 
+def keep_weights_as_packed(module: Any) -> None:
+    """Stop bitsandbytes from repacking 4-bit weights during a pass, as it does on some CPUs.
+
+    That would round their scales, so that the model would no longer be the one that was fingerprinted.
+    """
+    for part in module.modules():
+        if vars(part).get("support_avx512bf16_for_cpu"):
+            part.support_avx512bf16_for_cpu = False
+
+
 def is_adapter(name: str) -> bool:
     return (Path(name) / "adapter_config.json").is_file()
 

@@ -1,15 +1,23 @@
 """A causal language model as torch holds it, with its tokenizer and what has been learned about its fast paths."""
 
+from __future__ import annotations
+
 import inspect
+import threading
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from foreknow.activations.chat import Chat
 from foreknow.activations.engines import loading
+from foreknow.activations.engines.positions import context_length
 from foreknow.activations.requests import Site
 from foreknow.errors import ForeknowError
+from foreknow.progress import notice
+
+_LOCKS = WeakIdKeyDictionary()
 
 
 class Network:
@@ -28,7 +36,8 @@ class Network:
     ) -> None:
         adapter = str(source) if isinstance(source, str | Path) and loading.is_adapter(str(source)) else None
         if isinstance(source, str | Path):
-            source, published = loading.load(str(source), device, dtype, device_map, revision)
+            with torch.inference_mode(False):  # Weights made in that mode could never pass on a gradient.
+                source, published = loading.load(str(source), device, dtype, device_map, revision)
             tokenizer = tokenizer or published
         self.backend, self.tokenizer = loading.wrap(source, tokenizer, backend)
         self.module = self.backend.module
@@ -39,7 +48,7 @@ class Network:
         self.n_layers: int = config.num_hidden_layers
         self.config = config
         self.chat = Chat(self.tokenizer)
-        self.context: int | None = getattr(config, "max_position_embeddings", None)
+        self.context: int | None = context_length(config)
         inner = self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
         self.accepts = set(inspect.signature(inner.forward).parameters)
         ends = [getattr(self.module.generation_config, "eos_token_id", None), self.tokenizer.eos_token_id]
@@ -49,6 +58,25 @@ class Network:
         self.prefix: tuple[Any, Any] | None = None
         self.budget: int | None = None
         self.skipped_blocks = 0
+        self.open_blocks = 0
+        """How many `working` blocks are open. The cache of a prefix lasts until the last one ends."""
+        self.fallbacks: list[str] = []
+        """A sentence for each time that a slower path had to be taken."""
+        loading.keep_weights_as_packed(self.module)
+
+    @property
+    def lock(self) -> threading.RLock:
+        """The lock to hold while the module is run or read, as a call hooks and rewires it for a while.
+
+        It belongs to the configuration, which every `Model` and every wrapper of one module shares.
+        """
+        return _LOCKS.setdefault(self.config, threading.RLock())
+
+    def fall_back(self, sentence: str) -> None:
+        """Announce a slower path, once, and keep the sentence for the run's manifest."""
+        if sentence not in self.fallbacks:
+            self.fallbacks.append(sentence)
+            notice(sentence)
 
     @property
     def blocks(self) -> list[Any]:

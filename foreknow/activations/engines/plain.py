@@ -10,6 +10,7 @@ import torch
 from foreknow.activations.engines.decoding import append, choose, describe_first_token
 from foreknow.activations.engines.editing import change
 from foreknow.activations.engines.network import Network
+from foreknow.activations.engines.positions import fixed_rope_limit, outgrows_cache, remembers_length
 from foreknow.activations.requests import Edits, Grid, Query, Reply, Request, Site, Tokens
 
 Placed = Sequence[tuple[Edits, slice]]
@@ -31,10 +32,19 @@ def forward(
         return hidden
 
     taps = {site: partial(tap, site) for site in [*sites, *(edit.site for edit, _ in edits)]}
+    if cache is None:
+        forget_earlier_lengths(network, len(tokens))
     inputs = {"input_ids": torch.tensor([tokens], device=network.device), "use_cache": True}
     output = network.backend.forward(inputs | ({"past_key_values": cache} if cache is not None else {}), taps)
     logprobs = output.logits[0].to(network.device).float().log_softmax(-1)
     return logprobs, seen, getattr(output, "past_key_values", None)
+
+
+def forget_earlier_lengths(network: Network, length: int) -> None:
+    """Reset dynamic rope before a long prompt, whose result would otherwise depend on the prompts before it."""
+    if remembers_length(network.config) and length > (fixed_rope_limit(network.config) or 0):
+        with torch.no_grad():
+            network.backend.forward({"input_ids": torch.tensor([[0]], device=network.device)}, {})
 
 
 def _placed(edits: Sequence[Edits], query: Query) -> Placed:
@@ -69,8 +79,8 @@ def _respond(network: Network, query: Query, request: Request) -> Reply:
         token = int(choose(logprobs[-1:], request.decoding.temperature, [generator]))
         if not append(network, reply, token, float(logprobs[-1, token]), request.decoding):
             return reply
-        if cache is None:
-            logprobs, seen, _ = forward(network, query.tokens + tuple(reply.tokens), sites, edits)
+        if cache is None or outgrows_cache(network.config, len(query.tokens) + len(reply.tokens)):
+            logprobs, seen, cache = forward(network, query.tokens + tuple(reply.tokens), sites, edits)
         else:
             logprobs, seen, cache = forward(network, (token,), sites, _placed(request.lasting_edits, query), cache)
 

@@ -32,7 +32,8 @@ class Session:
         self.network = network
         self.prefix_length = len(prefix)
         self.mask = torch.zeros(rows, 0, dtype=torch.bool, device=network.device)
-        key = (type(self), prefix)
+        # A cache that was filled in inference mode cannot take part in a backward pass.
+        key = (type(self), prefix, torch.is_inference_mode_enabled())
         if prefix and (network.prefix is None or network.prefix[0] != key):
             network.prefix = None
             single = type(self)(network, (), 1, len(prefix))

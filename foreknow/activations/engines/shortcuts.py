@@ -10,6 +10,7 @@ from foreknow.activations.chat import common_length
 from foreknow.activations.engines import plain, steering
 from foreknow.activations.engines.hardware import inference, out_of_memory
 from foreknow.activations.engines.network import Network
+from foreknow.activations.engines.positions import fixed_rope_limit
 from foreknow.activations.engines.sessions import Session, pad
 from foreknow.activations.engines.shared_prefix import SharedPrefixSession
 from foreknow.activations.requests import Edits, Position, Query, Site, Tokens
@@ -42,9 +43,8 @@ SHORTCUTS = (
 def choose_shortcut(network: Network, longest: int) -> Shortcut | None:
     """The fastest shortcut that is right for sequences of this length, or None for the plain path."""
     config = network.config
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope" and longest > rope.get("original_max_position_embeddings", 0):
-        return None  # The longest row would set the rotary frequencies of its whole batch.
+    if longest > (fixed_rope_limit(config) or longest):
+        return None
     names = ("sliding_window", "attention_chunk_size", "window_size")
     # A short trial cannot show what padding after a prefix does to a window, so that is ruled out here.
     windowed = any(0 < (getattr(config, name, None) or 0) < longest for name in names)

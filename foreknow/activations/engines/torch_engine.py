@@ -4,17 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+import torch
 
 from foreknow.activations.engine import Exchange, Identity, check_context
 from foreknow.activations.engines import gradients, plain, steering, tuned
 from foreknow.activations.engines.batching import default_budget, in_batches
 from foreknow.activations.engines.decoding import require_finite
 from foreknow.activations.engines.dialogues import Dialogues
-from foreknow.activations.engines.fingerprint import hash_model
+from foreknow.activations.engines.fingerprint import hash_network
 from foreknow.activations.engines.hardware import HostCopy, inference
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.sessions import Session
 from foreknow.activations.engines.shortcuts import Shortcut, choose_shortcut
+from foreknow.activations.engines.user_hooks import find_user_hooks
 from foreknow.activations.requests import Edits, Grid, Query, Reply, Request, Turns, new_tokens
 from foreknow.records import Row
 from foreknow.records.thinking import split_thinking
@@ -28,12 +30,14 @@ class TorchEngine:
         self.name, self.n_layers, self.context = network.name, network.n_layers, network.context
         self.reply_stops = network.chat.reply_stops
         self._path = "tuned" if tuned else "plain"
-        self._working = False
 
     def identity(self) -> Identity:
-        network, hashes = self.network, hash_model(self.network.module)
-        key = [hashes.exact, str(network.dtype), network.backend.name, self._path, sorted(network.end_tokens)]
-        return Identity(key, hashes.fingerprint)
+        """Identify the model as it is now. This reads all the weights once, as writing one token does."""
+        network = self.network
+        with network.lock:
+            hashes, hooks = hash_network(network), find_user_hooks(network)
+        key = [hashes.exact, str(network.dtype), network.backend.name, self._path]
+        return Identity(key, hashes.fingerprint, hooks)
 
     def describe(self) -> Row:
         network = self.network
@@ -48,6 +52,7 @@ class TorchEngine:
             "dtype": str(network.dtype).removeprefix("torch."),
             "backend": network.backend.name,
             "engine": self._path,
+            "fallbacks": list(network.fallbacks),
         }
 
     def part_size(self, conversations: bool) -> int:
@@ -64,14 +69,18 @@ class TorchEngine:
     @contextmanager
     def working(self) -> Iterator[None]:
         """The outermost block keeps a prefix's cache, and drops it at its end."""
-        if self._working:
-            yield
-            return
-        self._working, self.network.prefix = True, None
+        network = self.network
+        with network.lock:
+            if not network.open_blocks:
+                network.prefix = None
+            network.open_blocks += 1
         try:
             yield
         finally:
-            self._working, self.network.prefix = False, None
+            with network.lock:
+                network.open_blocks -= 1
+                if not network.open_blocks:
+                    network.prefix = None
 
     def exchange(self) -> Exchange:
         return Dialogues(self).respond
@@ -79,14 +88,16 @@ class TorchEngine:
     def shortcut(self, queries: Sequence[Query], new: int) -> Shortcut | None:
         longest = max(queries, key=lambda query: len(query.tokens))
         check_context(self, longest, new, "one question")
-        return choose_shortcut(self.network, len(longest.tokens) + new) if self.tuned else None
+        with self.network.lock:
+            return choose_shortcut(self.network, len(longest.tokens) + new) if self.tuned else None
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
         new = new_tokens(queries, request)
         shortcut = self.shortcut(queries, new)
         with self.working(), inference(self.network, shortcut is not None, float32_head=request.decoding is None):
             if request.first_options:
-                replies = self._gradients(shortcut, queries, request)
+                with torch.inference_mode(False), torch.no_grad():
+                    replies = self._gradients(shortcut, queries, request)
             elif shortcut is None:
                 replies = plain.respond(self.network, queries, request)
             else:
@@ -97,7 +108,8 @@ class TorchEngine:
         """Check the replies' numbers, count their tokens, and set their thoughts apart."""
         thinking = bool(request.decoding and request.decoding.thinking)
         for query, reply in zip(queries, replies, strict=True):
-            require_finite(all(np.isfinite(values).all() for values in reply.activations.values()))
+            numbers = [reply.logprobs, reply.option_logprobs, *reply.activations.values()]
+            require_finite(all(np.isfinite(values).all() for values in numbers))
             reply.prompt_tokens, reply.answer_tokens = len(query.tokens), len(reply.tokens)
             if query.raw_text is None:
                 reply.thought, reply.text = split_thinking(reply.text, thinking and self.network.chat.opens_thought)

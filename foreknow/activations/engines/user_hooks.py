@@ -1,0 +1,58 @@
+"""Finding the code that a user has attached to a model. No hash can tell what it does."""
+
+from functools import partial
+from typing import Any
+
+from torch.nn.modules import module as torch_module
+
+from foreknow.activations.engines.network import Network
+
+_HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_LIBRARIES = {"transformers", "accelerate", "peft", "bitsandbytes", "compressed_tensors", "nnsight"}
+"""These attach hooks of their own, which leave the model's function as it is."""
+
+
+def find_user_hooks(network: Network) -> tuple[str, ...]:
+    """Describe each hook, replaced `forward` and wrapped block on a model, such as `a hook on model.layers.3`."""
+    found = []
+    for table in _HOOK_TABLES:
+        if any(map(_is_users, getattr(torch_module, f"_global{table}").values())):
+            found.append("a hook on every torch module")
+    for path, part in network.module.named_modules():
+        where = path or "the model"
+        for table in _HOOK_TABLES:
+            if any(map(_is_users, getattr(part, table).values())):
+                found.append(f"a hook on {where}")
+        if _has_replaced_forward(part):
+            found.append(f"a replaced forward on {where}")
+    if network.backend.native and _is_from_library(network.module):
+        for layer, block in enumerate(network.blocks):
+            if not _is_from_library(block):
+                found.append(f"a {type(block).__name__} in place of block {layer}")
+    if getattr(getattr(network.backend, "wrapper", None), "_edits", None):
+        found.append("an nnsight edit")
+    return tuple(found)
+
+
+def _has_replaced_forward(part: Any) -> bool:
+    if "forward" in vars(part):
+        return _is_users(vars(part)["forward"])
+    # A library's class whose method has been patched.
+    return _is_from_library(part) and _home(type(part).forward).partition(".")[0] not in {*_LIBRARIES, "torch"}
+
+
+def _is_from_library(part: Any) -> bool:
+    return type(part).__module__.partition(".")[0] in _LIBRARIES
+
+
+def _is_users(function: Any) -> bool:
+    home = _home(function)
+    # TransformerLens wires itself in from this package, and adds a user's hooks from another.
+    return home.partition(".")[0] not in _LIBRARIES and not home.startswith("transformer_lens.model_bridge")
+
+
+def _home(function: Any) -> str:
+    """Name the Python module that defines a callable. `__module__` would not do, as `functools.wraps` copies it."""
+    while isinstance(function, partial):
+        function = function.func
+    return getattr(function, "__globals__", {}).get("__name__", type(function).__module__)
