@@ -11,8 +11,7 @@ from foreknow import Forecast
 from foreknow.config import ProbeConfig
 from foreknow.forecasts.fitting import as_forecast
 from foreknow.metrics import score_forecasts
-from foreknow.metrics.causal import verdict
-from foreknow.metrics.intervals import clopper_pearson, t_interval
+from foreknow.metrics.intervals import clopper_pearson
 from foreknow.probes.kinds import fit_kind
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.splits import make_folds, stack
@@ -55,26 +54,11 @@ def forecasts(seed: int, items: int) -> dict[str, bool]:
     }
 
 
-def steering(seed: int, items: int = 40, directions: int = 21) -> dict[str, bool]:
-    """Every direction has its own push on the decision and on tokens; the first is no different from the rest."""
-    rng, groups = np.random.default_rng(seed), np.arange(items)
-    decision, yes, letter = rng.normal(size=(3, directions))
-    pushes = {"Yes": yes, "No": -yes, "A": letter, "B": -letter}
-    accept = {label: decision + push + rng.normal(size=(items, directions)) for label, push in pushes.items()}
-    found = verdict(accept, yes + rng.normal(size=(12, directions)), groups)
-    return {
-        "covers: steering slope": covers(found.meaning.effect.interval, decision[0]),
-        "covers: profit": covers(t_interval(rng.choice([-1, 0, 1], items, p=[0.2, 0.6, 0.2]), groups), 0),
-        "rejects: specific effect": found.verdict == "specific effect",
-        "rejects: general bias": found.verdict == "general bias",
-    }
-
-
 if __name__ == "__main__":
     args = arguments(__doc__, sets=400, items=200, seed=0)
     events = defaultdict(list)
     for number in range(args.seed, args.seed + args.sets):
-        for name, happened in (forecasts(number, args.items) | steering(number)).items():
+        for name, happened in forecasts(number, args.items).items():
             events[name].append(happened)
     for name, happened in sorted(events.items()):
         low, high = clopper_pearson(sum(happened), len(happened))

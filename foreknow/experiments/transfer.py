@@ -25,6 +25,7 @@ from foreknow.probes.layers import sweep_on
 from foreknow.probes.splits import make_folds
 from foreknow.progress import progress
 from foreknow.records import Forecast, Row
+from foreknow.records.fingerprints import same_model
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import heat_map, panels
 from foreknow.runner import Experiment, Study
@@ -180,7 +181,8 @@ def _topics(run: Run, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
 
 def _tasks(runs: Sequence[Run], graded: Sequence[Graded]) -> tuple[np.ndarray, np.ndarray]:
     """Each attempt's task and group. A question that two runs share has one group."""
-    if len({run.manifest["model"]["fingerprint"] for run in runs}) > 1:
+    fingerprints = [run.manifest["model"]["fingerprint"] for run in runs]
+    if not all(same_model(a, b) for a, b in product(fingerprints, repeat=2)):
         raise ForeknowError("These runs are of different models, and a probe fits only one. Give runs of one model.")
     tasks = [run.manifest["identity"]["task"] for run in runs]
     counts, names, items = Counter(tasks), [], []

@@ -15,7 +15,6 @@ from foreknow import probes
 from foreknow.config import Settings
 from foreknow.errors import Undefined
 from foreknow.files import content_key, write_atomic
-from foreknow.metrics import auroc
 from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
 from foreknow.probes.layers import Setting, sweep_on
@@ -25,7 +24,7 @@ from foreknow.records import Direction, Forecast, Timing
 from foreknow.runner import Study
 from foreknow.store.residuals import StoredResiduals
 
-_REVISION = 1
+_REVISION = 2
 """Raise this when a change to probes/ alters a fit, so that kept ones are not reused."""
 
 Arrays = dict[str, np.ndarray]
@@ -57,7 +56,7 @@ def kept_sweep(study: Study[Settings], x: StoredResiduals, folds: Folds, label: 
         return {
             "logits": sweep.cross_fit.logits,
             "settings": np.array(json.dumps([best, *sweep.cross_fit.settings])),
-            "auroc_by_layer": sweep.auroc_by_layer,
+            "logits_by_layer": sweep.logits_by_layer,
             "coef": sweep.probe.coef_,
             "intercept": sweep.probe.intercept_,
         }
@@ -68,8 +67,7 @@ def kept_sweep(study: Study[Settings], x: StoredResiduals, folds: Folds, label: 
     best, *by_fold = (Setting(*setting) for setting in json.loads(str(kept["settings"])))
     cross_fit = CrossFit(folds, kept["logits"], tuple(by_fold))
     probe = probes.LinearProbe.restored(best.C, best.scaling, kept["coef"], kept["intercept"])
-    scores = expit(cross_fit.out_of_fold)
-    return Sweep(auroc(folds.y, scores), scores, kept["auroc_by_layer"], best.layer, probe, folds.index, cross_fit)
+    return Sweep.of(cross_fit, kept["logits_by_layer"], best.layer, probe)
 
 
 def kept_text_baseline(study: Study[Settings], texts: Sequence[str], folds: Folds) -> CrossFit:
@@ -83,7 +81,7 @@ def kept_text_baseline(study: Study[Settings], texts: Sequence[str], folds: Fold
 
 def _kept(study: Study[Settings], folds: Folds, inputs: Any, fit: Callable[[], Arrays]) -> Arrays:
     """What `fit` gave for these inputs before, if that can be read, and otherwise what it gives now."""
-    file = study.run.path / "fits" / f"{content_key(_REVISION, inputs, folds.y.tolist(), folds.index.tolist())}.npz"
+    file = study.run.path / "fits" / f"{content_key(_REVISION, inputs, folds.y.tolist(), folds.indices.tolist())}.npz"
     with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(file, allow_pickle=False) as stored:
         return dict(stored)
     arrays, buffer = fit(), io.BytesIO()
@@ -94,8 +92,9 @@ def _kept(study: Study[Settings], folds: Folds, inputs: Any, fit: Callable[[], A
 
 def training_sweep(study: Study[Settings], graded: Graded, training: np.ndarray) -> Sweep:
     """The sweep over the run's own attempts, on some of them alone."""
-    settings = study.settings
-    folds = make_folds(graded.y[training], graded.groups[training], settings.probe.folds, settings.seed)
+    probe, seed = study.settings.probe, study.settings.seed
+    topics = None if graded.topics is None else np.array(graded.topics)[training]
+    folds = make_folds(graded.y[training], graded.groups[training], probe.folds, seed, topics, probe.repeats)
     return kept_sweep(study, study.run.residuals().take(graded.rows[training]), folds, "direction")
 
 

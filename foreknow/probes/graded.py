@@ -71,7 +71,7 @@ def folds_for(y: np.ndarray, items: Sequence[Item], settings: Settings) -> Folds
     groups = groups_of(items)
     if reason := too_few(y, groups, settings.probe.min_class):
         raise Undefined(reason)
-    return make_folds(y, groups, settings.probe.folds, settings.seed, topics_of(items))
+    return make_folds(y, groups, settings.probe.folds, settings.seed, topics_of(items), settings.probe.repeats)
 
 
 def folds_or_reason(y: np.ndarray, items: Sequence[Item], settings: Settings) -> Folds | Undefined:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +14,20 @@ from scipy.special import expit
 from foreknow import probes
 from foreknow.config import ProbeConfig, validated
 from foreknow.errors import Undefined
-from foreknow.metrics.discrimination import auroc
+from foreknow.metrics.discrimination import auroc, weighted_auroc
+from foreknow.probes.any_estimator import cross_fit_estimator, fitted_copy, seeded_copy
 from foreknow.probes.parallel import over_layers
-from foreknow.probes.solver import Features, fit_logistic
+from foreknow.probes.solver import fitted_logits
 from foreknow.probes.splits import CrossFit, Folds, make_folds, select
+from foreknow.records.activations import Activations, origin_of
 from foreknow.records.arrays import as_array
 
 _DEFAULTS = ProbeConfig()
 
 
 class Setting(NamedTuple):
+    """One candidate of the sweep. `layer` is an index into the activations."""
+
     layer: int
     C: float
     scaling: str
@@ -31,51 +35,87 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
+    """What probing every layer found."""
+
     auroc: float
-    """Of `scores`. Unlike the highest of `auroc_by_layer`, it is not flattered by choosing a layer."""
+    """The AUROC of `scores`. Unlike the peak of `auroc_by_layer`, no choice of layer flatters it."""
     scores: Float[np.ndarray, " items"]
-    """Each item's chance of success, from a probe that was chosen and trained without its fold."""
+    """Each item's chance of success, from probes that were chosen and trained without its fold."""
     auroc_by_layer: Float[np.ndarray, " layers"]
+    """The out-of-fold AUROC at each of `layers`."""
+    layers: tuple[int, ...]
+    """The model's layers that were probed."""
     best_layer: int
-    """The layer of `probe`: the one with the lowest cross-validated log loss."""
-    probe: probes.LinearProbe
-    """Trained on all items, for use on new ones."""
+    """The layer of `probe`, where `auroc_by_layer` peaks. The lowest log loss breaks a tie."""
+    probe: Any
+    """A `LinearProbe`, or a copy of your estimator, trained on all items for use on new ones."""
     folds: Int[np.ndarray, " items"]
+    """Each item's fold in the first repeat."""
     cross_fit: CrossFit = field(repr=False)
     """The nested predictions behind `scores`. foreknow's own packages use it, and it may change."""
+    logits_by_layer: Float[np.ndarray, "layers items"] = field(repr=False)
+    """The out-of-fold log-odds behind `auroc_by_layer`."""
+    auroc_within_topic: float | None = None
+    """The AUROC over pairs of items from one topic, if topics were given and hold such pairs."""
+
+    @classmethod
+    def of(cls, fit: CrossFit, logits_by_layer: np.ndarray, best_layer: int, probe: Any) -> Sweep:
+        """Score a finished sweep, whose layers count from 0."""
+        y, scores = fit.folds.y, expit(fit.out_of_fold)
+        return cls(
+            auroc=auroc(y, scores),
+            scores=scores,
+            auroc_by_layer=np.array([auroc(y, logits) for logits in logits_by_layer]),
+            layers=tuple(range(len(logits_by_layer))),
+            best_layer=best_layer,
+            probe=probe,
+            folds=fit.folds.index,
+            cross_fit=fit,
+            logits_by_layer=logits_by_layer,
+        )
 
 
 def candidates(x: np.ndarray, folds: Folds, layer: int, config: ProbeConfig) -> list[CrossFit]:
-    """Every scaling and strength at one layer."""
-    features = Features(x, folds.training, config.device)
-    return [
-        folds.cross_fit(logits, Setting(layer, c, scaling))
-        for scaling in config.scalings
-        for c, logits in zip(
-            config.c_values, fit_logistic(features, folds.y, config.c_values, scaling).logits, strict=True
-        )
-    ]
+    """Fit every scaling and strength at one layer."""
+    logits = fitted_logits(x, folds.y, folds.training, config.c_values, config.scalings, config.device)
+    fits = []
+    for scaling, by_strength in zip(config.scalings, logits, strict=True):
+        for c, own in zip(config.c_values, by_strength, strict=True):
+            fits.append(folds.cross_fit(own, Setting(layer, c, scaling)))
+    return fits
 
 
 def sweep_on(x: Any, folds: Folds, config: ProbeConfig, label: str | None = None) -> Sweep:
-    """`x` is read one layer at a time. With a label, progress is shown under it."""
+    """Sweep on given folds, reading one layer at a time. With a label, progress is shown under it."""
 
-    def one_layer(values: np.ndarray, layer: int) -> tuple[CrossFit, tuple[float, Setting]]:
+    def one_layer(values: np.ndarray, layer: int) -> tuple[CrossFit, Setting]:
         tried = candidates(values, folds, layer, config)
-        return select(tried), min((fit.outer_loss, fit.settings[0]) for fit in tried)
+        return select(tried), min(tried, key=lambda fit: fit.outer_loss).settings[0]
 
     by_layer, finalists = zip(*over_layers(one_layer, x, config.device, label), strict=True)
-    fit, best = select(by_layer), min(finalists)[1]
-    scores = expit(fit.out_of_fold)
-    return Sweep(
-        auroc(folds.y, scores),
-        scores,
-        np.array([auroc(folds.y, layer.out_of_fold) for layer in by_layer]),
-        best.layer,
-        probes.LinearProbe(best.C, best.scaling).fit(np.asarray(x[:, best.layer]), folds.y),
-        folds.index,
-        fit,
-    )
+    best = finalists[_peak(by_layer)]
+    probe = probes.LinearProbe(best.C, best.scaling).fit(np.asarray(x[:, best.layer]), folds.y)
+    logits_by_layer = np.stack([fit.out_of_fold for fit in by_layer])
+    return Sweep.of(select(by_layer), logits_by_layer, best.layer, probe)
+
+
+def _sweep_estimator(x: Any, folds: Folds, estimator: Any) -> Sweep:
+    def one_layer(values: np.ndarray, _layer: int) -> CrossFit:
+        return cross_fit_estimator(estimator, values, folds)
+
+    by_layer = over_layers(one_layer, x, "cpu", None)
+    # An overconfident estimator has its worst raw loss where it is surest, which may be the best layer.
+    chosen = select(by_layer, judged_as=[fit.calibrated() for fit in by_layer])
+    best = _peak(by_layer)
+    probe = fitted_copy(estimator, np.asarray(x[:, best]), folds.y)
+    logits_by_layer = np.stack([fit.out_of_fold for fit in by_layer])
+    return Sweep.of(chosen, logits_by_layer, best, probe)
+
+
+def _peak(by_layer: Sequence[CrossFit]) -> int:
+    """Return the index of the layer with the highest AUROC, and among equals the lowest loss."""
+    ranks = [(-round(auroc(fit.folds.y, fit.out_of_fold), 12), fit.outer_loss) for fit in by_layer]
+    return ranks.index(min(ranks))
 
 
 def sweep(
@@ -88,23 +128,57 @@ def sweep(
     c_values: Sequence[float] = _DEFAULTS.c_values,
     scalings: Sequence[str] = _DEFAULTS.scalings,
     device: str = "cpu",
+    topics: ArrayLike | None = None,
+    repeats: int = 1,
+    estimator: Any = None,
 ) -> Sweep:
     """Probe every layer for the outcomes, with the layer and the strength chosen inside the folds.
 
     Args:
         x: Activations as (items, layers, width): anything with a `shape` that gives a layer as `x[:, k]`,
-            such as an array, an HDF5 dataset or `Run.residuals()`.
+            such as an array, an HDF5 dataset or `Run.residuals()`. What `capture` gives knows its layers,
+            and the result names them by their numbers in the model.
         y: One true or false per item.
         groups: Items that share a value are never split between training and test.
-        seed: Of the folds.
-        folds: How many, at most.
+        seed: Decides how the items are dealt into folds.
+        folds: The number of folds, at most.
         c_values: The inverse strengths of the penalty to choose among.
         scalings: `standard`, `global` or both; see `LinearProbe`.
         device: Where to fit: `cpu` or a torch device.
+        topics: One per item. Each fold then gets its share of every topic's successes and failures,
+            and the result has `auroc_within_topic`.
+        repeats: How many times to deal the folds. An item's log-odds are averaged over them.
+        estimator: A scikit-learn estimator or pipeline to fit in place of the logistic probe.
+            `c_values`, `scalings` and `device` then do not apply.
     """
+    layers = origin_of(x).layers
     on_disk_or_in_numpy = hasattr(x, "shape") and not hasattr(x, "detach")
     x = x if on_disk_or_in_numpy else as_array(x)
     if len(x.shape) != 3 or x.shape[0] != len(np.asarray(y)) or 0 in x.shape:
         raise Undefined(f"x must be (items, layers, width) with one item per outcome, not {tuple(x.shape)}.")
-    settings = {"folds": folds, "c_values": tuple(c_values), "scalings": tuple(scalings), "device": device}
-    return sweep_on(x, make_folds(y, groups, folds, seed), validated(ProbeConfig, settings))
+    given = {"folds": folds, "repeats": repeats, "c_values": tuple(c_values), "scalings": tuple(scalings)}
+    config = validated(ProbeConfig, given | {"device": device})
+    dealt = make_folds(y, groups, config.folds, seed, topics, config.repeats)
+    if estimator is None:
+        found = sweep_on(x, dealt, config)
+    else:
+        found = _sweep_estimator(x, dealt, seeded_copy(estimator, seed))
+    if topics is not None:
+        found = replace(found, auroc_within_topic=_within_topic(dealt.y, found.scores, topics))
+    return _numbered(found, layers) if len(layers) == x.shape[1] else found
+
+
+def _numbered(found: Sweep, layers: Sequence[int]) -> Sweep:
+    """Replace the places of a sweep's layers by their numbers in the model."""
+    best_layer = found.probe.layer_ = layers[found.best_layer]
+    curve = found.auroc_by_layer
+    if tuple(layers) != found.layers:
+        # With labels, `auroc_by_layer[best_layer]` picks that layer wherever it lies.
+        curve = Activations(curve[:, None], layers)[:, 0]
+    return replace(found, layers=tuple(layers), best_layer=best_layer, auroc_by_layer=curve)
+
+
+def _within_topic(y: np.ndarray, scores: np.ndarray, topics: ArrayLike) -> float | None:
+    codes = np.unique(np.asarray(topics).astype(str), return_inverse=True)[1]
+    (value,) = weighted_auroc(np.ones((1, len(y))), y, scores, codes)
+    return None if np.isnan(value) else float(value)

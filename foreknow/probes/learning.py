@@ -8,20 +8,20 @@ from foreknow.metrics.discrimination import auroc
 from foreknow.probes.solver import Features, fit_logistic
 from foreknow.probes.splits import CrossFit
 
-_REPEATS = 5
+_DRAWS = 5
 _CLOSE = 0.02
 
 
 def learning_curve(x: Any, fit: CrossFit, groups: np.ndarray, seed: int) -> dict[str, Any]:
-    """Each outer fold keeps the setting that it chose, and trains on shares of its groups."""
-    y, index, rng = fit.folds.y, fit.folds.index, np.random.default_rng(seed)
+    """Retrain each split's chosen setting on shares of its groups. At full size this is the probe itself."""
+    folds, y, rng = fit.folds, fit.folds.y, np.random.default_rng(seed)
     shares = [share for share in (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1) if share * len(y) >= 16 or share == 1]
-    scores, sizes = np.empty((len(shares), _REPEATS, len(y))), np.zeros(len(shares))
-    for fold, setting in enumerate(fit.settings):
-        masks = np.stack([_sample(y, groups, index != fold, share, rng) for share in shares for _ in range(_REPEATS)])
+    scores, sizes = np.zeros((len(shares), _DRAWS, len(y))), np.zeros(len(shares))
+    for held_out, setting in zip(folds.held_out, fit.settings, strict=True):
+        masks = np.stack([_sample(y, groups, ~held_out, share, rng) for share in shares for _ in range(_DRAWS)])
         logits = fit_logistic(Features(x[:, setting.layer], masks, "cpu"), y, [setting.C], setting.scaling).logits
-        scores[..., index == fold] = logits.reshape(scores.shape)[..., index == fold]
-        sizes += masks.sum(axis=1).reshape(len(shares), -1).mean(axis=1) / fit.folds.count
+        scores[..., held_out] += logits.reshape(scores.shape)[..., held_out]
+        sizes += masks.sum(axis=1).reshape(len(shares), -1).mean(axis=1) / folds.n_splits
     values = np.array([[auroc(y, repeat) for repeat in size] for size in scores])
     points = [
         {"n_training": round(size), "auroc": own.mean(), "lowest": own.min(), "highest": own.max()}

@@ -37,7 +37,7 @@ def _shuffled(y: np.ndarray, strata: np.ndarray, groups: np.ndarray, rng: np.ran
 
 
 def shuffled_aurocs(x: Any, folds: Folds, groups: np.ndarray, config: ProbeConfig, seed: int) -> Iterator[float]:
-    """Labels are shuffled within each fold, and each sweep is scored against its own."""
+    """Yield the AUROC of one repeat of the whole sweep, on labels that are shuffled within each fold."""
     rng = np.random.default_rng(seed)
     for number in count(1):
         y = _shuffled(folds.y, folds.index, groups, rng)

@@ -21,6 +21,10 @@ from foreknow.progress import notice
 TOLERANCE = 1e-6
 """Stop when the estimated loss still to be gained is below this share of the penalty term."""
 MAX_STEPS = 500
+_VALUES_AT_ONCE = 2**19
+"""The size of each of the solver's working arrays, beyond which fits are solved in batches."""
+_FEWEST_FITS = 15
+"""A batch holds at least one repeat of five nested folds."""
 Array = Any
 
 
@@ -49,13 +53,18 @@ def to_host(values: Array) -> np.ndarray:
     return np.asarray(to_device(values, "cpu"))
 
 
+def require_finite(values: np.ndarray) -> None:
+    """Refuse activations that hold NaN or an infinity."""
+    if not np.isfinite(values).all():
+        raise Undefined("The activations hold NaN or infinite values. Drop those items, or capture in float32.")
+
+
 class Features:
     """One layer's activations, centred, with the variance of each feature in each training set."""
 
     def __init__(self, x: Float[np.ndarray, "items width"], training: Bool[np.ndarray, "fits items"], where: str):
         self.centre = x.mean(axis=0, dtype=np.float64)
-        if not np.isfinite(self.centre).all():
-            raise Undefined("The activations hold NaN or infinite values. Drop those items, or capture in float32.")
+        require_finite(self.centre)
         self.where = where
         self.x = place(x - self.centre.astype(np.result_type(x.dtype, np.float32)), where)
         self.xp = xp = array_namespace(self.x)
@@ -66,10 +75,15 @@ class Features:
         # What is left of a constant feature is rounding error.
         self.variance = xp.where(variance > 1e-5 * squares, variance, 0.0)
 
-    def scaled(self, scaling: str) -> tuple[Array, Array, Array]:
-        """Features of about unit size, their divisors, and each fit's squared scale in those units."""
+    def scaled(self, scaling: str | None) -> tuple[Array, Array, Array]:
+        """Return features of about unit size, their divisors, and each fit's squared scale in those units.
+
+        With no scaling the features stay as they are.
+        """
         xp, variance = self.xp, self.variance
-        if scaling == "global":
+        if scaling is None:
+            variance = xp.ones_like(variance)
+        elif scaling == "global":
             variance = xp.mean(variance, axis=1, keepdims=True) * xp.ones_like(variance)
         elif scaling != "standard":
             raise ForeknowError(f"Unknown scaling {scaling!r}. Use 'standard' or 'global'.")
@@ -82,7 +96,7 @@ class Features:
         return Fits(w, b[..., 0] - w @ self.centre, z)
 
 
-def fit_logistic(features: Features, y: np.ndarray, c_values: Sequence[float], scaling: str) -> Fits:
+def fit_logistic(features: Features, y: np.ndarray, c_values: Sequence[float], scaling: str | None) -> Fits:
     """Minimise C * (summed log loss) + |w|^2 / 2 on scaled features, as scikit-learn does, for every C and fit."""
     xp = features.xp
     x, divisor, scale = features.scaled(scaling)
@@ -90,6 +104,25 @@ def fit_logistic(features: Features, y: np.ndarray, c_values: Sequence[float], s
     penalty = xp.concat([scale / c for c in c_values])
     weights, intercepts = _minimise(x, place(y, features.where), masks, penalty, _spectrum(x, features.where))
     return features.raw(weights / divisor, intercepts, weights @ x.T + intercepts, len(c_values))
+
+
+def fitted_logits(
+    x: Float[np.ndarray, "items width"],
+    y: np.ndarray,
+    training: Bool[np.ndarray, "fits items"],
+    c_values: Sequence[float],
+    scalings: Sequence[str | None],
+    where: str,
+) -> Float[np.ndarray, "scalings strengths fits items"]:
+    """Fit every scaling and strength on every training set, and predict all the items."""
+    logits = np.empty((len(scalings), len(c_values), *training.shape), np.float32)
+    at_once = max(_FEWEST_FITS, _VALUES_AT_ONCE // (len(c_values) * max(x.shape)))
+    for start in range(0, len(training), at_once):
+        some = slice(start, start + at_once)
+        features = Features(x, training[some], where)
+        for number, scaling in enumerate(scalings):
+            logits[number, :, some] = fit_logistic(features, y, c_values, scaling).logits
+    return logits
 
 
 def _spectrum(x: Array, where: str) -> tuple[Array, Array, Array]:

@@ -2,11 +2,15 @@
 
 The inner folds of one outer fold are the other outer folds. A fit that leaves out folds i and j then
 serves as an inner fit for both, so five folds take 15 fits where unrelated inner folds would take 25.
+
+The items can be dealt into folds several times. Each dealing is a *repeat*, each outer fold of each
+repeat is a *split*, and an item's score is its mean over the repeats.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -22,20 +26,46 @@ from foreknow.metrics.discrimination import as_outcomes, auroc, delong_variance
 
 @dataclass(frozen=True, eq=False)
 class Folds:
+    """Outcomes, and the fold of each item in each repeat."""
+
     y: Bool[np.ndarray, " items"]
     index: Int[np.ndarray, " items"]
+    """Each item's fold in the first repeat."""
+    redealt: tuple[Int[np.ndarray, " items"], ...] = ()
+    """The same for each further repeat. All have the same number of folds."""
 
     @property
     def count(self) -> int:
+        """The number of folds in one repeat."""
         return int(self.index.max()) + 1
 
     @property
+    def indices(self) -> Int[np.ndarray, "repeats items"]:
+        """Each item's fold in every repeat."""
+        return np.stack([self.index, *self.redealt])
+
+    @property
+    def n_splits(self) -> int:
+        """The number of outer folds over all repeats."""
+        return self.count * (1 + len(self.redealt))
+
+    @cached_property
+    def held_out(self) -> Bool[np.ndarray, "splits items"]:
+        """The test items of each split."""
+        return np.stack([index == fold for index in self.indices for fold in range(self.count)])
+
+    @property
     def left_out(self) -> list[tuple[int, int]]:
+        """The two folds that each fit of a repeat leaves out. An outer fit names one fold twice."""
         return list(combinations_with_replacement(range(self.count), 2))
 
     @property
     def training(self) -> Bool[np.ndarray, "fits items"]:
-        return np.stack([(self.index != i) & (self.index != j) for i, j in self.left_out])
+        """The training items of every fit, one repeat after another."""
+        masks = []
+        for index in self.indices:
+            masks += [(index != i) & (index != j) for i, j in self.left_out]
+        return np.stack(masks)
 
     @property
     def usable(self) -> bool:
@@ -43,67 +73,112 @@ class Folds:
         return self.count >= 3 and all(len(np.unique(self.y[rows])) == 2 for rows in self.training)
 
     def cross_fit(self, logits: Float[np.ndarray, "fits items"], setting: Any) -> "CrossFit":
-        """From the predictions of one candidate's fits, keep only those for items that a fit never saw."""
+        """Keep, of one candidate's predictions, only those for items that a fit never saw."""
+        unseen = logits[self._fit_without, np.arange(len(self.y))]
+        return CrossFit(self, unseen, (setting,) * self.n_splits)
+
+    @cached_property
+    def _fit_without(self) -> Int[np.ndarray, "splits items"]:
+        """The number of the fit that saw neither a split's test items nor an item's own fold."""
         fit = np.empty((self.count, self.count), int)
         for number, (i, j) in enumerate(self.left_out):
             fit[i, j] = fit[j, i] = number
-        return CrossFit(self, logits[fit[:, self.index], np.arange(len(self.y))], (setting,) * self.count)
+        by_repeat = [fit[:, index] + len(self.left_out) * n for n, index in enumerate(self.indices)]
+        return np.concatenate(by_repeat)
 
 
 @dataclass(frozen=True, eq=False)
 class CrossFit:
+    """One forecast's nested predictions, as log-odds."""
+
     folds: Folds
-    logits: Float[np.ndarray, "folds items"]
-    """Row k was computed without fold k's labels, and each entry without its own item's fold."""
+    logits: Float[np.ndarray, "splits items"]
+    """Row k was computed without split k's test labels, and each entry without its own item's fold."""
     settings: tuple[Any, ...]
-    """The candidate that each outer fold uses."""
+    """The candidate that each split uses."""
+
+    @property
+    def by_repeat(self) -> Float[np.ndarray, "repeats items"]:
+        """Each item's prediction in each repeat, from the split in which it was a test item."""
+        indices = self.folds.indices
+        splits = indices + self.folds.count * np.arange(len(indices))[:, None]
+        return self.logits[splits, np.arange(indices.shape[1])].astype(float)
 
     @property
     def out_of_fold(self) -> Float[np.ndarray, " items"]:
-        return self.logits[self.folds.index, np.arange(self.logits.shape[1])].astype(float)
+        """Each item's mean prediction over the repeats."""
+        return self.by_repeat.mean(axis=0)
 
-    @property
-    def inner_loss(self) -> Float[np.ndarray, " folds"]:
-        inner = self.folds.index != np.arange(self.folds.count)[:, None]
-        return log_loss(self.folds.y, self.logits).mean(axis=1, where=inner)
-
-    def calibrated(self) -> "CrossFit":
-        """As log-odds, by Platt scaling on each outer fold's inner predictions."""
-        return replace(stack([self]), settings=self.settings)
-
-    @property
-    def variance_inflation(self) -> float:
-        """How much more the out-of-fold AUROC varies than if its scores came from independent data.
-
-        Each fold is in the others' training data, which correlates their errors. The covariance of two
-        folds is estimated by how much each one's AUROC gains from training on the other.
-        """
-        y, index, count = self.folds.y, self.folds.index, self.folds.count
-        gains = np.zeros((count, count))
-        for fold in range(count):
-            rows = index == fold
-            if 0 < y[rows].sum() < rows.sum():
-                values = np.array([auroc(y[rows], row[rows]) for row in self.logits])
-                gains[fold] = values[fold] - values
-        variance = delong_variance(y, self.out_of_fold)
-        if not variance:
-            return 1.0
-        estimate = float((gains * gains.T).sum()) / count**2 / variance
-        # With no signal the variance doubles. The estimate is noisy, so it may not deny that near chance.
-        floor = 9 / max(9, (auroc(y, self.out_of_fold) - 0.5) ** 2 / variance)
-        return 1 + min(max(estimate, floor), 2.0)
+    @cached_property
+    def inner_loss(self) -> Float[np.ndarray, " splits"]:
+        """The log loss of each split on its training items, which decides its choices."""
+        return log_loss(self.folds.y, self.logits).mean(axis=1, where=~self.folds.held_out)
 
     @property
     def outer_loss(self) -> float:
-        return float(log_loss(self.folds.y, self.out_of_fold).mean())
+        """The log loss on test items."""
+        return float(log_loss(self.folds.y, self.by_repeat).mean())
+
+    def named(self, setting: Any) -> "CrossFit":
+        """Return the same predictions with one setting for every split, for `select` to report."""
+        return replace(self, settings=(setting,) * self.folds.n_splits)
+
+    def calibrated(self) -> "CrossFit":
+        """Turn scores into log-odds, by Platt scaling on each split's inner predictions."""
+        return replace(stack([self]), settings=self.settings)
+
+    @cached_property
+    def variance_inflation(self) -> float:
+        """How much more the out-of-fold AUROC varies than if its scores came from independent data.
+
+        Each fold is in the others' training data, which correlates their errors.
+        """
+        y, scores = self.folds.y, self.out_of_fold
+        variance = delong_variance(y, scores)
+        if not variance:
+            return 1.0
+        estimate = float(np.mean(list(self._fold_covariances()))) / variance
+        return max(1 + min(estimate, 2.0), least_inflation(y, scores))
+
+    def _fold_covariances(self) -> Iterator[float]:
+        """Estimate each repeat's covariance of folds from what each gains by training on another."""
+        y, count = self.folds.y, self.folds.count
+        for index, logits in zip(self.folds.indices, self.logits.reshape(-1, count, len(y)), strict=True):
+            gains = np.zeros((count, count))
+            for fold in range(count):
+                rows = index == fold
+                if 0 < y[rows].sum() < rows.sum():
+                    values = _aurocs(y[rows], logits[:, rows])
+                    gains[fold] = values[fold] - values
+            yield float((gains * gains.T).sum()) / count**2
+
+
+def _aurocs(y: np.ndarray, scores: Float[np.ndarray, "forecasts items"]) -> np.ndarray:
+    from scipy.stats import rankdata
+
+    successes, failures = y.sum(), (~y).sum()
+    rank_sums = rankdata(scores, axis=1)[:, y].sum(axis=1)
+    return (rank_sums - successes * (successes + 1) / 2) / (successes * failures)
+
+
+def least_inflation(y: np.ndarray, scores: np.ndarray) -> float:
+    """Return the floor of `variance_inflation`: 2 within three standard errors of chance, then less.
+
+    With no signal the variance doubles, and a noisy estimate must not deny that.
+    """
+    variance = delong_variance(y, scores)
+    if not variance:
+        return 1.0
+    return 1 + 9 / max(9, (auroc(y, scores) - 0.5) ** 2 / variance)
 
 
 def log_loss(y: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """Return the loss of each prediction, in nats."""
     return np.logaddexp(0, np.where(y, -logits, logits).astype(float))
 
 
 def platt(scores: Float[np.ndarray, "items inputs"], y: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights and an intercept that turn a few scores into log-odds, with a light penalty against separation."""
+    """Fit weights and an intercept that turn a few scores into log-odds, with a light penalty."""
     centre, scale = scores.mean(axis=0), scores.std(axis=0) + 1e-12
     x = np.c_[(scores - centre) / scale, np.ones(len(y))]
     penalty, weights = np.diag([1.0] * scores.shape[1] + [1e-9]), np.zeros(x.shape[1])
@@ -117,28 +192,42 @@ def platt(scores: Float[np.ndarray, "items inputs"], y: np.ndarray) -> tuple[np.
 
 
 def stack(fits: Sequence[CrossFit]) -> CrossFit:
-    """Combine forecasts, with weights learned for each outer fold from the inner predictions alone."""
+    """Combine forecasts, with weights learned for each split from its inner predictions alone."""
     folds, rows = fits[0].folds, []
-    for fold, scores in enumerate(np.stack([fit.logits for fit in fits], axis=-1).astype(float)):
-        weights, intercept = platt(scores[folds.index != fold], folds.y[folds.index != fold])
+    inputs = np.stack([fit.logits for fit in fits], axis=-1).astype(float)
+    for scores, held_out in zip(inputs, folds.held_out, strict=True):
+        weights, intercept = platt(scores[~held_out], folds.y[~held_out])
         rows.append(scores @ weights + intercept)
-    return CrossFit(folds, np.stack(rows), (None,) * folds.count)
+    return CrossFit(folds, np.stack(rows), (None,) * folds.n_splits)
 
 
-def select(candidates: Sequence[CrossFit]) -> CrossFit:
-    """For each outer fold, the candidate with the lowest log loss on the other folds."""
-    best = list(enumerate(np.argmin([candidate.inner_loss for candidate in candidates], axis=0)))
-    logits = np.stack([candidates[choice].logits[fold] for fold, choice in best])
-    return CrossFit(candidates[0].folds, logits, tuple(candidates[choice].settings[fold] for fold, choice in best))
+def select(candidates: Sequence[CrossFit], judged_as: Sequence[CrossFit] | None = None) -> CrossFit:
+    """Choose, for each split, the candidate with the lowest log loss on its training items.
+
+    `judged_as` gives each candidate a stand-in whose loss counts, such as its calibrated form.
+    """
+    choices = np.argmin([candidate.inner_loss for candidate in judged_as or candidates], axis=0)
+    logits, settings = [], []
+    for split, choice in enumerate(choices):
+        logits.append(candidates[choice].logits[split])
+        settings.append(candidates[choice].settings[split])
+    return CrossFit(candidates[0].folds, np.stack(logits), tuple(settings))
 
 
-def make_folds(y: ArrayLike, groups: ArrayLike | None, count: int, seed: int, topics: ArrayLike | None = None) -> Folds:
-    """Up to `count` folds: fewer when the rarer outcome could not reach them all."""
+def make_folds(
+    y: ArrayLike,
+    groups: ArrayLike | None,
+    count: int,
+    seed: int,
+    topics: ArrayLike | None = None,
+    repeats: int = 1,
+) -> Folds:
+    """Deal items into up to `count` folds: fewer when the rarer outcome could not reach them all.
+
+    Uneven groups can leave a fit with one outcome. A further repeat of that kind is left out.
+    """
     outcomes = as_outcomes(y)
-    names = np.arange(len(outcomes)) if groups is None else np.asarray(groups).astype(str)
-    if names.shape != outcomes.shape:
-        raise Undefined(f"There are {len(outcomes)} outcomes but {len(names)} groups. Give one group per item.")
-    codes = np.unique(names, return_inverse=True)[1]
+    codes = np.arange(len(outcomes)) if groups is None else _codes(groups, "group", outcomes)
     if count < 3:
         raise Undefined("Nested folds need folds of 3 or more.")
     if reason := too_few(outcomes, codes, 3):
@@ -148,14 +237,26 @@ def make_folds(y: ArrayLike, groups: ArrayLike | None, count: int, seed: int, to
     if topics is not None:
         # A fold with more than its share of a topic's successes is scored by a probe that saw fewer, which
         # pulls the within-topic AUROC below chance.
-        cells = 2 * np.unique(np.asarray(topics), return_inverse=True)[1] + strata
+        cells = 2 * _codes(topics, "topic", outcomes) + strata
         fine = np.where(np.bincount(cells)[cells] >= count, cells + 2, strata)
         strata = np.unique(fine, return_inverse=True)[1]
-    index = _assign(strata, codes, count, seed)
-    folds = Folds(outcomes, np.unique(index, return_inverse=True)[1])
-    if not folds.usable:
+
+    first = Folds(outcomes, _assign(strata, codes, count, seed))
+    if not first.usable:
         raise Undefined("The groups are too few or too uneven to put both outcomes in every split. Add groups.")
-    return folds
+    redealt = []
+    for further_seed in np.random.SeedSequence(seed).generate_state(repeats - 1):
+        further = Folds(outcomes, _assign(strata, codes, count, int(further_seed)))
+        if further.usable and further.count == first.count:
+            redealt.append(further.index)
+    return Folds(outcomes, first.index, tuple(redealt))
+
+
+def _codes(labels: ArrayLike, kind: str, outcomes: np.ndarray) -> np.ndarray:
+    names = np.asarray(labels).astype(str)
+    if names.shape != outcomes.shape:
+        raise Undefined(f"There are {len(outcomes)} outcomes but {names.size} {kind}s. Give one {kind} per item.")
+    return np.unique(names, return_inverse=True)[1]
 
 
 def _assign(strata: np.ndarray, codes: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -172,4 +273,4 @@ def _assign(strata: np.ndarray, codes: np.ndarray, count: int, seed: int) -> np.
         warnings.filterwarnings("ignore", "The least populated class")
         for number, (_, held_out) in enumerate(splits):
             index[held_out] = number
-    return index
+    return np.unique(index, return_inverse=True)[1]

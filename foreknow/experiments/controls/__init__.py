@@ -1,7 +1,6 @@
 """What does the probe read? Controls on its own folds, other sites, a learning curve and abstention."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -40,7 +39,7 @@ class Controls(Experiment):
         folds, x = graded.folds(settings), run.residuals().take(graded.rows)
         controls = control_fits(study, graded, folds)
         probe = kept_sweep(study, x, folds, "probe").cross_fit
-        best = select([replace(fit, settings=(name,) * folds.count) for name, fit in controls.items()])
+        best = select([fit.named(name) for name, fit in controls.items()])
         sites, any_site = site_probes(study, graded, folds)
         fits = {"probe": probe, **controls, "best control": best, "any site": any_site}
         scored = score(graded, [as_forecast(name, "before", fit) for name, fit in fits.items()], settings, "probe")

@@ -1,7 +1,6 @@
 """What the probe is set against: fits that do not see this model's activations, and probes elsewhere in it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -19,6 +18,7 @@ from foreknow.probes.kinds import KINDS, fit_kind
 from foreknow.probes.parallel import over_layers
 from foreknow.probes.splits import CrossFit, Folds, select
 from foreknow.records.direction import SITES
+from foreknow.records.fingerprints import same_model
 from foreknow.runner import Study
 from foreknow.tasks.reading.choices import with_options
 
@@ -49,7 +49,7 @@ def control_fits(study: Study[ControlsSettings], graded: Graded, folds: Folds) -
 def _other_model_fit(study: Study[ControlsSettings], graded: Graded, folds: Folds) -> CrossFit:
     name = other_model(study.settings)
     other = study.using(name)
-    if other.fingerprint == study.model.fingerprint:
+    if same_model(other.fingerprint, study.model.fingerprint):
         raise ForeknowError(f"{name} is this run's own model. Name a different one with --other-model.")
     (x,) = at_the_task_prompt(other, TaskPrompt(other, study.settings, study.run.manifest["style"]), graded.items)
     return kept_sweep(study, x, folds, name).cross_fit
@@ -75,7 +75,7 @@ def site_probes(study: Study[ControlsSettings], graded: Graded, folds: Folds) ->
         by_layer = over_layers(every_kind, x, probe.device, f"{read.kind}, {read.position}")
         for kind, fits in zip(KINDS, zip(*by_layer, strict=True), strict=True):
             place = {"site": read.kind, "position": str(read.position), "kind": kind}
-            best = select([replace(fit, settings=(place | {"layer": k},) * folds.count) for k, fit in enumerate(fits)])
+            best = select([fit.named(place | {"layer": k}) for k, fit in enumerate(fits)])
             aurocs = [auroc(folds.y, fit.out_of_fold) for fit in fits]
             rows.append(SiteProbe(**place, auroc=auroc(folds.y, best.out_of_fold), auroc_by_layer=aurocs))
             chosen.append(best)
