@@ -30,9 +30,9 @@ class Adapter:
         self._weights = {name: weight for name, weight in model.module.named_parameters() if weight.requires_grad}
         self.restart()
 
-    def restart(self) -> None:
-        """Keep the weights, and forget the optimiser's history."""
-        self._optimiser = torch.optim.Adam(self._weights.values())
+    def restart(self, betas: tuple[float, float] = (0.9, 0.999)) -> None:
+        """Keep the weights, and forget the optimiser's history. `betas` are Adam's two rates of decay."""
+        self._optimiser = torch.optim.Adam(self._weights.values(), betas=betas)
 
     def step(self, learning_rate: float) -> None:
         """Apply the gradients that have been accumulated."""
