@@ -92,6 +92,12 @@ class AttemptConfig(Section):
     thinking: bool = False
     capture: tuple[Literal["during", "after"], ...] = ()
     during_tokens: Count = 16
+    layers: tuple[Natural, ...] | None = Field(
+        None, min_length=1, description="The layers whose activations are stored and probed. By default all are."
+    )
+    stored_dtype: Literal["float32", "bfloat16", "float16"] = Field(
+        "float32", description="The number format of the stored activations. Either 16-bit one halves their size."
+    )
 
     @model_validator(mode="after")
     def _coherent(self) -> "AttemptConfig":
