@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from sparing_figures import real_figures, sparing_figures  # noqa: F401
 
 # The models here are tiny, and test processes run side by side.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
