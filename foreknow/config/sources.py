@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from foreknow.config.spelling import SpellingLoader, as_typed, spelled, with_source
 from foreknow.errors import ForeknowError, first_line
 
 PRESETS = Path(__file__).parents[1] / "configs"
@@ -32,6 +33,7 @@ class Given:
 
     @classmethod
     def from_file(cls, path: Path, name: str) -> "Given":
+        """Read a YAML file. `name` stands for it in messages."""
         data = read_yaml(path)
         if path.parent == PRESETS:
             return cls(data, name)
@@ -39,7 +41,7 @@ class Given:
         return cls(data, name, found)
 
     def overridden(self, overrides: Mapping[str, Any]) -> "Given":
-        """A None is ignored, a section is merged with the one it meets, and a key with dots reaches inside one."""
+        """Apply overrides. None is ignored, sections are merged, and a key with dots reaches inside one."""
         data = dict(self.data)
         for key, given in overrides.items():
             if given is not None:
@@ -48,29 +50,31 @@ class Given:
         return Given(data, self.where, {text: path for text, path in self.beside.items() if text not in overriding})
 
     def checked(self, kind: type[Checked]) -> Checked:
+        """Validate the settings, or raise an error that names each wrong one."""
         try:
-            return kind.model_validate(self.data, context=self.beside)
+            return kind.model_validate(as_typed(self.data, kind), context=self.beside)
         except ValidationError as error:
             raise ForeknowError(f"In {self.where}: {problems(error)}") from None
 
 
 def validated(kind: type[Checked], values: Mapping[str, Any]) -> Checked:
-    """Settings of one kind from keywords."""
+    """Make settings of one kind from keywords."""
     return Given().overridden(values).checked(kind)
 
 
 def problems(error: ValidationError) -> str:
+    """Describe a validation error in one line."""
     lines = []
     for problem in error.errors():
         line = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".replace("Value error, ", "").lstrip(": ")
-        if problem["type"] == "string_type" and isinstance(problem["input"], bool):
-            line += ". YAML reads Yes, No, true and false as booleans, so put the word in quotes"
+        if problem["type"] == "string_type" and isinstance(problem["input"], list | dict):
+            line += ". YAML reads [ and { as the start of a list or a mapping, so put the text in quotes"
         lines.append(line)
     return "; ".join(lines)
 
 
 def assignment(text: str) -> tuple[str, Any]:
-    """From `KEY=VALUE`. A value is text, unless it is a number, true, false, null, a [list] or a {key: mapping}."""
+    """Parse `KEY=VALUE`. A value is text, unless it is a number, true, false, null, a [list] or a {key: mapping}."""
     key, equals, value = text.partition("=")
     if not equals or not all(step.strip() for step in key.split(".")):
         raise ForeknowError(f"--set takes KEY=VALUE, such as steer.controls=40, not {text!r}.")
@@ -80,11 +84,10 @@ def assignment(text: str) -> tuple[str, Any]:
 def _value(text: str) -> Any:
     if text.startswith("[") or (text.startswith("{") and text.endswith("}") and (":" in text or text == "{}")):
         with suppress(yaml.YAMLError, RecursionError):
-            return yaml.load(text, _Loader)
+            return with_source(yaml.load(text, SpellingLoader), text)
     with suppress(ValueError):
-        # Only where nothing is lost: the revision 1.10 is not the number 1.1.
-        if json.dumps(value := json.loads(text), ensure_ascii=False) == text:
-            return value
+        value = json.loads(text)
+        return value if isinstance(value, str) else spelled(text, value)
     return text
 
 
@@ -116,21 +119,14 @@ def _is_in(folder: Path, text: str) -> bool:
 
 
 def presets() -> dict[str, Path]:
+    """Map each preset's name to its file."""
     return {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        for key in keys:
-            if keys.count(key) > 1:
-                raise yaml.YAMLError(f"the key {key!r} appears twice")
-        return super().construct_mapping(node, deep)
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Read a file of settings. Values such as `1.10` and `Yes` keep their spelling until they are validated."""
     try:
-        data = yaml.load(path.read_bytes(), _Loader)
+        data = yaml.load(path.read_bytes(), SpellingLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = f"{getattr(error, 'problem', '')} on line {mark.line + 1}" if mark else first_line(error)
