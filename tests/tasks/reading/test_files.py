@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from foreknow import ForeknowError, read_items
-from foreknow.tasks.reading.files import text
+from foreknow.tasks.reading.files import read_table, text
 
 ROWS = [
     ["question", "answer"],
@@ -63,6 +63,7 @@ FORMS = {
     "lines.jsonl.gz": gzip.compress(JSONL.encode()),
     "list.json": json.dumps(RECORDS, indent=2),
     "keyed.json": json.dumps({"authors": [{"name": "x"}], "data": {"rows": RECORDS}}),
+    "pandas.json": json.dumps({name: dict(enumerate(row[name] for row in RECORDS)) for name in ROWS[0]}),
     "book.xlsx": workbook(notes=[["about"]], quiz=[["Quiz"], [], *ROWS]),
     "table.parquet": parquet(),
 }
@@ -100,7 +101,6 @@ def test_hugging_face_datasets_as_objects_folders_and_names(tmp_path, read):
         ("question,answer\nA?,1\nB?,\n", "a.csv", "line 3: 'answer' holds no answer"),
         ("question,answer,Answer\nA?,1,2\n", "a.csv", "two columns"),
         ("id,question,answer\n1,A?,1\n1,B?,2\n", "a.csv", "id '1' is used by more than one"),
-        ("question,answer\nСтолица?,Москва\n".encode("cp1251"), "a.csv", "ambiguous.*--encoding"),  # noqa: RUF001
         (JSONL + '{"question": "cut', "a.jsonl", "line 5: not valid JSON"),
         ('{"question": "A?", "answer": "1", "answer": "2"}', "a.jsonl", "appears twice"),
         (json.dumps({"train": RECORDS, "test": RECORDS}), "a.json", "several lists: train, test"),
@@ -131,3 +131,46 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 2**20)
     with pytest.raises(ForeknowError, match="more than 1 MiB"):
         read(gzip.compress(b"0" * 2**21), "a.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "question", "answer"),
+    [
+        ("cp1251", "Какой город является столицей России?", "Москва"),
+        ("shift_jis", "日本の首都はどこですか。", "東京です"),
+        ("cp1252", "Où est née Édith Piaf, à peu près ?", "À Paris"),
+        ("utf-8", "Is a~{bc~} LaTeX, or 1+AGE-2?", "yes"),
+        ("utf-8", "What does \x1b[31m \x07\x01 do to a café?", "rouge"),
+    ],
+)
+def test_the_encoding_is_detected(read, encoding, question, answer):
+    (item,) = read(delimited([ROWS[0], [question, answer]]).encode(encoding))
+    assert (item.question, item.answers) == (question, (answer,))
+
+
+def test_an_accent_far_into_a_file_is_read(read):
+    rows = [ROWS[0], *([f"{'Long question ' * 30}{n}?", "x"] for n in range(600)), ["Last?", "café"]]
+    assert read(delimited(rows).encode())[-1].answers == ("café",)
+
+
+def test_stray_quotes_in_a_tsv_join_no_rows(read):
+    text = (
+        'question\tanswer\n"Stayin Alive is by whom?\tBee Gees\nWho sang Help?\tBeatles\nWhat is 12"\tLP\nPeru?\tLima\n'
+    )
+    assert [item.answers[0] for item in read(text, "a.tsv")] == ["Bee Gees", "Beatles", "LP", "Lima"]
+    code = [ROWS[0], ["def f():\n\treturn 1\nWhat is f()?", "1"]]
+    assert read(delimited(code, "\t"), "b.tsv")[0].question == code[1][0]
+
+
+def test_a_path_into_json_keeps_the_parents_fields(tmp_path):
+    paragraphs = [{"id": n, "context": f"P{n}", "qas": [{"q": f"Q{n}"}, {"q": "R", "context": "own"}]} for n in (0, 1)]
+    (tmp_path / "a.json").write_text(json.dumps({"version": 1, "data": [{"title": "T", "paragraphs": paragraphs}]}))
+    rows = read_table(f"{tmp_path}/a.json#data.paragraphs.qas", []).rows
+    assert [row["context"] for row in rows] == ["P0", "own", "P1", "own"]
+    assert rows[2] == {"q": "Q1", "title": "T", "context": "P1"}
+    assert read_table(f"{tmp_path}/a.json#data.0.paragraphs.1.qas", []).rows == rows[2:]
+
+    (tmp_path / "b.json").write_text(json.dumps({f"k.{n}": paragraph for n, paragraph in enumerate(paragraphs)}))
+    assert [row["context"] for row in read_table(f"{tmp_path}/b.json", []).rows] == ["P0", "P1"]
+    assert len(read_table(f"{tmp_path}/b.json#qas", []).rows) == 4
+    assert read_table(f"{tmp_path}/b.json#k.1.qas", []).rows[0] == {"q": "Q1", "context": "P1"}

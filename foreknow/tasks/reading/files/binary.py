@@ -16,6 +16,7 @@ from foreknow.tasks.reading.files.text import check_size
 
 
 def read_parquet(name: str, data: bytes) -> Table:
+    """Read a Parquet file, within the limits on rows and size."""
     import pyarrow
     import pyarrow.parquet
 
@@ -37,7 +38,8 @@ def _numbered(name: str, records: Any) -> Table:
     return from_records(name, ((f"row {number}", record) for number, record in enumerate(records, 1)))
 
 
-def read_workbook(name: str, data: bytes, hints: Collection[str], sheet: str | None) -> Table:
+def read_workbook(name: str, data: bytes, hints: Collection[str], sheet: str | None, headed: bool = False) -> Table:
+    """Read the named sheet of an xlsx workbook, or the only one that holds a table."""
     import openpyxl
 
     try:
@@ -58,7 +60,7 @@ def read_workbook(name: str, data: bytes, hints: Collection[str], sheet: str | N
     fitting = [sheet] if sheet else fitting or [title for title, grid in grids.items() if grid]
     if len(fitting) > 1:
         raise ForeknowError(f"{name} has several sheets: {', '.join(fitting)}. Choose one: {name}#{fitting[0]}")
-    return from_grid(name, grids[fitting[0]] if fitting else [], hints)
+    return from_grid(name, grids[fitting[0]] if fitting else [], hints, headed)
 
 
 def _grid(page: Any) -> Grid:
@@ -81,16 +83,18 @@ def _shown(cell: Any) -> str:
 
 
 def is_saved_dataset(path: Path) -> bool:
+    """Tell whether a folder was written by `datasets`' save_to_disk."""
     return (path / "state.json").is_file() or (path / "dataset_dict.json").is_file()
 
 
 def read_saved_dataset(path: Path, split: str | None) -> Table:
+    """Read one split of a dataset that was saved to disk."""
     datasets = import_extra("datasets", "datasets")
     return _read_dataset(str(path), lambda: datasets.load_from_disk(str(path)), split)
 
 
 def read_hub_dataset(source: str) -> Table:
-    """`hf:NAME`, `hf:NAME:CONFIG`, and either with `#SPLIT`."""
+    """Read a Hugging Face dataset: `hf:NAME`, `hf:NAME:CONFIG`, and either with `#SPLIT`."""
     datasets = import_extra("datasets", "datasets")
     address, _, split = source.partition("#")
     return _read_dataset(address, lambda: datasets.load_dataset(*address.split(":")[1:]), split or None)

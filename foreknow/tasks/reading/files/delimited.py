@@ -3,38 +3,77 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 from foreknow.errors import ForeknowError
-from foreknow.tasks.reading.files.table import MAX_ROWS, Grid, Table, find_header, from_grid, usual_width
+from foreknow.progress import notice
+from foreknow.tasks.reading.files.table import MAX_ROWS, Line, Table, check_rows, find_header, from_grid, usual_width
 
 MAX_CELL = 10_000_000
 _SEPARATORS = ",\t;|"
 
 
-def read_delimited(name: str, text: str, hints: Collection[str]) -> Table:
+def read_delimited(name: str, text: str, hints: Collection[str], headed: bool = False) -> Table:
+    """Read text whose cells are parted by commas, tabs, semicolons or bars."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
         text, separator = text[declared.end() - 1 :], declared[1]
     else:
         separator = max(_SEPARATORS, key=lambda candidate: _fit(text, candidate, hints))
+    if '"' not in text:
+        check_rows(name, text.count("\n") - 1)
     try:
-        grid = _parse(text, separator, MAX_ROWS + 1, strict=True)
+        quoted = '"' in text and _quotes_enclose_cells(name, text, separator)
+        lines = _parse(text, separator, strict=quoted, quoted=quoted)
+        return from_grid(name, islice(lines, MAX_ROWS + 100), hints, headed)
     except csv.Error as error:
-        if separator != "\t" or "limit" in str(error):
-            raise ForeknowError(
-                f"{name}, {error}. Close the quotes, double any quote inside them, and keep a cell "
-                f"under {MAX_CELL:,} characters."
-            ) from None
-        grid = _parse(text, separator, MAX_ROWS + 1, quoting=csv.QUOTE_NONE)  # TSV often leaves quotes bare.
-    return from_grid(name, grid, hints)
+        raise ForeknowError(
+            f"{name}, {error}. Close the quotes, double any quote inside them, and keep a cell "
+            f"under {MAX_CELL:,} characters."
+        ) from None
+
+
+def _quotes_enclose_cells(name: str, text: str, separator: str) -> bool:
+    """Tell whether quotes enclose cells, as in CSV, or are ordinary characters, as they often are in TSV."""
+    try:
+        swallowing = _cell_that_swallows_rows(text, separator)
+    except csv.Error:
+        if separator == "\t":
+            return False
+        raise
+    if swallowing is None:
+        return True
+    if separator == "\t":
+        notice(f"{name}, line {swallowing}: a quote would join whole rows into one cell, so quotes are read as text.")
+        return False
+    notice(
+        f"{name}, line {swallowing}: a quoted cell runs over lines that each look like a row. If they "
+        "are rows, a stray quote has joined them."
+    )
+    return True
+
+
+def _cell_that_swallows_rows(text: str, separator: str) -> int | None:
+    """Return the line of a quoted cell that spans several lines, if each such line is a whole row by itself."""
+    physical: list[str] = []
+    first = None
+    for line, cells in _parse(text, separator, strict=True):
+        breaks = "".join(cells).count("\n")
+        if not breaks:
+            continue
+        physical = physical or text.split("\n")
+        spanned = filter(str.strip, physical[line - 1 : line + breaks])
+        if any(own.count(separator) != len(cells) - 1 for own in spanned) or len(cells) < 2:
+            return None
+        first = first or line
+    return first
 
 
 def _fit(text: str, separator: str, hints: Collection[str]) -> tuple[int, float, int]:
     """A separator fits if it reveals a header, or else if it gives rows of one width."""
     try:
-        grid = _parse(text[:1_000_000], separator, 200)
+        grid = list(islice(_parse(text[:1_000_000], separator), 200))
     except csv.Error:
         grid = []
     width = usual_width(grid) if grid else 0
@@ -42,20 +81,27 @@ def _fit(text: str, separator: str, hints: Collection[str]) -> tuple[int, float,
     return find_header(grid, hints)[0], round(regular, 1), width
 
 
-def _parse(text: str, separator: str, limit: int, strict: bool = False, quoting: int = csv.QUOTE_MINIMAL) -> Grid:
-    if strict and separator != "\t":
+def _parse(text: str, separator: str, strict: bool = False, quoted: bool = True) -> Iterator[Line]:
+    if strict and separator != "\t" and ('" \n' in text or '"  ' in text):
         # Spaces after a closing quote are the one sloppiness that strict parsing should forgive.
-        text = re.sub(r'(?m)(?<=[^"\n]") +$', "", text) if '" \n' in text or '"  ' in text else text
-    options = {"delimiter": separator, "skipinitialspace": True, "strict": strict, "quoting": quoting}
-    reader = csv.reader(io.StringIO(text, newline="\n"), **options)  # type: ignore[arg-type]
-    grid, line = [], 1
+        text = re.sub(r'(?m)(?<=[^"\n]") +$', "", text)
+    reader = csv.reader(
+        io.StringIO(text, newline="\n"),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=strict,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+    )
+    line = 1
     try:
-        for row in islice(reader, limit):
-            # Code keeps its indentation; any other cell loses the spaces around it.
-            cells = [cell if "\n" in cell.rstrip() else cell.strip() for cell in row]
+        for row in reader:
+            if reader.line_num == line:
+                cells = list(map(str.strip, row))
+            else:
+                # Code keeps its indentation; any other cell loses the spaces around it.
+                cells = [cell if "\n" in cell.rstrip() else cell.strip() for cell in row]
             if any(cells):
-                grid.append((line, cells))
+                yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise csv.Error(f"line {line}: {error}") from None
-    return grid

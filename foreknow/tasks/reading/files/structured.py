@@ -9,6 +9,8 @@ from foreknow.errors import ForeknowError, suggest
 from foreknow.tasks.reading.files.table import Table, check_rows, from_records, plain_name
 
 MAX_DEPTH = 100
+_IDS = ("id", "uid", "idx", "index")
+_PASSAGES = ("context", "passage", "paragraph", "story", "article", "text")
 _SPACE = re.compile(r"[\s\ufeff]*")
 _OPENING = re.compile(r'(?m)^[ \t]*(\{\s*["}]|\[\s*([\[{\]"]|$))')
 
@@ -24,6 +26,7 @@ class Written(float):
 
 
 def looks_like_json(name: str, text: str) -> bool:
+    """Tell whether a file's name or its opening is that of JSON."""
     return bool(re.search(r"(?i)\.(jsonl?|ndjson)(\.gz)?$", name) or _OPENING.match(text.lstrip()))
 
 
@@ -37,7 +40,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def json_values(name: str, text: str) -> Iterator[tuple[str, Any]]:
-    """Each top-level value with its place: one for JSON, many for JSON Lines."""
+    """Yield each top-level value with its place: one for JSON, many for JSON Lines."""
     decoder = json.JSONDecoder(parse_float=Written, strict=False, object_pairs_hook=_unique)
     opening = _OPENING.search(text)
     # A title may stand above the data, but not a broken record.
@@ -47,7 +50,8 @@ def json_values(name: str, text: str) -> Iterator[tuple[str, Any]]:
         line, counted = line + text.count("\n", counted, position), position
         try:
             value, position = decoder.raw_decode(text, position)
-            _check_depth(value)
+            if position - counted > 2 * MAX_DEPTH:
+                _check_depth(value)
         except json.JSONDecodeError as error:
             raise ForeknowError(
                 f"{name}, line {error.lineno}: not valid JSON ({error.msg}). Correct or remove that line."
@@ -69,36 +73,118 @@ def _check_depth(value: Any) -> None:
 
 
 def read_json(name: str, text: str, hints: Collection[str], key: str | None) -> Table:
+    """Read JSON Lines, or the objects of a JSON document. `key` is a path to them, with dots between its steps."""
     values = []
     for value in json_values(name, text):
         values.append(value)
         check_rows(name, len(values))
-    if len(values) != 1:
+    document = values[0][1] if len(values) == 1 else [value for _, value in values]
+    if key is not None:
+        return _read_path(name, document, key)
+    if len(values) != 1 or not isinstance(document, list | dict):
         return from_records(name, values)
-    document = values[0][1]
     if isinstance(document, list):
         return from_records(name, _numbered(document))
-    if not isinstance(document, dict):
-        return from_records(name, values)
+    if _is_by_column(document):
+        return from_records(name, _numbered(_transposed(document)))
     known = {plain_name(hint) for hint in hints}
 
     def is_record(candidate: Any) -> bool:
         return isinstance(candidate, dict) and len(known & set(map(plain_name, candidate))) > 1
 
     lists = dict(_lists(document))
-    if key is not None:
-        if key not in lists:
-            raise ForeknowError(f"{name} has no list of objects under {key!r}. {suggest(key, lists)}")
-        return from_records(name, _numbered(lists[key]), document)
     fitting = [path for path, records in lists.items() if is_record(records[0])]
     if is_record(document) and not fitting:
         return from_records(name, values)
-    if not lists and document and all(map(is_record, document.values())):
-        return from_records(name, ((f"key {k}", {"id": k} | record) for k, record in document.items()))
+    if _is_keyed(document) and (not lists or _have_own_fields(document)):
+        return from_records(name, _keyed(document))
     fitting = fitting or list(lists)
     if len(fitting) > 1:
-        raise ForeknowError(f"{name} holds several lists: {', '.join(fitting)}. Choose one: {name}#{fitting[0]}")
+        raise ForeknowError(f"{name} holds several lists: {', '.join(fitting[:10])}. Choose one: {name}#{fitting[0]}")
     return from_records(name, _numbered(lists[fitting[0]]) if fitting else values, document)
+
+
+def _is_by_column(document: dict[str, Any]) -> bool:
+    """Tell whether this is pandas' default layout: each column maps row numbers to cells."""
+    return _is_keyed(document) and all(column and all(map(str.isdigit, column)) for column in document.values())
+
+
+def _transposed(columns: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    rows: dict[str, dict[str, Any]] = {}
+    for name, cells in columns.items():
+        for number, cell in cells.items():
+            rows.setdefault(number, {})[name] = cell
+    return list(rows.values())
+
+
+def _is_keyed(node: Any) -> bool:
+    """Tell whether a node is an object of objects, whose keys serve as ids."""
+    return isinstance(node, dict) and bool(node) and all(isinstance(value, dict) for value in node.values())
+
+
+def _have_own_fields(keyed: dict[str, dict[str, Any]]) -> bool:
+    """Tell records, which share a plain field such as a passage, from wrappers round lists."""
+    return bool(set.intersection(*(set(_plain_fields(record)) for record in keyed.values())))
+
+
+def _keyed(records: dict[str, dict[str, Any]]) -> Iterator[tuple[str, Any]]:
+    return ((f"key {key}", {"id": key} | record) for key, record in records.items())
+
+
+def _plain_fields(record: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields that nested rows inherit: all but lists, objects and ids."""
+    return {k: v for k, v in record.items() if not isinstance(v, list | dict) and plain_name(k) not in _IDS}
+
+
+def _read_path(name: str, document: Any, path: str) -> Table:
+    """Read the objects at a path. Each gains the plain fields of the objects above it, such as a passage."""
+    records = []
+    for node, inherited in _follow(document, path, {}):
+        if isinstance(node, list):
+            found = node
+        else:
+            found = [record for _, record in _keyed(node)] if _is_keyed(node) else [node]
+        for record in found:
+            if isinstance(record, dict):
+                own = set(map(plain_name, record))
+                records.append(record | {k: v for k, v in inherited.items() if plain_name(k) not in own})
+            elif record is not None:
+                raise ForeknowError(f"{name}#{path} holds {record!r:.40}. Give the path of a list of objects.")
+        check_rows(name, len(records))
+    context = document if isinstance(document, dict) else {}
+    if not records:
+        lists = list(dict(_lists(context)))[:20]
+        fix = suggest(path, lists) if lists else "Check the path, or leave it out."
+        raise ForeknowError(f"{name} has no list of objects under {path!r}. {fix}")
+    return from_records(name, _numbered(records), context)
+
+
+def _follow(node: Any, path: str, inherited: dict[str, Any], top: bool = True) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield each node that a path reaches, with the fields that it inherits.
+
+    A step that is no index applies to every entry of a list, or of an object of objects.
+    """
+    if not path:
+        yield node, inherited
+    elif isinstance(node, list):
+        step, _, rest = path.partition(".")
+        if step.isdecimal():
+            entries, path = node[int(step) : int(step) + 1], rest
+        else:
+            entries = node
+        for entry in entries:
+            yield from _follow(entry, path, inherited, top=False)
+    elif isinstance(node, dict):
+        # A key may itself hold dots, so the longest one that begins the path is taken.
+        steps = [key for key in node if f"{path}.".startswith(f"{key}.")]
+        if steps:
+            step = max(steps, key=len)
+            # The document's own fields describe the file, except for a passage that its questions share.
+            fields = {k: v for k, v in _plain_fields(node).items() if not top or plain_name(k) in _PASSAGES}
+            yield from _follow(node[step], path[len(step) + 1 :], inherited | fields, top=False)
+        elif _is_keyed(node):
+            for entry in node.values():
+                yield from _follow(entry, path, inherited, top=False)
 
 
 def _numbered(records: list[Any]) -> Iterator[tuple[str, Any]]:

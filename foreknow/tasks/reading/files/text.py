@@ -1,25 +1,22 @@
 """Bytes and text from disk, within limits."""
 
-import codecs
 import gzip
 import re
 import zlib
 from pathlib import Path
 
+import chardet
+
 from foreknow.errors import ForeknowError, first_line
 from foreknow.progress import notice
 
 MAX_BYTES = 2**30
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_WESTERN = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßœÀÁÂÄÅÆÇÈÉÍÑÓÖØÚÜ€£°²³½«»¿¡§©®±µ·\xa0\xd7÷…\u2013\u2014\u2018\u2019“”„")
+_LIKE_PLAIN_TEXT = ("hz", "utf-7")
+"""Encodings whose escapes, such as `~{`, also occur in LaTeX and code."""
 
 
 def check_size(name: str, size: int) -> None:
+    """Refuse a file of more than `MAX_BYTES`."""
     if size > MAX_BYTES:
         raise ForeknowError(
             f"{name} holds more than {MAX_BYTES // 2**20} MiB once unpacked, which is the limit. "
@@ -28,6 +25,7 @@ def check_size(name: str, size: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
+    """Read a file, and unpack it if it is gzipped."""
     try:
         check_size(str(path), path.stat().st_size)
         with path.open("rb") as file:
@@ -48,34 +46,27 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(name: str, data: bytes, encoding: str | None) -> str:
-    chosen = encoding or _detect(data)
+    """Turn a file's bytes into text with `\\n` line ends. chardet finds the encoding, unless one is given."""
+    if encoding is None:
+        detected = chardet.detect(data, max_bytes=len(data) + 1, exclude_encodings=_LIKE_PLAIN_TEXT)
+        chosen = detected["encoding"] or "utf-8"
+    else:
+        chosen = encoding
     try:
         text = data.decode(chosen)
     except LookupError:
-        raise ForeknowError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or shift_jis.") from None
+        raise ForeknowError(f"Unknown encoding {chosen!r}. Try utf-8, cp1252 or shift_jis.") from None
     except UnicodeDecodeError as error:
-        text = data.decode("cp1252", errors="replace")
-        # Any bytes decode as something, so only text that reads as a Western language is accepted.
-        plausible = {c for c in text if not c.isascii()} <= _WESTERN and not re.search(r"[^\x00-\x7f]{3}", text)
-        if encoding or not plausible or re.search(r"[a-z][À-Ü]|[A-Za-z][…“”„][a-z]", text):
-            line = data.count(b"\n", 0, error.start) + 1
-            raise ForeknowError(
-                f"{name} is not {chosen} text (line {line}), and its encoding is ambiguous. Save it as "
-                "UTF-8, or name the encoding with --encoding, such as cp1251, mac_roman or shift_jis."
-            ) from None
-        notice(f"{name} is not UTF-8; reading it as Windows-1252. --encoding names another.")
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ForeknowError(
+            f"{name} is not {chosen} text (line {line}). Save it as UTF-8, or name its encoding with "
+            "--encoding, such as cp1252, mac_roman or shift_jis."
+        ) from None
     text = text.lstrip("\ufeff").rstrip("\x1a\x00")
     if "\x00" in text:
         raise ForeknowError(f"{name} is not a text file. Use CSV, TSV, JSON, JSONL, Parquet or xlsx.")
+    if encoding is None and not chosen.lower().startswith(("utf", "ascii")):
+        sample = re.search(r".{0,20}[^\x00-\x7f].{0,20}", text)
+        example = f", as in {sample[0]!r}" if sample else ""
+        notice(f"{name} is read as {chosen}{example}. If that is wrong, name its encoding with --encoding.")
     return re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
-
-
-def _detect(data: bytes) -> str:
-    for mark, name in _MARKS:
-        if data.startswith(mark):
-            return name
-    head = data[:400]
-    for offset, name in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if head[offset::2].count(0) > len(head) / 4:
-            return name
-    return "utf-8"
