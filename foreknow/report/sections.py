@@ -73,6 +73,8 @@ class Section:
     brief: Table | None = field(default=None, repr=False)
     """What the terminal shows in place of the first table."""
     made_with: str = field(default="", repr=False)
+    report_only: bool = field(default=False, repr=False)
+    """Whether its answers stay out of the terminal."""
 
     def __post_init__(self) -> None:
         for name, kind in (("answers", Answer), ("tables", Table), ("plots", Plot), ("cautions", str)):
