@@ -28,7 +28,7 @@ class Settings(Section):
     model: PathName = "HuggingFaceTB/SmolLM2-360M-Instruct"
     revision: str | None = None
     device: str = "auto"
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "4bit"] = "auto"
     device_map: str | dict[str, int | str] | None = None
     backend: Literal["hooks", "nnsight", "transformer-lens"] = "hooks"
     engine: Literal["tuned", "plain"] = "tuned"
