@@ -153,11 +153,9 @@ class EndpointEngine:
     def _post(self, decoding: Decoding, query: Query) -> Any:
         """Send one request, and give the response's JSON. A field that the server refuses is left out from then on."""
         fields = self._fields(decoding, query)
+        body = {"model": self.name, "messages": _messages(query)} | fields | self._settings.extra
         try:
-            response = self._client.chat.completions.with_raw_response.create(
-                model=self.name, messages=_messages(query), extra_body=self._settings.extra, **fields
-            )
-            return json.loads(response.content)
+            return self._client.post("/chat/completions", body=body, cast_to=object)
         except self._openai.APIStatusError as error:
             if is_filtered_prompt(error.body):
                 return {"error": error.body}
