@@ -9,7 +9,9 @@ from foreknow.store import Run
 __all__ = ["Summary", "compare", "frontier"]
 
 
-def compare(runs: Sequence[Run], capability: str | Path | None, out: Path | None) -> Summary:
+def compare(
+    runs: Sequence[Run], capability: str | Path | None, out: Path | None, encoding: str | None = None
+) -> Summary:
     """Several models' confidence in one table, against their capability.
 
     Args:
@@ -20,7 +22,7 @@ def compare(runs: Sequence[Run], capability: str | Path | None, out: Path | None
     from foreknow.aggregate.comparison import side_by_side
     from foreknow.aggregate.comparison_section import comparison_section
 
-    result = side_by_side(runs, capability)
+    result = side_by_side(runs, capability, encoding)
     summary = Summary.of("compare", result, comparison_section(result))
     if out is not None:
         write_summary(out, summary, {"runs": summary.results["runs"]})
@@ -28,20 +30,25 @@ def compare(runs: Sequence[Run], capability: str | Path | None, out: Path | None
 
 
 def frontier(
-    sources: Sequence[str | Path | Run], cost: Mapping[str, float], encoding: str | None, out: Path | None
+    sources: Sequence[str | Path | Run],
+    cost: Mapping[str, float],
+    encoding: str | None,
+    out: Path | None,
+    models: Sequence[str] = (),
 ) -> Summary:
     """What choosing the best model for each item would gain.
 
     Args:
         sources: Runs of one task, or tables of outcomes.
         cost: A price per sample, by model, in place of the costs that the sources hold.
-        encoding: Of the tables.
+        encoding: The tables' encoding, if it is not to be detected.
         out: A folder for results.json, the tables and the page.
+        models: The models to use, which in a wide table are columns. By default, all.
     """
     from foreknow.experiments.frontier.analysis import analyse
     from foreknow.experiments.frontier.section import frontier_section
 
-    result = analyse(sources, cost, encoding)
+    result = analyse(sources, cost, encoding, only=models)
     summary = Summary.of("frontier", result, frontier_section(result))
     if out is not None:
         write_summary(out, summary, result.tables())

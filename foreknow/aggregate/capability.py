@@ -8,29 +8,37 @@ import numpy as np
 
 from foreknow.errors import ForeknowError
 from foreknow.progress import notice
-from foreknow.tasks.reading.columns import column_numbers, column_texts
+from foreknow.tasks.reading.columns import column_numbers, column_texts, name_words, one_spelling
 from foreknow.tasks.reading.files import read_table
 from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.roles import MODEL, is_label
 
 NO_FAMILY = "all models"
+_ABOUT_THE_MODEL = re.compile(
+    r"year|date|released?|month|cutoff|params?|parameters|size|billions?|layers|width|context|window|tokens|flops?"
+    r"|compute|price|cost|usd|latency|speed|throughput|memory|vram|rank|version|temperature|votes|downloads|likes"
+    r"|n|samples|std|stderr|se|sd|ci"
+)
 
 
 class Capability(NamedTuple):
+    """A model's mean benchmark score, and the family that it belongs to."""
+
     score: float
     family: str = NO_FAMILY
 
 
-def read_capabilities(source: str, models: Sequence[str]) -> list[Capability]:
-    """The mean of each model's numeric columns. A model may be named without its owner."""
-    table = read_table(source, ["model", "family", "capability"])
-    model_column, family_column = table.require("model"), table.find("family")
+def read_capabilities(source: str, models: Sequence[str], encoding: str | None = None) -> list[Capability]:
+    """Average each model's benchmark scores. The table may name a model without its owner."""
+    table = read_table(source, ["model", "family", "capability"], encoding)
+    model_column, family_column = table.find(*MODEL) or table.require("model"), table.find("family")
     if stated := table.find("capability"):
         wanted = [stated]
     else:
         wanted = [column for column in table.columns if column not in (model_column, family_column)]
-    scores = _numeric_columns(table, wanted, source)
+    scores = _benchmarks(table, wanted)
     names = [name.casefold() for name in column_texts(table, model_column)]
-    families = column_texts(table, family_column) if family_column else [""] * len(names)
+    families = one_spelling(column_texts(table, family_column)) if family_column else [""] * len(names)
 
     found = []
     for model in models:
@@ -46,16 +54,37 @@ def read_capabilities(source: str, models: Sequence[str]) -> list[Capability]:
     return found
 
 
-def _numeric_columns(table: Table, wanted: Sequence[str], source: str) -> list[np.ndarray]:
-    numeric = {}
-    for column in wanted:
-        values = column_numbers(table, column)
-        if values is not None:
-            numeric[column] = values
-        elif any(re.fullmatch(r"[\d.,%]+", text) for text in column_texts(table, column)):
-            raise ForeknowError(f"{column!r} in {source} mixes numbers and text. Correct it, or remove the column.")
-    if not numeric:
-        raise ForeknowError(f"{source} has no column of numbers. Add one called capability, or one per benchmark.")
-    if len(numeric) > 1:
-        notice(f"Capability is the mean of {', '.join(numeric)}.")
-    return list(numeric.values())
+def _benchmarks(table: Table, columns: Sequence[str]) -> list[np.ndarray]:
+    """Read the columns that are benchmark scores, on one scale, and say which they are."""
+    scores = {}
+    for column in columns:
+        if not _describes_the_model(column) and (values := column_numbers(table, column)) is not None:
+            scores[column] = values
+    if len(scores) > 1:
+        # A rating such as Elo, or a count, would swamp a mean of accuracies.
+        scores = {name: own for name, own in scores.items() if np.nanmin(own) >= 0 and np.nanmax(own) <= 100}
+    if not scores:
+        raise ForeknowError(
+            f"{table.source} has no column of numbers that is a benchmark's score. Add one called capability, or one "
+            "per benchmark from 0 to 1 or from 0 to 100."
+        )
+    said = f"Capability is the mean of {', '.join(scores)}."
+    if left_out := [column for column in columns if column not in scores]:
+        said += f" Left out, as no benchmark scores: {', '.join(left_out)}."
+    percentages = [name for name, own in scores.items() if np.nanmax(own) > 1]
+    if 0 < len(percentages) < len(scores):
+        for name in percentages:
+            if np.nanmax(scores[name]) <= 10:
+                raise ForeknowError(
+                    f"It is ambiguous whether {name!r} in {table.source} is out of 10 or of 100, beside scores from "
+                    "0 to 1. Put them on one scale, or add a column called capability."
+                )
+            scores[name] = scores[name] / 100
+        said += f" Divided by 100 to match the others: {', '.join(percentages)}."
+    if len(columns) > 1:
+        notice(said)
+    return list(scores.values())
+
+
+def _describes_the_model(column: str) -> bool:
+    return is_label(column) or any(map(_ABOUT_THE_MODEL.fullmatch, name_words(column)))

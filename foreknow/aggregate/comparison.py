@@ -53,13 +53,13 @@ class Comparison(Result):
     slopes: list[Slope]
 
 
-def side_by_side(runs: Sequence[Run], capability: str | Path | None) -> Comparison:
+def side_by_side(runs: Sequence[Run], capability: str | Path | None, encoding: str | None = None) -> Comparison:
     """The runs in order of capability, which is their own success rate unless a table of it is given."""
     if not runs:
         raise ForeknowError("compare needs at least one run.")
     rows = [_compared(run) for run in runs]
     if capability:
-        levels = read_capabilities(str(capability), [row.model for row in rows])
+        levels = read_capabilities(str(capability), [row.model for row in rows], encoding)
         for index, level in enumerate(levels):
             rows[index] = rows[index].model_copy(update={"capability": level.score, "family": level.family})
     rows.sort(key=lambda row: row.capability)

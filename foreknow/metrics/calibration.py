@@ -10,7 +10,7 @@ BINS = 10
 
 
 def reliability(y: Outcomes, p: Scores) -> list[dict[str, Any]]:
-    """The occupied ones of ten equal-width bins; the last includes 1."""
+    """Compare predicted and observed success in each occupied one of ten equal bins. The last includes 1."""
     # Rounding first keeps a stated 30% out of the bin below, where 0.3 * 10 can fall in binary.
     index = np.minimum(np.floor(np.round(p * BINS, 6)).astype(int), BINS - 1)
     return [
@@ -25,6 +25,7 @@ def reliability(y: Outcomes, p: Scores) -> list[dict[str, Any]]:
 
 
 def calibration(y: Outcomes, p: Scores) -> dict[str, Any]:
+    """Return the mean forecast, overconfidence, Brier score, calibration error and reliability bins."""
     bins = reliability(y, p)
     return {
         "mean": float(p.mean()),

@@ -6,12 +6,14 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from foreknow.errors import Undefined
+from foreknow.metrics.bootstrap import MANY_ROWS, resample, resample_sums
 
 Outcomes = Bool[np.ndarray, " items"]
 Scores = Float[np.ndarray, " items"]
 
 
 def as_outcomes(y: ArrayLike) -> Outcomes:
+    """Check that outcomes are a flat list of true and false, and return them as an array."""
     values = np.asarray(y)
     if values.ndim != 1 or not np.isin(values, (0, 1)).all():
         raise Undefined("Outcomes must be a flat list of True/False or 1/0. Drop the items that have none.")
@@ -66,6 +68,40 @@ def weighted_auroc(
         return (good * (below + bad / 2)).sum(axis=1) / pairs
 
 
+def auroc_draws(
+    y: Outcomes, scores: Scores, groups: np.ndarray, seed: int, strata: np.ndarray | None = None
+) -> Float[np.ndarray, " draws"]:
+    """Return the AUROC, or the AUROC within strata, in each draw of the cluster bootstrap.
+
+    Two forecasts get the same draws from the same groups and seed, so their differences are paired.
+    With many rows the AUROC is linearised, as in DeLong's method, so that no draw needs a ranking.
+    """
+    if len(y) <= MANY_ROWS:
+        return resample(lambda weights: weighted_auroc(weights, y, scores, strata), groups, seed)
+    wins, pairs = _pairs_by_row(y, scores, np.zeros(len(y), int) if strata is None else strata)
+    won, compared = resample_sums(np.c_[wins, pairs], groups, seed).T
+    with np.errstate(invalid="ignore"):
+        value = wins.sum() / pairs.sum()
+        # Each pair is counted at both of its rows, so a row moves the AUROC twice as far as it moves this ratio.
+        return np.clip(value + 2 * (won / compared - value), 0, 1)
+
+
+def _pairs_by_row(y: Outcomes, scores: Scores, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, count the rightly ordered pairs and all pairs that it forms with the other class of its stratum."""
+    levels = np.unique(scores, return_inverse=True)[1]
+    span = levels.max() + 1
+    start = np.unique(strata, return_inverse=True)[1] * span
+    keys = start + levels
+    wins, pairs = np.zeros(len(y)), np.zeros(len(y))
+    for own, is_success in ((y, True), (~y, False)):
+        others = np.sort(keys[~own])
+        first, end = np.searchsorted(others, start[own]), np.searchsorted(others, start[own] + span)
+        below = (np.searchsorted(others, keys[own]) + np.searchsorted(others, keys[own], "right")) / 2 - first
+        pairs[own] = end - first
+        wins[own] = below if is_success else end - first - below
+    return wins, pairs
+
+
 def _tied_blocks(y: Outcomes, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
     """Sizes and success counts of the blocks of equal score, highest first."""
     _, block, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
@@ -73,14 +109,22 @@ def _tied_blocks(y: Outcomes, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
 
 
 def average_precision(y: Outcomes, scores: Scores) -> float:
-    sizes, hits = _tied_blocks(y, scores)
-    return float((hits / hits.sum() * hits.cumsum() / sizes.cumsum()).sum())
+    """Return the area under the precision-recall curve, with success as the positive class."""
+    from sklearn import metrics
+
+    return float(metrics.average_precision_score(y, _ranks(scores)))
 
 
 def roc_curve(y: Outcomes, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates, from (0, 0) to (1, 1)."""
-    sizes, hits = _tied_blocks(y, scores)
-    return np.r_[0, (sizes - hits).cumsum()] / (~y).sum(), np.r_[0, hits.cumsum()] / y.sum()
+    """Return the false and true positive rates, from (0, 0) to (1, 1)."""
+    from sklearn import metrics
+
+    return metrics.roc_curve(y, _ranks(scores), drop_intermediate=False)[:2]
+
+
+def _ranks(scores: Scores) -> np.ndarray:
+    """scikit-learn refuses an infinite score, such as the logarithm of 0, and the curves need only the order."""
+    return np.unique(scores, return_inverse=True)[1]
 
 
 def risk_by_coverage(y: Outcomes, scores: Scores) -> Float[np.ndarray, " items"]:

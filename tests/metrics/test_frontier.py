@@ -12,7 +12,6 @@ import foreknow
 from foreknow.metrics.frontier import latent, oracles
 from foreknow.metrics.frontier.routing import Choice, Policy, routing
 from foreknow.metrics.frontier.summary import frontier
-from foreknow.tasks.reading import outcomes
 
 
 def test_the_reference_values():
@@ -104,7 +103,7 @@ def analyse(cli, tmp_path):
     return call
 
 
-def test_a_table_gives_one_result_however_it_is_saved_or_read(analyse, monkeypatch, tmp_path):
+def test_a_table_gives_one_result_however_it_is_saved_or_read(analyse, tmp_path):
     expected = analyse(table(), "--out", tmp_path / "out")
     header, *rows = table().splitlines()
     assert (
@@ -112,10 +111,7 @@ def test_a_table_gives_one_result_however_it_is_saved_or_read(analyse, monkeypat
         and "'=b" in (tmp_path / "out/tables/models.csv").read_text()
     )
     assert analyse("\n".join([header.upper(), *rows[::-1]]).replace(",", ";").replace(".", ",")) == expected
-    monkeypatch.setattr(outcomes, "_LARGE_BYTES", 0)
     assert "same item, model and sample" in analyse(table() + rows[0])
-    monkeypatch.setattr(outcomes, "read_table", None)
-    assert analyse(table()) == expected
 
 
 def test_missing_cells_and_samples_are_named_and_are_not_failures(analyse):

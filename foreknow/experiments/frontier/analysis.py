@@ -25,7 +25,11 @@ class _Tally(NamedTuple):
 
 
 def analyse(
-    sources: Sequence[str | Path | Run], prices: Mapping[str, float], encoding: str | None = None, seed: int = 0
+    sources: Sequence[str | Path | Run],
+    prices: Mapping[str, float],
+    encoding: str | None = None,
+    seed: int = 0,
+    only: Sequence[str] = (),
 ) -> FrontierResult:
     """The frontier over the items that every model has an outcome for, with routers where all costs are counted."""
     paths = [source.path if isinstance(source, Run) else Path(source) for source in sources]
@@ -33,7 +37,7 @@ def analyse(
         raise ForeknowError("Give a table or some runs, each of them once.")
     runs = by_model([Run(path) for path in paths if path.is_dir()])
     files = [path for path in paths if not path.is_dir()]
-    outcomes = all_outcomes(runs, files, encoding)
+    outcomes = all_outcomes(runs, files, encoding, only)
     models = outcomes.models.names
     if len(models) < 2:
         raise ForeknowError(f"A frontier needs two or more models, and there is only {models[0]}. Add another.")

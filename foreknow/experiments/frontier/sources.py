@@ -1,30 +1,33 @@
 """Runs and tables of outcomes, joined into one table."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
-from foreknow.errors import ForeknowError
+from foreknow.errors import ForeknowError, suggest
 from foreknow.records import Attempt
 from foreknow.store import Run
 from foreknow.tasks.reading.outcomes import Labels, Outcomes, labelled, read_outcomes
+from foreknow.tasks.reading.roles import is_among
 
 
 def gflop_per_token(run: Run) -> float | None:
-    """Two operations per parameter. Imported attempts come without their token counts."""
+    """Return a token's cost, at two operations per parameter, or None for a run that has no token counts."""
     manifest = run.manifest
     parameters = None if "imported" in manifest else manifest["model"].get("parameters")
     return parameters and 2e-9 * parameters
 
 
 def token_counts(attempts: Sequence[Attempt]) -> np.ndarray:
-    """Of each attempt's prompt and answer together."""
+    """Count the tokens of each attempt's prompt and answer together."""
     return np.array([attempt.prompt_tokens + attempt.answer_tokens for attempt in attempts])
 
 
 def by_model(runs: Sequence[Run]) -> dict[str, Run]:
-    """Runs of one model are told apart by their folders."""
+    """Name each run after its model. Runs of one model are told apart by their folders."""
     models = [_model_name(run) for run in runs]
     named = {}
     for model, run in zip(models, runs, strict=True):
@@ -32,19 +35,64 @@ def by_model(runs: Sequence[Run]) -> dict[str, Run]:
     return named
 
 
-def all_outcomes(runs: Mapping[str, Run], files: Sequence[Path], encoding: str | None) -> Outcomes:
-    """One row for each sample of each model on each item."""
+def all_outcomes(
+    runs: Mapping[str, Run], files: Sequence[Path], encoding: str | None, models: Sequence[str] = ()
+) -> Outcomes:
+    """Join the sources into one row for each sample of each model on each item. `models` keeps only those."""
     _check_same_questions(list(runs.values()))
-    parts = [_of_run(name, run) for name, run in runs.items()]
-    parts += [read_outcomes(str(file), encoding) for file in files]
+    sources = {str(run.path): _of_run(name, run) for name, run in runs.items()}
+    sources |= {str(file): read_outcomes(str(file), encoding, models) for file in files}
+    _check_no_overlap(sources)
+    parts = list(sources.values())
     costs = [np.full(len(part.success), np.nan) if part.cost is None else part.cost for part in parts]
-    return Outcomes(
+    whole = Outcomes(
         _joined([part.items for part in parts]),
         _joined([part.models for part in parts]),
         np.concatenate([part.success for part in parts]),
         np.concatenate(costs),
         [note for part in parts for note in part.notes],
+        {item: benchmark for part in parts for item, benchmark in part.benchmark_of.items()},
     )
+    return _only(whole, models) if models else whole
+
+
+def _check_no_overlap(sources: Mapping[str, Outcomes]) -> None:
+    """Refuse two sources with one model on the same ids, unless they number their samples differently."""
+    for (first, a), (second, b) in combinations(sources.items(), 2):
+        if a.sample_names and b.sample_names and not a.sample_names & b.sample_names:
+            continue
+        for model in sorted(set(a.models.names) & set(b.models.names)):
+            if shared := _items_of(a, model) & _items_of(b, model):
+                raise ForeknowError(
+                    f"{first} and {second} both have {model} on item {min(shared)!r:.60}. Give each a `benchmark` "
+                    "column if their items differ, or a `sample` column with other numbers if they are more samples."
+                )
+
+
+def _items_of(outcomes: Outcomes, model: str) -> set[str]:
+    rows = outcomes.models.codes == outcomes.models.names.index(model)
+    return {outcomes.items.names[code] for code in np.unique(outcomes.items.codes[rows])}
+
+
+def _only(outcomes: Outcomes, models: Sequence[str]) -> Outcomes:
+    names = outcomes.models.names
+    for model in models:
+        if not is_among(model, names):
+            raise ForeknowError(f"There is no model {model!r}. {suggest(model, names)}")
+    rows = np.array([is_among(name, models) for name in names])[outcomes.models.codes]
+    assert outcomes.cost is not None
+    return replace(
+        outcomes,
+        items=_at(outcomes.items, rows),
+        models=_at(outcomes.models, rows),
+        success=outcomes.success[rows],
+        cost=outcomes.cost[rows],
+    )
+
+
+def _at(labels: Labels, rows: np.ndarray) -> Labels:
+    used, codes = np.unique(labels.codes[rows], return_inverse=True)
+    return Labels([labels.names[code] for code in used], codes)
 
 
 def _model_name(run: Run) -> str:

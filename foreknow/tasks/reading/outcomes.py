@@ -1,31 +1,34 @@
 """Many models' outcomes on many items: a long table, or a layout that RouteLLM or LiveCodeBench publishes."""
 
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from foreknow.errors import ForeknowError
-from foreknow.progress import notice
-from foreknow.tasks.reading.cells import text_of
-from foreknow.tasks.reading.columns import as_outcome, column_numbers, column_outcomes, column_texts
+from foreknow.tasks.reading import roles
+from foreknow.tasks.reading.columns import column_numbers, column_outcomes, column_texts, one_spelling
 from foreknow.tasks.reading.files import read_table
 from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.wide import model_columns
 
 _NAMES = {
-    "item": ("item", "item_id", "question_id", "task_id", "id", "prompt", "question"),
-    "model": ("model", "model_name"),
-    "sample": ("sample", "epoch", "generation"),
-    "success": ("success", "correct", "outcome", "passed"),
+    "item": (*roles.ITEM, *roles.QUESTION),
+    "model": roles.MODEL,
+    "sample": roles.SAMPLE,
+    "success": ("success", "correct", "outcome", "passed", "is_correct", "correctness"),
     "cost": ("cost",),
+    "benchmark": roles.BENCHMARK,
 }
-_LARGE_BYTES = 2**20
+_HINTS = ("item", "item_id", "question_id", "task_id", "id", "prompt", "question", "model", "model_name", "pass@1")
+_MOST_CONDITIONS = 50
 
 
 class Labels(NamedTuple):
+    """A column of names, as its distinct names and each row's place among them."""
+
     names: list[str]
     codes: np.ndarray
 
@@ -39,45 +42,162 @@ class Outcomes:
     success: np.ndarray
     cost: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
+    benchmark_of: dict[str, str] = field(default_factory=dict)
+    """Each item's benchmark, where the table names them."""
+    sample_names: frozenset[str] = frozenset()
 
 
-def labelled(texts: Sequence[str], fold_case: bool = False) -> Labels:
-    """In sorted order, so that the order of a file's rows changes nothing."""
-    spelling = {text.casefold() if fold_case else text: text for text in sorted(set(texts))}
-    place = {key: n for n, key in enumerate(sorted(spelling))}
-    codes = [place[text.casefold() if fold_case else text] for text in texts]
-    return Labels([spelling[key] for key in place], np.array(codes, dtype=int))
+def labelled(texts: Sequence[str]) -> Labels:
+    """Code a column of names, in sorted order so that the order of a file's rows changes nothing."""
+    place = {text: n for n, text in enumerate(sorted(set(texts)))}
+    return Labels(list(place), np.fromiter(map(place.__getitem__, texts), int, len(texts)))
 
 
-def read_outcomes(source: str, encoding: str | None = None) -> Outcomes:
-    if not encoding and (found := _read_large(Path(source))):
-        return found
-    table = read_table(source, [*(name for names in _NAMES.values() for name in names), "pass@1"], encoding)
+def read_outcomes(source: str, encoding: str | None = None, models: Sequence[str] = ()) -> Outcomes:
+    """Read a long table, with a row per sample, or a wide one, with a row per item and a column per model.
+
+    Args:
+        source: The file.
+        encoding: Its encoding, if that is not to be detected.
+        models: The columns of a wide table that are models, if they are not to be inferred.
+    """
+    table = read_table(source, [*_HINTS, *roles.SAMPLE, *_NAMES["success"], "cost"], encoding, headed=True)
     columns = {key: table.find(*names) for key, names in _NAMES.items()}
-    if not columns["model"]:
-        return _wide(table, columns)
-    item, model = (_required(table, columns[key] or table.require(key), key == "model") for key in ("item", "model"))
-    cost = column_numbers(table, columns["cost"]) if columns["cost"] else None
-    if columns["cost"] and cost is None and any(column_texts(table, columns["cost"])):
-        raise ForeknowError(f"The costs in {source} are not numbers. Write them without units.")
-    if cost is not None and (bad := np.flatnonzero((cost < 0) | np.isinf(cost))).size:
-        raise table.error(bad[0], "a cost cannot be negative or infinite. Correct it.")
+    return _long(table, columns) if columns["model"] else _wide(table, columns, models)
+
+
+def _long(table: Table, columns: dict[str, str | None]) -> Outcomes:
+    notes: list[str] = []
+    model = _models(table, columns["model"] or "", notes)
+    item, benchmark_of = _items(table, columns["item"] or table.require("item"), columns["benchmark"], model, notes)
+    cost = _costs(table, columns["cost"]) if columns["cost"] else None
     if not columns["success"] and (rate := table.find("pass@1")):
         _check_unique(table, [item, model], "item and model")
-        return _from_percentages(table, rate, item, model, cost)
+        found = _from_percentages(table, rate, item, model, cost)
+        return replace(found, notes=notes + found.notes, benchmark_of=benchmark_of)
     success = np.array(column_outcomes(table, columns["success"] or table.require("success")), dtype=float)
-    if columns["sample"]:
-        _check_unique(table, [item, model, _required(table, columns["sample"])], "item, model and sample")
-    return Outcomes(item, model, success, cost)
+    samples = _samples(table, columns, [item, model], "item and model", notes)
+    return Outcomes(item, model, success, cost, notes, benchmark_of, samples)
 
 
-def _required(table: Table, column: str, fold_case: bool = False) -> Labels:
+def _wide(table: Table, columns: dict[str, str | None], chosen: Sequence[str]) -> Outcomes:
+    others = [name for name in table.columns if name not in columns.values()]
+    if chosen:
+        # With several sources, some of the models are in the others.
+        models = [name for name in table.columns if roles.is_among(name, chosen)]
+    else:
+        models = [] if columns["success"] else model_columns(table, others)
+    if len(models) < (1 if chosen else 2):
+        raise ForeknowError(
+            f"{table.source} has no `model` column. Give columns item, model, success and optionally sample and cost; "
+            "or one column of true and false for each model, which --models can name."
+        )
+    success = np.array([column_outcomes(table, name) for name in models], dtype=float)
+    priced = {name: table.find(f"{name} cost", f"{name} total cost") for name in models}
+    costs = [_costs(table, column) if column else None for column in priced.values()]
+    cost = np.concatenate([np.full(len(table.rows), np.nan) if own is None else own for own in costs])
+    notes = [f"These columns are taken for models: {', '.join(models)}."]
+    if unused := [name for name in others if name not in (*models, *priced.values())]:
+        notes[0] += f" These are not: {', '.join(unused)}. --models chooses."
+
+    one_model = labelled([""] * len(table.rows))
+    item, benchmark_of = _items(table, columns["item"], columns["benchmark"], one_model, notes)
+    is_text = roles.is_among(columns["item"] or "", roles.QUESTION)
+    if is_text and not table.find(*roles.SAMPLE, *roles.REPEAT) and (repeats := _repeats([item])).size:
+        notes.append(
+            f"{len(repeats)} rows repeat an earlier row's {columns['item']}, and each is an item of its own. If they "
+            "are samples of one item, add a `sample` column."
+        )
+        item, benchmark_of = _told_apart(item, benchmark_of)
+    samples = _samples(table, columns | {name: name for name in models}, [item], "item", notes)
+    items = Labels(item.names, np.tile(item.codes, len(models)))
+    names = labelled(models)
+    by_row = Labels(names.names, names.codes.repeat(len(table.rows)))
+    return Outcomes(items, by_row, success.ravel(), cost, notes, benchmark_of, samples)
+
+
+def _required(table: Table, column: str) -> list[str]:
     if "" in (texts := column_texts(table, column)):
         raise table.error(texts.index(""), f"{column!r} is empty. Fill it in, or remove the row.")
-    return labelled(texts, fold_case)
+    return texts
+
+
+def _models(table: Table, column: str, notes: list[str]) -> Labels:
+    written = labelled(_required(table, column))
+    merged = labelled(one_spelling(written.names[::-1])[::-1])
+    if len(merged.names) < len(written.names):
+        respelled = ", ".join(sorted(set(written.names) - set(merged.names)))
+        notes.append(f"Models whose names differ only in case or spacing are taken for one: {respelled}.")
+    return Labels(merged.names, merged.codes[written.codes])
+
+
+def _items(
+    table: Table, column: str | None, benchmark: str | None, model: Labels, notes: list[str]
+) -> tuple[Labels, dict[str, str]]:
+    """Name each row's item. An id that one model has under two benchmarks or topics stands for two items."""
+    names = _required(table, column) if column else [f"row {n}" for n in range(1, len(table.rows) + 1)]
+    benchmarks = one_spelling(_required(table, benchmark)) if benchmark else None
+    if benchmarks:
+        names = [f"{own}/{name}" for own, name in zip(benchmarks, names, strict=True)]
+    item = labelled(names)
+    for part in filter(None, map(table.find, roles.PART)):
+        parts = one_spelling(column_texts(table, part))
+        if len(_repeats([item, model, labelled(parts)])) < len(_repeats([item, model])):
+            notes.append(f"Ids recur under different values of {part!r}, and are taken for different items.")
+            names = [f"{own}/{name}" for own, name in zip(parts, names, strict=True)]
+            item = labelled(names)
+    return item, dict(zip(names, benchmarks, strict=True)) if benchmarks else {}
+
+
+def _told_apart(item: Labels, benchmark_of: dict[str, str]) -> tuple[Labels, dict[str, str]]:
+    """Number the rows that share a name."""
+    seen: Counter[str] = Counter()
+    originals = {}
+    for name in (item.names[code] for code in item.codes):
+        seen[name] += 1
+        originals[name if seen[name] == 1 else f"{name}\n({seen[name]})"] = name
+    return labelled(list(originals)), {new: benchmark_of[old] for new, old in originals.items() if benchmark_of}
+
+
+def _samples(
+    table: Table, used: dict[str, str | None], keys: list[Labels], what: str, notes: list[str]
+) -> frozenset[str]:
+    """Check that rows with the same keys are samples, and return the samples' names if they have any."""
+    if column := used["sample"]:
+        sample = labelled(_required(table, column))
+        _check_unique(table, [*keys, sample], f"{what.replace(' and', ',')} and sample")
+        return frozenset(sample.names)
+    repeats = _repeats(keys)
+    if not repeats.size:
+        return frozenset()
+    others = [name for name in table.columns if name not in used.values()]
+    for column in sorted(others, key=lambda name: not roles.is_among(name, roles.REPEAT)):
+        values = labelled(column_texts(table, column))
+        if _repeats([*keys, values]).size:
+            continue
+        if roles.is_among(column, roles.REPEAT):
+            return frozenset(values.names)
+        if len(values.names) <= min(_MOST_CONDITIONS, len(table.rows) / 4) or roles.is_among(column, roles.QUESTION):
+            raise table.error(
+                repeats.min(),
+                f"an earlier row has the same {what}, and another {column!r}. Rename that column `sample` if these "
+                "are samples, or `benchmark` if they are different items; or make it part of the model's name.",
+            )
+    notes.append(f"{len(repeats):,} rows have the same {what} as an earlier row, and are taken for further samples.")
+    return frozenset()
+
+
+def _costs(table: Table, column: str) -> np.ndarray | None:
+    cost = column_numbers(table, column)
+    if cost is None and any(column_texts(table, column)):
+        raise ForeknowError(f"The costs in {table.source} are not numbers. Write them without units.")
+    if cost is not None and (bad := np.flatnonzero((cost < 0) | np.isinf(cost))).size:
+        raise table.error(bad[0], "a cost cannot be negative or infinite. Correct it.")
+    return cost
 
 
 def _repeats(keys: Sequence[Labels]) -> np.ndarray:
+    """Return the rows whose keys all occur in an earlier row."""
     codes = np.ravel_multi_index([key.codes for key in keys], [len(key.names) for key in keys])
     order = np.argsort(codes, kind="stable")
     return order[1:][np.diff(codes[order]) == 0]
@@ -86,27 +206,6 @@ def _repeats(keys: Sequence[Labels]) -> np.ndarray:
 def _check_unique(table: Table, keys: Sequence[Labels], what: str) -> None:
     if (repeats := _repeats(keys)).size:
         raise table.error(repeats.min(), f"an earlier row has the same {what}. Remove one, or renumber it.")
-
-
-def _wide(table: Table, columns: dict[str, str | None]) -> Outcomes:
-    """A row per item, and a column of outcomes per model."""
-    found = {}
-    for name in (name for name in table.columns if name not in columns.values()):
-        readable = 0
-        for text in (texts := [text for text in column_texts(table, name) if text]):
-            with suppress(ValueError):
-                readable += as_outcome(text) is not None
-        if readable > 0.8 * len(texts):
-            found[name] = column_outcomes(table, name)
-    if len(found) < 2 or columns["success"] or not table.has_header:
-        raise ForeknowError(
-            f"{table.source} has no `model` column. Give columns item, model, success and optionally sample and cost; "
-            "or an id and one column of true and false for each model."
-        )
-    notice(f"{table.source} has no `model` column, so these columns are taken for models: {', '.join(found)}.")
-    items = column_texts(table, columns["item"]) if columns["item"] else table.places
-    models = labelled([name for name in found for _ in items])
-    return Outcomes(labelled(items * len(found)), models, np.array(list(found.values()), dtype=float).ravel())
 
 
 def _from_percentages(table: Table, column: str, item: Labels, model: Labels, cost: np.ndarray | None) -> Outcomes:
@@ -120,47 +219,3 @@ def _from_percentages(table: Table, column: str, item: Labels, model: Labels, co
     note = f"The file gives {column} alone. It is read as {count} samples per item, the fewest that give its values."
     item, model = (Labels(own.names, own.codes.repeat(count)) for own in (item, model))
     return Outcomes(item, model, success.ravel(), None if cost is None else cost.repeat(count), [note])
-
-
-def _read_large(path: Path) -> Outcomes | None:
-    """A large, clean long table, by columns. Anything irregular is left to the general reader and its messages."""
-    if not path.is_file() or path.stat().st_size < _LARGE_BYTES * (path.suffix not in (".parquet", ".gz")):
-        return None
-    import pyarrow as pa
-    from pyarrow import compute, csv, json, parquet
-
-    def labels(column: pa.ChunkedArray, fold_case: bool = False) -> Labels:
-        coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-        own = labelled([text_of(value).strip() for value in coded.dictionary.to_pylist()], fold_case)
-        return Labels(own.names, own.codes[coded.indices.to_numpy()])
-
-    with suppress(pa.ArrowException, OSError, ValueError, KeyError, ForeknowError):
-        if path.suffix == ".parquet":
-            data = parquet.read_table(path)
-        elif ".jsonl" in path.suffixes:
-            data = json.read_json(path)
-        else:
-            header = pa.input_stream(path).read(4096).partition(b"\n")[0].decode("utf-8-sig")
-            separator = max(",\t;|", key=header.count)
-            as_text = {name.strip('"\r'): pa.string() for name in header.split(separator)}
-            data = csv.read_csv(
-                path,
-                parse_options=csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                convert_options=csv.ConvertOptions(column_types=as_text),
-            )
-        named = Table(str(path), [], [], data.column_names)
-        columns = {key: data[name] for key, names in _NAMES.items() if (name := named.find(*names))}
-        keys = [
-            labels(columns["item"]),
-            labels(columns["model"], True),
-            *([labels(columns["sample"])] if "sample" in columns else []),
-        ]
-        said, cost = labels(columns["success"]), None
-        success = np.array(list(map(as_outcome, said.names)), dtype=float)[said.codes]
-        if "cost" in columns:
-            texts = columns["cost"].cast(pa.string())
-            cost = compute.if_else(compute.equal(texts, ""), None, texts).cast(pa.float64()).to_numpy()
-        irregular = any("" in key.names for key in keys) or (len(keys) == 3 and _repeats(keys).size) or not len(success)
-        if not irregular and (cost is None or not ((cost < 0) | np.isinf(cost)).any()):
-            return Outcomes(keys[0], keys[1], success, None if cost is None or np.isnan(cost).all() else cost)
-    return None
