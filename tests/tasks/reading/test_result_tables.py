@@ -55,7 +55,9 @@ def test_samples_of_a_question_are_one_group(score):
 def test_the_column_that_repeats_gives_the_groups(written, name):
     file = written(id=range(8), **{name: [1, 1, 2, 2, 3, 3, 4, 4]}, run_id=range(8), correct=Y, conf=P)
     table = read_scores(file, ScoreColumns("correct"))
-    assert table.groups.astype(int).tolist() == [0, 0, 1, 1, 2, 2, 3, 3] and [f.source for f in table.forecasts] == ["conf"]
+    assert table.groups.astype(int).tolist() == [0, 0, 1, 1, 2, 2, 3, 3] and [f.source for f in table.forecasts] == [
+        "conf"
+    ]
 
 
 def test_ids_that_start_again_in_each_benchmark_are_no_groups(written):
