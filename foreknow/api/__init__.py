@@ -163,6 +163,7 @@ def frontier(
     cost: Mapping[str, float] | None = None,
     encoding: str | None = None,
     out: str | Path | None = None,
+    models: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The capability frontier, as `foreknow frontier --json` prints it.
 
@@ -171,10 +172,11 @@ def frontier(
         cost: A price per sample, by model.
         encoding: Of the tables, if they are not Unicode.
         out: Where to write the report, figures and tables too.
+        models: The models to use, which in a wide table are columns. By default, all.
     """
     from foreknow import aggregate
 
-    return aggregate.frontier(sources, cost or {}, encoding, _as_path(out)).results
+    return aggregate.frontier(sources, cost or {}, encoding, _as_path(out), models).results
 
 
 def predict(probe: Folder, questions: Sequence[str | Item], **settings: Any) -> np.ndarray:

@@ -131,13 +131,13 @@ def compare_command(args: Namespace) -> None:
     from foreknow import aggregate
 
     args.out = args.out or (None if args.json else Path("comparison"))
-    _show_summary(args, aggregate.compare(list(map(Run, args.runs)), args.capability, args.out))
+    _show_summary(args, aggregate.compare(list(map(Run, args.runs)), args.capability, args.out, args.encoding))
 
 
 def frontier_command(args: Namespace) -> None:
     from foreknow import aggregate
 
-    _show_summary(args, aggregate.frontier(args.sources, dict(args.cost), args.encoding, args.out))
+    _show_summary(args, aggregate.frontier(args.sources, dict(args.cost), args.encoding, args.out, args.models))
 
 
 def report_command(args: Namespace) -> None:
@@ -184,15 +184,13 @@ def grade_command(args: Namespace) -> None:
 
 
 def score_command(args: Namespace) -> None:
-    from foreknow.metrics import score_forecasts
+    from foreknow.aggregate.scoring import score_file
     from foreknow.report.terminal import score_summary
-    from foreknow.tasks.reading.scores import read_scores
+    from foreknow.tasks.reading.scores import ScoreColumns
 
-    table = read_scores(
-        args.file, args.outcome, args.positive, args.group, args.topic, args.before, args.after, args.encoding
-    )
-    results = score_forecasts(table.y, table.forecasts, groups=table.groups, topics=table.topics)
-    results |= {"positive": table.positive, "n_without_outcome": table.n_without_outcome}
+    flags = ("outcome", "positive", "group", "topic", "by", "before", "after", "forecasts")
+    columns = ScoreColumns(**{flag: getattr(args, flag) for flag in flags}, scale=dict(args.scale))
+    results = score_file(args.file, columns, args.encoding)
     _show(json.dumps(results, indent=2, allow_nan=False) if args.json else score_summary(results))
 
 

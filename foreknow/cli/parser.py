@@ -25,6 +25,14 @@ def _price(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError("write a cost as MODEL=PRICE, such as small=0.002") from None
 
 
+def _scale(text: str) -> tuple[str, float]:
+    column, _, top = text.rpartition("=")
+    try:
+        return column, float(re.sub(r"^0(-|:|\.\.| to )", "", top))
+    except ValueError:
+        raise argparse.ArgumentTypeError("write the top of a scale, such as 10 or confidence=100") from None
+
+
 @cache
 def _presets() -> str:
     """Each preset, with the first sentence of its file."""
@@ -167,6 +175,7 @@ def build_parser() -> Parser:
     parser = command("compare", "several models' confidence in one table and one plot, against their capability")
     parser.add_argument("runs", nargs="+", metavar="RUN", type=Path)
     parser.add_argument("--capability", metavar="FILE", help="a table of model and scores (default: success rate)")
+    parser.add_argument("--encoding", help="that table's encoding, if it is detected wrongly")
     parser.add_argument("--out", metavar="DIR", type=Path, help="for the plot and table (default: comparison)")
     parser.add_argument("--json", action="store_true")
 
@@ -177,6 +186,7 @@ def build_parser() -> Parser:
     parser.add_argument(
         "--cost", type=_price, action="append", default=[], metavar="MODEL=PRICE", help="per sample; repeatable"
     )
+    parser.add_argument("--models", nargs="+", default=[], metavar="NAME", help="use only these models, or columns")
     parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
     parser.add_argument("--out", metavar="DIR", type=Path, help="write the report, figures and tables here")
     parser.add_argument("--json", action="store_true")
@@ -199,7 +209,12 @@ def build_parser() -> Parser:
 
     parser = command("score", "score every numeric column of a table as a forecast")
     parser.add_argument("file", metavar="FILE")
-    parser.add_argument("--outcome", required=True, metavar="COL")
+    parser.add_argument("--outcome", metavar="COL", help="not needed for pairs of MODEL_confidence and MODEL_correct")
+    parser.add_argument("--by", metavar="COL", help="score each value of this column, such as each model, by itself")
+    parser.add_argument("--forecasts", nargs="+", default=[], metavar="COL", help="score only these columns")
+    parser.add_argument(
+        "--scale", type=_scale, action="append", default=[], metavar="[COL=]TOP", help="confidence runs from 0 to TOP"
+    )
     parser.add_argument("--positive", metavar="VALUE", help="the outcome that counts as success")
     parser.add_argument("--group", metavar="COL", help="rows that are not independent share a value here")
     parser.add_argument("--topic", metavar="COL")
