@@ -34,7 +34,8 @@ def summary(sections: Sequence[Section]) -> str:
     table = first.brief or next(iter(first.tables), None)
     blocks = [_wrap(first.overview)]
     for section in sections:
-        blocks += map(_told, section.answers)
+        if not section.report_only:
+            blocks += map(_told, section.answers)
     blocks.append(aligned(table.rows) if table else "")
     blocks.append("\n".join(_wrap(f"Note: {text}") for text in cautions(sections)))
     return "\n\n".join(filter(None, blocks))
