@@ -114,3 +114,24 @@ def mixed(seed: int) -> list[Item]:
         for topic, facts in _TOPICS.items()
         for number, (question, answers, group) in enumerate(rng.sample(sorted(facts(rng)), PER_TOPIC), 1)
     ]
+
+
+ARITHMETIC = ("addition", "multiplication")
+"""The topics whose questions are generated, and not looked up."""
+_MOST_PER_TOPIC = 420
+
+
+def larger_draw(seed: int) -> list[Item]:
+    """Return about 1,300 questions on the topics of `mixed`, which is enough to train on.
+
+    A topic gives all its facts, or a seeded sample of 420 where it has more.
+    """
+    rng = random.Random(seed)
+    items = []
+    for topic, find_facts in _TOPICS.items():
+        facts = sorted(find_facts(rng))
+        drawn = rng.sample(facts, min(len(facts), _MOST_PER_TOPIC))
+        for number, (question, answers, group) in enumerate(drawn, 1):
+            item_id = f"{topic.replace(' ', '-')}-{number}"
+            items.append(Item(item_id, question, answers, group=group, topic=topic))
+    return items
