@@ -13,10 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
+from foreknow.activations.chat import Chat
 from foreknow.activations.conversations import Conversations
 from foreknow.activations.engine import Engine
 from foreknow.activations.interventions import Intervention, checked_position, edits_of, side_by_side, whole_numbers
 from foreknow.activations.prompts import PromptLike, as_list, as_turns
+from foreknow.activations.questions import find_question
+from foreknow.activations.readouts import LogOdds, chance_of_the_rest
 from foreknow.activations.requests import (
     IN_THE_QUESTION,
     Decoding,
@@ -29,15 +32,16 @@ from foreknow.activations.requests import (
     Request,
     Tokens,
 )
+from foreknow.activations.stops import stop_patterns
 from foreknow.errors import ForeknowError
 from foreknow.files import seed_from
 from foreknow.records.activations import Activations
 from foreknow.records.direction import check_site
+from foreknow.records.fingerprints import model_difference
 
 if TYPE_CHECKING:
     import torch
 
-    from foreknow.activations.chat import Chat
     from foreknow.activations.engines.network import Network
 
 
@@ -51,7 +55,9 @@ class Model:
         source: A Hugging Face name, a model's or an adapter's folder, or a loaded transformers, nnsight or
             TransformerLens object. An object is used where it is and as it is.
         tokenizer: Needed with a loaded transformers model.
-        device, dtype, device_map, revision: How a name or a folder is loaded.
+        device, dtype, device_map, revision: How a name or a folder is loaded. `dtype="4bit"` quantises it.
+        chat_template: False ignores the tokenizer's template, for a base model that ships one. Messages then
+            become `Question:` and `Answer:` lines.
         backend: `hooks`, `nnsight` or `transformer-lens`: whose hooks read and edit the activations.
         engine: `tuned`, or `plain` for the reference path, which runs one prompt at a time.
         batch_tokens: The most prompt tokens in one batch.
@@ -66,23 +72,27 @@ class Model:
         dtype: str = "auto",
         device_map: str | dict[str, Any] | None = None,
         revision: str | None = None,
+        chat_template: bool = True,
         backend: str | None = None,
         engine: str = "tuned",
         batch_tokens: int | None = None,
     ) -> None:
         if not isinstance(source, Engine):
             from foreknow.activations.engines.network import Network
+            from foreknow.activations.engines.own_thought import find_own_thought
             from foreknow.activations.engines.torch_engine import TorchEngine
 
             if engine not in ("tuned", "plain"):
                 raise ForeknowError(f"Unknown engine {engine!r}. Use 'tuned' or 'plain'.")
             loading: dict[str, Any] = {"device": device, "dtype": dtype, "device_map": device_map}
             network = Network(source, tokenizer, revision=revision, backend=backend, **loading)
+            network.chat = Chat(network.tokenizer, chat_template)
+            if own_thought := find_own_thought(network):
+                network.chat = Chat(network.tokenizer, chat_template, own_thought)
             source = TorchEngine(network, engine == "tuned", batch_tokens)
         self.engine: Engine = source
         self.name: str = source.name
         self.n_layers: int = source.n_layers
-        self._own_fingerprints = {""}
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
@@ -95,15 +105,15 @@ class Model:
         site: str = "residual",
         positions: Position = "last",
         interventions: Sequence[Intervention] = (),
-    ) -> Float[np.ndarray, "prompts layers width"]:
-        """Activations in float32, as (prompts, layers, width). The pass stops at the last layer that it needs.
+    ) -> Float[Activations, "prompts layers width"]:
+        """Read activations in float32, as (prompts, layers, width). The array knows its layers, site and model.
 
         Args:
             prompts: Strings or lists of messages.
             layers: In the order wanted. By default all.
             site: `residual`, or what a block's `attention` or `mlp` puts out.
             positions: `last`, `question_end` or an index for one token; `question`, `from_question` or `all`
-                for the mean over several.
+                for the mean over several, which leaves out the prompt's first token.
             interventions: Applied before anything at their site is read.
         """
         check_site(site)
@@ -133,8 +143,8 @@ class Model:
             max_new_tokens: Where a reply is cut off.
             temperature: 0 is greedy. The checkpoint's own sampling settings are never used.
             seed: With the prompt, it fixes a sample, whatever the other prompts are.
-            stop: Strings at which a reply ends. They are left out of its text. A compiled pattern ends it by
-                matching at its start, and its group 1 is the text.
+            stop: Strings at which an answer ends, and which are left out of its text. They never end a thought.
+                A compiled pattern ends an answer by matching at its start, and its group 1 is the text.
             thinking: Lets a thinking model think, within `max_new_tokens`. The thought is in `thought`.
             layers: Also capture these at the prompt's last token, as each reply's `residuals`.
             interventions: Those at the position `all` also apply to each generated token.
@@ -167,7 +177,8 @@ class Model:
         Args:
             prompts: Strings or lists of messages.
             options: Texts for all prompts, or an equally long list for each. After a string prompt they too are
-                used as they are, so give " Paris" its space.
+                used as they are, so give " Paris" its space. A control token, such as the one that ends a turn,
+                counts as that token.
             interventions: Those at the position `all` also apply to the options' own tokens.
         """
         queries, edits = self._prepare(prompts, interventions)
@@ -177,7 +188,7 @@ class Model:
     def sensitivity(
         self,
         prompts: Sequence[PromptLike],
-        options: Sequence[str] | Sequence[Sequence[str]],
+        options: LogOdds | Sequence[str] | Sequence[Sequence[str]],
         *,
         positions: Position = "last",
         layers: Sequence[int] | None = None,
@@ -189,33 +200,59 @@ class Model:
 
         Args:
             prompts: Strings or lists of messages.
-            options: Two texts for all prompts, or two for each, as for `score`.
+            options: Two texts for all prompts, or two for each, as for `score`. Or a `LogOdds`, for the gradient
+                of what `dose_response` reads with it.
             positions: The tokens at which the vector would be added, as for an `Intervention`.
             layers: In the order wanted. By default all.
         """
         read = Read(position=checked_position(positions))
         wanted = self._checked_layers(range(self.n_layers) if layers is None else layers)
-        queries = self._with_options(self.queries(prompts, [read.position]), options)
-        if any(len(query.options) != 2 or query.options[0] == query.options[1] for query in queries):
-            raise ForeknowError('A log-odds needs two different options, such as ["Yes", "No"].')
-        replies = self.respond(queries, Request(wanted, (read,), first_options=1))
+        queries, n_first = self.queries(prompts, [read.position]), 1
+        if isinstance(options, LogOdds):
+            first, second = options.tokens(self, queries)
+            queries, n_first = [self._with_tokens(query, options, first + second) for query in queries], len(first)
+        else:
+            queries = self._with_options(queries, options)
+            if any(len(query.options) != 2 or query.options[0] == query.options[1] for query in queries):
+                raise ForeknowError('A log-odds needs two different options, such as ["Yes", "No"].')
+        replies = self.respond(queries, Request(wanted, (read,), first_options=n_first))
         values = np.stack([reply.activations[read.of("gradient")] for reply in replies])
+        if isinstance(options, LogOdds) and options.other is None:
+            # So far this is the gradient of log p, and that of log(p / (1 - p)) is 1 / (1 - p) times as large.
+            values /= chance_of_the_rest(np.array([reply.option_logprobs for reply in replies]))[:, None]
         return Activations(values, wanted, "residual", self.fingerprint)
 
-    def encode(self, prompt: PromptLike, question: str | None = None, *, thinking: bool = False) -> Query:
-        """A prompt as tokens, which every call takes in its place.
+    def encode(
+        self, prompt: PromptLike, question: str | None = None, *, thinking: bool = False, start: str = ""
+    ) -> Query:
+        """Turn a prompt into tokens. Every call takes the result in the prompt's place.
 
         Args:
             prompt: A string or a list of messages.
             question: The part of its last message that the position `question` is to mean.
             thinking: Whether the template invites a thought.
+            start: The beginning of the reply, such as "The answer is". The model goes on from there.
         """
-        if isinstance(prompt, Query):
-            return prompt
-        query = self.engine.encode(as_turns(prompt), question, thinking)
-        if question is not None and query.question is None:
-            raise ForeknowError(f"The question {question!r:.60} is not in its prompt. Give a part of the last message.")
-        return query
+        query = prompt if isinstance(prompt, Query) else self.engine.encode(as_turns(prompt), question, thinking)
+        if question is not None and not isinstance(prompt, Query):
+            if query.question is None:
+                raise ForeknowError(
+                    f"The question {question!r:.60} is not in its prompt. Give a part of the last message."
+                )
+            if query.tokens and len(find_question(query.turns, question)) > 1:
+                raise ForeknowError(
+                    f"The question {question!r:.60} occurs more than once in its message. Give a longer part "
+                    "of the message, which occurs once."
+                )
+        return self.chat.begun(query, start) if start else query
+
+    def reply_tokens(self, text: str) -> Tokens:
+        """Return the tokens of a reply to messages. Text that looks like a control token stays text."""
+        return self.chat.continuation(text)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Spell out tokens, control tokens included."""
+        return self.chat.decode(tokens)
 
     def render(self, prompt: PromptLike) -> str:
         """The exact text that the model is given for a prompt, with its template's special tokens."""
@@ -262,15 +299,14 @@ class Model:
 
     @property
     def chat(self) -> Chat:
-        return self.network.chat
+        """What turns text into tokens. Every engine that supports `scores` has one."""
+        if "scores" not in self.supports and not hasattr(self.engine, "network"):
+            raise ForeknowError(f"{self.name} is not loaded here, so it can only generate. Use a local model.")
+        return getattr(self.engine, "chat", None) or self.network.chat
 
-    def tokens_after(self, query: Query, text: str) -> Tokens:
-        """The tokens of a text that begins the reply to this query."""
-        start = query.raw_text
-        tokens = self.chat.continuation(text) if start is None else self.chat.following(start[-200:], text)
-        if not tokens:
-            raise ForeknowError("An option is empty, so it has no probability. Give it some text.")
-        return tokens
+    def with_replies(self, query: Query, replies: Sequence[str]) -> Query:
+        """Give a query some replies to score. They are data, so text that looks like a control token stays text."""
+        return self.chat.with_options(query, [self.chat.escape(reply) for reply in replies])
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
         """Any mix of capture, option scoring and generation, in one pass."""
@@ -301,15 +337,26 @@ class Model:
         found = []
         for prompt in as_list(prompts):
             if isinstance(prompt, Query):
-                if needs_question and prompt.question is None and prompt.turns and prompt.raw_text is None:
-                    again = self.encode(prompt.turns, prompt.turns[-1][1], thinking=prompt.thinking)
-                    prompt = replace(prompt, question=again.question)
-                found.append(prompt)
+                found.append(self._encoded_again(prompt, needs_question, thinking))
                 continue
             role, text = as_turns(prompt)[-1]
             question = text if needs_question and role == "user" else None
             found.append(self.encode(prompt, question, thinking=thinking))
         return found
+
+    def _encoded_again(self, query: Query, needs_question: bool, thinking: bool) -> Query:
+        """Give an encoded conversation what a call needs and it lacks: its question, or room for a thought."""
+        if not query.turns or query.raw_text is not None:
+            return query
+        if thinking and not query.thinking:
+            if query.start:
+                raise ForeknowError("This prompt has begun its reply, so no thought can come first. Drop `thinking`.")
+            query = replace(self.engine.encode(query.turns, query.question_text, True), seed=query.seed)
+        if needs_question and query.question is None:
+            query = replace(
+                query, question=self.engine.encode(query.turns, query.turns[-1][1], query.thinking).question
+            )
+        return query
 
     def check(self, interventions: Sequence[Intervention]) -> None:
         """Refuse interventions that were not made for this model."""
@@ -323,12 +370,14 @@ class Model:
                     f"The direction has {len(direction.vector)} values, and {self.name} has a width of {width}. "
                     "Find a direction in this model."
                 )
-            if direction.fingerprint not in self._own_fingerprints:
-                self._own_fingerprints.add(self.fingerprint)
-            if direction.fingerprint not in self._own_fingerprints:
+        found_in = {intervention.direction.fingerprint for intervention in interventions} - {""}
+        own = self.fingerprint if found_in else ""
+        for fingerprint in found_in:
+            if difference := model_difference(fingerprint, own):
                 raise ForeknowError(
-                    f"The direction was found in other weights than those of {self.name}. Find one in this model, "
-                    'or carry it over on purpose with dataclasses.replace(direction, fingerprint="").'
+                    f"The direction was found in a model with other weights than {self.name}, or other settings: "
+                    f"they differ in their {difference}. Find one in this model, or carry it over on purpose with "
+                    'dataclasses.replace(direction, fingerprint="").'
                 )
 
     def _prepare(
@@ -346,8 +395,14 @@ class Model:
     def _with_options(self, queries: Sequence[Query], options: Any) -> list[Query]:
         scored = []
         for query, texts in zip(queries, _options_by_prompt(options, len(queries)), strict=True):
-            scored.append(replace(query, options=tuple(self.tokens_after(query, text) for text in texts)))
+            scored.append(self.chat.with_options(query, texts))
         return scored
+
+    def _with_tokens(self, query: Query, readout: LogOdds, tokens: Sequence[int]) -> Query:
+        """Make an option of each token. A space that must come first joins them, so that positions stay put."""
+        prepared = readout.prepared(self, query)
+        space = prepared.tokens[len(query.tokens) :]
+        return replace(query if space else prepared, options=tuple((*space, token) for token in tokens))
 
     def _checked_layers(self, layers: Sequence[int]) -> tuple[int, ...]:
         if "activations" not in self.supports:
@@ -363,20 +418,6 @@ def capture(
 ) -> Float[np.ndarray, "prompts layers width"]:
     """The same as `model.capture(prompts, layers)`."""
     return model.capture(prompts, layers)
-
-
-def stop_patterns(stop: Sequence[str | re.Pattern[str]]) -> tuple[str, ...]:
-    """As `Decoding` takes them."""
-    listed = [stop] if isinstance(stop, str | re.Pattern) else list(stop)
-    texts = [re.escape(text) for text in listed if isinstance(text, str)]
-    patterns = [pattern for pattern in listed if isinstance(pattern, re.Pattern)]
-    if "" in texts or len(texts) + len(patterns) < len(listed) or not all(pattern.groups for pattern in patterns):
-        raise ForeknowError("`stop` takes strings that are not empty, and compiled patterns that have a group.")
-    found = [f"(?s)(.*?)(?:{'|'.join(texts)})"] if texts else []
-    for pattern in patterns:
-        flags = "".join(letter for letter in "imsxa" if pattern.flags & getattr(re, letter.upper()))
-        found.append(f"(?{flags}){pattern.pattern}" if flags else pattern.pattern)
-    return tuple(found)
 
 
 def _seeded(queries: Sequence[Query], seed: int) -> list[Query]:

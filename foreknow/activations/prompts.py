@@ -33,8 +33,8 @@ def as_turns(prompt: Any) -> Turns:
     turns = tuple(map(_as_turn, prompt))
     if turns[-1][0] not in ("user", "raw"):
         raise ForeknowError(
-            "A conversation must end with the user's message. To begin the reply yourself, pass the string "
-            "model.render(messages) + start."
+            "A conversation must end with the user's message. To begin the reply yourself, pass "
+            'model.encode(messages, start="The answer is"), or the string model.render(messages) + start.'
         )
     return turns
 

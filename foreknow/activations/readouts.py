@@ -1,17 +1,22 @@
 """What a dose-response measures. These three are read from the next token, so all their doses share one pass."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import logsumexp, softmax
 
 from foreknow.activations.chat import common_length
-from foreknow.activations.model import Model
-from foreknow.activations.requests import Grid, Query, Tokens
+from foreknow.activations.requests import Grid, Query
 from foreknow.errors import ForeknowError
+
+if TYPE_CHECKING:
+    from foreknow.activations.model import Model
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ class NextToken(ABC):
     """A readout of the distribution over the next token."""
 
     @abstractmethod
-    def reading(self, model: Model, queries: Sequence[Query]) -> Reading: ...
+    def reading(self, model: Model, queries: Sequence[Query]) -> Reading:
+        """Find the tokens to read, and end each prompt where they come next."""
 
 
 @dataclass(frozen=True)
@@ -60,26 +66,53 @@ class LogOdds(NextToken):
         if not all(isinstance(word, str) and word.strip() for word in words):
             raise ForeknowError('LogOdds takes one or two words, such as LogOdds("Yes", "No").')
 
-    def reading(self, model: Model, queries: Sequence[Query]) -> Reading:
+    def tokens(self, model: Model, queries: Sequence[Query] = ()) -> tuple[list[int], list[int]]:
+        """Return the tokens that count for `word`, and those that count for `other`."""
+        if self.other is not None:
+            first, second = model.chat.first_tokens(self.word, self.other)
+            return first, second
+        found = {self._alone_after(model, query).options[0][0] for query in queries}
+        if len(found) > 1:
+            raise _unlike_endings([self.word])
+        return list(found), []
+
+    def prepared(self, model: Model, query: Query) -> Query:
+        """End a prompt where the words' tokens come next. At most a space is added to it or taken from it."""
         if self.other is None:
-            return self._against_the_rest(queries, _shared_tokens(model, queries, self.word)[0])
-        first, second = model.chat.first_tokens(self.word, self.other)
+            return replace(self._alone_after(model, query), options=())
+        return model.chat.before_words(query, [self.word, self.other])
+
+    def _alone_after(self, model: Model, query: Query) -> Query:
+        """The prompt with the word, as it is written, as its one option."""
+        chat = model.chat
+        if query.raw_text is None and not query.start and self.word == self.word.lstrip():
+            query = chat.before_words(query, [self.word])
+        query = chat.with_options(query, [self.word])
+        if not chat.decode_inside(query.options[0][:1]).strip():
+            raise ForeknowError(
+                f"The first token of {self.word!r} is only its space. Move the space to the end of the prompts, "
+                'or give two words, as in LogOdds(" 7", " 3").'
+            )
+        return query
+
+    def reading(self, model: Model, queries: Sequence[Query]) -> Reading:
+        """Find the tokens to read, and end each prompt where they come next."""
+        first, second = self.tokens(model, queries)
+        prepared = [self.prepared(model, query) for query in queries]
+        added = {max(0, len(new.tokens) - len(old.tokens)) for new, old in zip(prepared, queries, strict=True)}
+        if len(added) > 1:
+            raise _unlike_endings([self.word, self.other or ""])
 
         def read(grid: Grid) -> Measured:
             ours, theirs = np.split(grid.logprobs.astype(float), [len(first)], axis=-1)
             log_odds = logsumexp(ours, axis=-1) - logsumexp(theirs, axis=-1)
             return Measured(log_odds, np.isin(grid.top_token, first), np.isin(grid.top_token, first + second))
 
-        return Reading(queries, first + second, read)
-
-    @staticmethod
-    def _against_the_rest(queries: Sequence[Query], token: int) -> Reading:
-        def read(grid: Grid) -> Measured:
+        def read_against_the_rest(grid: Grid) -> Measured:
             logprobs = grid.logprobs[..., 0].astype(float)
-            the_rest = np.log(-np.expm1(np.minimum(logprobs, -1e-7)))
-            return Measured(logprobs - the_rest, grid.top_token == token)
+            return Measured(logprobs - np.log(chance_of_the_rest(logprobs)), grid.top_token == first[0])
 
-        return Reading(queries, [token], read)
+        return Reading(prepared, first + second, read if second else read_against_the_rest, appended=sum(added))
 
 
 @dataclass(frozen=True)
@@ -96,7 +129,12 @@ class Expectation(NextToken):
             raise ForeknowError('Expectation takes the value of each reply\'s text, such as {"1": 1, "2": 2}.')
 
     def reading(self, model: Model, queries: Sequence[Query]) -> Reading:
-        replies = [_shared_tokens(model, queries, text) for text in self.values]
+        """Find the tokens to read, and end each prompt where they come next."""
+        texts = list(self.values)
+        queries = [model.chat.with_options(query, texts) for query in queries] if texts else queries
+        if len({query.options for query in queries}) > 1:
+            raise _unlike_endings(texts)
+        replies = queries[0].options if queries else ()
         shared = common_length(min(replies), max(replies)) if replies else 0
         tokens = [reply[shared] for reply in replies if len(reply) > shared]
         if len(replies) < 2 or len(set(tokens)) < len(replies):
@@ -109,7 +147,7 @@ class Expectation(NextToken):
             means = softmax(grid.logprobs.astype(float), axis=-1) @ np.array(list(self.values.values()))
             return Measured(means, valid=np.isin(grid.top_token, tokens))
 
-        extended = [replace(query, tokens=query.tokens + replies[0][:shared]) for query in queries]
+        extended = [replace(query, tokens=query.tokens + replies[0][:shared], options=()) for query in queries]
         return Reading(extended, tokens, read, appended=shared)
 
 
@@ -118,13 +156,14 @@ class Divergence(NextToken):
     """How far steering moves the whole next-token distribution: KL(unsteered, steered), in nats."""
 
     def reading(self, model: Model, queries: Sequence[Query]) -> Reading:
+        """Ask for the divergence. No token's own probability is read."""
         return Reading(queries, [0], lambda grid: Measured(np.asarray(grid.divergence)), divergence=True)
 
 
-def _shared_tokens(model: Model, queries: Sequence[Query], text: str) -> Tokens:
-    """The tokens of a reply, which must be the same after every prompt."""
-    one_of_each_ending = {query.raw_text: query for query in queries}.values()
-    found = {model.tokens_after(query, text) for query in one_of_each_ending}
-    if len(found) > 1:
-        raise ForeknowError(f"{text!r} has other tokens after some prompts than after others. End them all alike.")
-    return found.pop()
+def chance_of_the_rest(logprobs: np.ndarray) -> np.ndarray:
+    """Return the chance of all other tokens, which is kept above the rounding of float32."""
+    return -np.expm1(np.minimum(logprobs, -1e-7))
+
+
+def _unlike_endings(texts: Sequence[str]) -> ForeknowError:
+    return ForeknowError(f"{list(texts)} have other tokens after some prompts than after others. End them all alike.")

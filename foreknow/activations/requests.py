@@ -53,13 +53,26 @@ class Query:
     """What the tokens were made from. An endpoint is sent these, and has no tokens."""
     thinking: bool = False
     """Whether it invites a thought."""
+    question_text: str | None = None
+    """The text that `question` was found by."""
+    start: str = ""
+    """The beginning of the reply, which `tokens` include."""
 
     @property
     def raw_text(self) -> str | None:
         """The prompt's text, if it was given as a string."""
         return self.turns[0][1] if self.turns and self.turns[0][0] == "raw" else None
 
+    def averaged_span(self, position: Position) -> tuple[int, int]:
+        """Return the tokens that a position's mean is taken over: its span, without the prompt's first token.
+
+        Models park their attention on that token, and its activations are many times as long as any other's.
+        """
+        start, end = self.span(position)
+        return (1, end) if start == 0 and end > 1 else (start, end)
+
     def span(self, position: Position) -> tuple[int, int]:
+        """Return the index of a position's first token, and the index after its last."""
         length = len(self.tokens)
         if isinstance(position, int):
             if not -length <= position < length:
@@ -85,11 +98,11 @@ class Decoding:
     max_new_tokens: int
     temperature: float = 0.0
     stop: tuple[str, ...] = ()
-    """Patterns that end a reply when they match at its start. Group 1 is the text to keep."""
+    """Patterns that end a reply when they match at the start of its answer. Group 1 is the text to keep."""
     thinking: bool = False
 
     def for_conversations(self, reply_stops: tuple[str, ...]) -> "Decoding":
-        """With an engine's own stop patterns. When thinking, the others are dropped, as they would cut the thought."""
+        """Add an engine's own stop patterns. An answer that follows a thought is kept whole, so it has no others."""
         return replace(self, stop=(() if self.thinking else self.stop) + reply_stops)
 
 

@@ -22,17 +22,19 @@ class TwoWords:
         self._model, self._prompt, self._fields = model, prompt, fields
         self.readout = LogOdds(*words)
         self._reading = self.readout.reading(model, ())
-        self._first_word = model.chat.first_tokens(*words)[0]
+        self._first_word = self.readout.tokens(model)[0]
 
     def fields_of(self, item: Item) -> dict[str, str]:
         """What `query` takes for an item."""
         return {"question": with_options(item)}
 
     def query(self, ending: str = "", **fields: str) -> Query:
+        """Fill in the prompt, and end it where the next token tells the two words apart."""
         turns = ending_with(self._prompt.turns(**self._fields, **fields), ending)
-        return self._model.chat.query(turns, fields["question"])
+        return self.readout.prepared(self._model, self._model.engine.encode(turns, fields["question"]))
 
     def queries(self, items: Sequence[Item]) -> list[Query]:
+        """Return the `query` of each item."""
         return [self.query(**self.fields_of(item)) for item in items]
 
     def under(self, items: Sequence[Item], cells: Sequence[Intervention]) -> Measured:
@@ -49,7 +51,7 @@ class TwoWords:
         return self._reading.read(Grid(np.array(logprobs), np.array(top))), replies
 
     def scoring(self, query: Query) -> Query:
-        """With an option for each token that can begin the first word, and then the second."""
+        """Add an option for each token that can begin the first word, and then for each that can begin the second."""
         return replace(query, options=tuple((token,) for token in self._reading.tokens))
 
     def stage(self, name: str, labels: Sequence[Row], fields: Sequence[Mapping[str, str]]) -> Stage:
@@ -69,5 +71,6 @@ class TwoWords:
         return Stage(name, self._model, labels, query, work, self._first_word)
 
     def item_stage(self, name: str, items: Sequence[Item]) -> Stage:
+        """Return the `stage` that asks about each item."""
         labels = [{"item_id": item.id} for item in items]
         return self.stage(name, labels, list(map(self.fields_of, items)))
