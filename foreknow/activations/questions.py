@@ -3,7 +3,7 @@
 import re
 
 from foreknow.activations.requests import Turns
-from foreknow.records.messages import FilledMessage
+from foreknow.config.messages import FilledMessage
 
 
 def find_question(turns: Turns, question: str) -> list[tuple[int, int]]:
