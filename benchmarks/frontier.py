@@ -47,6 +47,24 @@ def error(args):
         print(f"{kind:22}{means}{max(row[1] / row[0] for row in errors):.2f}", flush=True)
 
 
+def coverage(args):
+    """Count how often the intervals hold the oracle and the error reduction of 100,000 items of the same world."""
+    print(f"{'share covered':22}{'oracle':14}error reduction")
+    for kind in worlds.KINDS:
+        covered = []
+        for seed in range(200, 200 + args.worlds):
+            rng = np.random.default_rng(seed)
+            true, n = worlds.rates(kind, 100_000, 4, rng), np.full((200, 4), args.samples)
+            oracle = true.max(axis=1).mean()
+            reduction = 1 - (1 - oracle) / (1 - true.mean(axis=0).max())
+            found = frontier(rng.binomial(n, true[rng.permutation(len(true))[:200]]), n, None, list("abcd"))
+            bounds = [found[figure]["corrected_ci"] for figure in ("oracle", "error_reduction")]
+            covered.append(
+                [low <= value <= high for value, (low, high) in zip((oracle, reduction), bounds, strict=True)]
+            )
+        print(f"{kind:22}" + "".join(f"{share:<14.0%}" for share in np.mean(covered, axis=0)), flush=True)
+
+
 if __name__ == "__main__":
     arguments = harness.arguments(__doc__, what="scale", items=10_000, models=20, samples=10, worlds=5)
-    {"scale": scale, "error": error}[arguments.what](arguments)
+    {"scale": scale, "error": error, "coverage": coverage}[arguments.what](arguments)

@@ -35,20 +35,22 @@ def frontier(
     encoding: str | None,
     out: Path | None,
     models: Sequence[str] = (),
+    score: str | None = None,
 ) -> Summary:
     """What choosing the best model for each item would gain.
 
     Args:
-        sources: Runs of one task, or tables of outcomes.
+        sources: Runs, evaluation logs or tables of outcomes.
         cost: A price per sample, by model, in place of the costs that the sources hold.
         encoding: The tables' encoding, if it is not to be detected.
         out: A folder for results.json, the tables and the page.
         models: The models to use, which in a wide table are columns. By default, all.
+        score: The logs' scorer that is the outcome, where they have several.
     """
     from foreknow.experiments.frontier.analysis import analyse
     from foreknow.experiments.frontier.section import frontier_section
 
-    result = analyse(sources, cost, encoding, only=models)
+    result = analyse(sources, cost, encoding, only=models, score=score)
     summary = Summary.of("frontier", result, frontier_section(result))
     if out is not None:
         write_summary(out, summary, result.tables())

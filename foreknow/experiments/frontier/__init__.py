@@ -19,6 +19,8 @@ from foreknow.store import Run
 
 
 class Frontier(AtTheTopLevel):
+    """Runs a small and a large model on one task, and finds the frontier and the routers between them."""
+
     name = "frontier"
     Settings = FrontierSettings
     Result = FrontierResult

@@ -8,10 +8,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from foreknow.errors import ForeknowError, suggest
-from foreknow.experiments.frontier.result import FrontierResult, Missing
-from foreknow.experiments.frontier.sources import all_outcomes, by_model, gflop_per_token
+from foreknow.experiments.frontier.benchmarks import MAX_BENCHMARKS, by_benchmark
+from foreknow.experiments.frontier.result import FrontierResult, Missing, NotRouted
+from foreknow.experiments.frontier.sources import all_outcomes, entrants, gflop_per_token, item_groups
 from foreknow.metrics.frontier.summary import frontier
 from foreknow.store import Run
+from foreknow.tasks.importers.evaluations import logs_in, read_evaluations
 from foreknow.tasks.reading.outcomes import Outcomes
 
 _NAMED = 5
@@ -30,14 +32,18 @@ def analyse(
     encoding: str | None = None,
     seed: int = 0,
     only: Sequence[str] = (),
+    score: str | None = None,
 ) -> FrontierResult:
-    """The frontier over the items that every model has an outcome for, with routers where all costs are counted."""
+    """Find the frontier over the items that every model has an outcome for, with routers where runs allow them."""
     paths = [source.path if isinstance(source, Run) else Path(source) for source in sources]
     if not paths or len({path.resolve() for path in paths}) < len(paths):
-        raise ForeknowError("Give a table or some runs, each of them once.")
-    runs = by_model([Run(path) for path in paths if path.is_dir()])
-    files = [path for path in paths if not path.is_dir()]
-    outcomes = all_outcomes(runs, files, encoding, only)
+        raise ForeknowError("Give a table, some logs or some runs, each of them once.")
+    logs_at = {path: logs_in(path) for path in paths}
+    logs = read_evaluations([file for own in logs_at.values() for file in own], score)
+    others = [path for path in paths if not logs_at[path]]
+    runs = entrants([Run(path) for path in others if path.is_dir()])
+    files = [path for path in others if not path.is_dir()]
+    outcomes = all_outcomes(runs, logs, files, encoding, only)
     models = outcomes.models.names
     if len(models) < 2:
         raise ForeknowError(f"A frontier needs two or more models, and there is only {models[0]}. Add another.")
@@ -51,17 +57,27 @@ def analyse(
         )
     missing = _missing(outcomes, samples, kept)
     cost, cost_notes = _costs(outcomes, prices, kept)
-    in_gflop = not files and not prices and cost is not None
-    unpriced_runs = [name for name, run in runs.items() if gflop_per_token(run) and name not in prices]
+    in_gflop = not files and not logs and not prices and cost is not None
+    unpriced_runs = [name for run, name, _ in runs if gflop_per_token(run) and name in models and name not in prices]
     if unpriced_runs and cost is not None and not in_gflop:
         raise ForeknowError("A run's cost is in GFLOP, which cannot be set beside prices. Give --cost for every run.")
 
-    found = frontier(successes[kept].round().astype(int), samples[kept], cost, models, seed)
-    if in_gflop:
+    x, n, items = successes[kept].round().astype(int), samples[kept], _item_names(outcomes, kept)
+    groups = item_groups(runs, items)
+    found = frontier(x, n, cost, models, seed, groups)
+    benchmarks = np.array([outcomes.benchmark_of.get(item, "(none)") for item in items])
+    n_benchmarks = len(set(benchmarks))
+    if n_benchmarks > MAX_BENCHMARKS:
+        cost_notes.append(f"There are more than {MAX_BENCHMARKS} benchmarks, so their items are only pooled.")
+    elif n_benchmarks > 1:
+        found["benchmarks"], found["average"] = by_benchmark(x, n, cost, models, benchmarks, groups, seed)
+    if in_gflop and any(entrant.benchmark for entrant in runs):
+        found["routing"] = NotRouted(reason="the runs are of several tasks. Give those of one task for routers")
+    elif in_gflop:
         # Routers fit probes, whose libraries a table of outcomes should not wait for.
         from foreknow.experiments.frontier.routers import route
 
-        found["routing"] = route(runs, found["models"], _item_names(outcomes, kept), seed)
+        found["routing"] = route({name: run for run, name, _ in runs}, found["models"], items, seed)
     return FrontierResult(
         cost_unit="GFLOP per item" if in_gflop else "cost per item",
         missing=missing,

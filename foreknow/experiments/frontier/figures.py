@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _SHADES = {
     "oracle": BLACK,
     "chance": GREY,
+    "cheapest": ORANGE,
+    "dearest": "#999933",
     "probe, trained": SKY,
     "text, trained": "#8C510A",
     "probe": PROBE,
@@ -27,6 +29,7 @@ _SHADES = {
 
 
 def frontier_figure(result: FrontierResult) -> Figure:
+    """Draw success against cost, beside the simulation of topic entropy."""
     figure, (success, simulation) = panels(2, width=9.6, height=4.2)
     if result.by_cost:
         _against_cost(success, result)
@@ -41,6 +44,7 @@ def frontier_figure(result: FrontierResult) -> Figure:
 
 
 def routing_figure(routing: Routing, cost_unit: str) -> Figure:
+    """Draw each policy's success against its cost."""
     figure, (axes,) = panels(width=9.6, height=4.6)
     for row in routing.policies:
         name = row["policy"]

@@ -2,6 +2,7 @@
 
 from foreknow.metrics import Result
 from foreknow.metrics.results import Skipped
+from foreknow.metrics.verdicts import Finding, Judged, Verdict
 from foreknow.records import Row
 
 ESTIMATES = {
@@ -22,8 +23,14 @@ class Missing(Result):
     cells_by_model: dict[str, int]
 
 
-class Routing(Result):
-    """Routers and cascades from the cheapest model to the most accurate one."""
+class NotRouted(Skipped):
+    """In place of `Routing`, where the runs allow no router."""
+
+    verdict: Verdict = "too little data"
+
+
+class Routing(Judged):
+    """Routers and cascades from the cheapest model to the most accurate one. The verdict is the probe router's."""
 
     small: str
     large: str
@@ -33,6 +40,8 @@ class Routing(Result):
     oracle_gain: float
     policies: list[Row]
     """The oracle comes first and chance last."""
+    beats_costs: Finding | None = None
+    beats_text: Finding | None = None
 
 
 class FrontierResult(Result):
@@ -55,16 +64,23 @@ class FrontierResult(Result):
     error_reduction_at_equal_cost: Row | None = None
     cost_saved_at_equal_quality: Row | None = None
     curves: Row | None = None
+    verdict: Verdict | None = None
+    """Whether choosing per item beats the best single model. `gain` gives the reason."""
+    gain: Finding | None = None
+    benchmarks: list[Row] | None = None
+    average: Row | None = None
+    """The benchmarks' unweighted average."""
     missing: Missing
     notes: list[str]
-    routing: Routing | Skipped | None = None
+    routing: Routing | NotRouted | None = None
     model: str | None = None
     """Both models' names, where the experiment ran them itself."""
 
     def tables(self) -> dict[str, list[Row]]:
-        """The rows of each CSV file."""
+        """Return the rows of each CSV file."""
         tables = {
             "models": self.models,
+            "benchmarks": [*self.benchmarks, self.average] if self.benchmarks and self.average else None,
             "by_cost": self.by_cost,
             "post_hoc": self.post_hoc,
             "topic_entropy": self.topic_entropy,

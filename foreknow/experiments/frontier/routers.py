@@ -6,11 +6,10 @@ import numpy as np
 
 from foreknow.config import Settings, validated
 from foreknow.errors import Undefined
-from foreknow.experiments.frontier.result import Routing
+from foreknow.experiments.frontier.result import NotRouted, Routing
 from foreknow.experiments.frontier.sources import gflop_per_token, token_counts
 from foreknow.forecasts.grading import graded_attempts
-from foreknow.metrics.frontier.routing import Choice, Policy, routing
-from foreknow.metrics.results import Skipped
+from foreknow.metrics.frontier.routing import Choice, Policy, cost_routers, judged_lead, lead, routing, routing_finding
 from foreknow.probes.graded import folds_or_reason, groups_of
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.text import text_baseline
@@ -19,23 +18,30 @@ from foreknow.store import Run
 from foreknow.tasks.reading.choices import with_options
 
 
-def route(runs: Mapping[str, Run], singles: Sequence[Row], item_ids: Sequence[str], seed: int) -> Routing | Skipped:
-    """Every probe's score is out of fold, so each item is held out from what routes it. The runs are only read."""
+def route(runs: Mapping[str, Run], singles: Sequence[Row], item_ids: Sequence[str], seed: int) -> Routing | NotRouted:
+    """Score every router and cascade, and judge the probe's router. Every trained score is out of fold."""
     cheapest = min(singles, key=lambda row: row["cost"])
     best = max(singles, key=lambda row: (row["quality"], -row["cost"]))
     if best["cost"] <= cheapest["cost"]:
-        return Skipped(reason="the cheapest model is also the most accurate")
+        return NotRouted(reason="the cheapest model is also the most accurate")
     run = runs[cheapest["model"]]
     if not (run.path / "scores.jsonl").is_file() or not run.results()["sweep"]:
         fix = "Run `foreknow probe` on it, with enough successes and failures"
-        return Skipped(reason=f"{run.path} has no probe. {fix}")
+        return NotRouted(reason=f"{run.path} has no probe. {fix}")
     small = _SmallModel(run, item_ids)
     large = _means_by_item(runs[best["model"]], small.items)
+    policies, groups = small.policies(large), groups_of(small.items)
+    probe, inflation = policies["router: probe"], run.results()["forecasts"]["probe"].get("variance_inflation", 1)
+    beats_costs = routing_finding(small.choice, large, probe, small.prompt_cost, groups, seed, inflation)
+    over_text = lead(small.choice, large, probe, [policies["router: text"]], groups, seed, inflation)
     return Routing(
+        **beats_costs.summary(),
+        beats_costs=beats_costs,
+        beats_text=judged_lead(over_text, "Its lead over the router that reads the question's text", groups),
         small=cheapest["model"],
         large=best["model"],
         cascade_reads="after" if "probe_after" in small.scores else "before",
-        **routing(small.choice, large, small.policies(large), groups_of(small.items), seed),
+        **routing(small.choice, large, policies, groups, seed),
     )
 
 
@@ -48,7 +54,7 @@ class _SmallModel:
         attempts = [graded.attempts[row] for row in rows]
         self._run, self._stored_rows = run, graded.rows[rows]
         self._price = gflop_per_token(run) or 0
-        self._prefill = self._price * np.array([attempt.prompt_tokens for attempt in attempts])
+        self.prompt_cost = self._price * np.array([attempt.prompt_tokens for attempt in attempts])
         self._free = np.zeros(len(rows))
 
         self.items = [graded.items[row] for row in rows]
@@ -66,15 +72,16 @@ class _SmallModel:
             "router: probe": self._probing(scores["probe"], probe_layers),
             **self._trained_on(large.quality > self.choice.quality),
             "router: text": Policy(scores["text"], free, free),
+            **cost_routers(self.prompt_cost),
             "router: stated confidence": Policy(scores["verbal"], asking, asking),
-            "router: first-token log-probability": Policy(scores["logprob_first"], free, self._prefill),
+            "router: first-token log-probability": Policy(scores["logprob_first"], free, self.prompt_cost),
             "cascade: probe": Policy(scores.get("probe_after", scores["probe"]), free, self.choice.cost),
             "cascade: log-probability": Policy(scores["logprob_mean"], free, self.choice.cost),
         }
 
     def _probing(self, scores: np.ndarray, layers: Sequence[int]) -> Policy:
         """The pass stops at the probe's layer, and goes on from there if the item stays."""
-        return Policy(scores, self._free, self._prefill * (max(layers) + 1) / self._run.manifest["model"]["layers"])
+        return Policy(scores, self._free, self.prompt_cost * (max(layers) + 1) / self._run.manifest["model"]["layers"])
 
     def _trained_on(self, large_helps: np.ndarray) -> dict[str, Policy]:
         """Routers that predict where the large model does better, if it does so often enough to learn from."""

@@ -3,12 +3,11 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from foreknow.experiments.frontier.result import ESTIMATES, FrontierResult, Routing
-from foreknow.metrics import Estimate
-from foreknow.metrics.results import Skipped
+from foreknow.experiments.frontier.result import ESTIMATES, FrontierResult, NotRouted, Routing
+from foreknow.records import Row
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.tables import Column, tabulate
-from foreknow.report.wording import listing, number, shown
+from foreknow.report.wording import shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,11 +22,15 @@ _ROUTING_CAPTION = (
 
 
 def frontier_section(result: FrontierResult) -> Section:
+    """Describe the frontier for the report and the terminal."""
     answers = [_gain(result)]
     tables = [_oracle_table(result), _cost_table(result), _models_table(result), _post_hoc_table(result)]
     plots = [Plot("frontier", _FRONTIER_CAPTION, partial(_frontier_figure, result))]
+    if result.average:
+        answers.append(_average(result.average, len(result.benchmarks or ())))
+        tables.insert(0, _benchmarks_table(result))
     if result.routing is not None:
-        answers.append(_routes(result.routing))
+        answers += _routes(result.routing)
     if isinstance(result.routing, Routing):
         tables.insert(0, _routing_table(result.routing, result.cost_unit))
         plots.append(Plot("routing", _ROUTING_CAPTION, partial(_routing_figure, result.routing, result.cost_unit)))
@@ -56,49 +59,81 @@ def _gain(result: FrontierResult) -> Answer:
             f" In expectation the truth lies between {oracle['cross_fit']:.1%} (cross-fitted) and "
             f"{oracle['naive']:.1%} (naive)."
         )
+        if result.gain:
+            detail += f" Is the gain more than luck? {result.gain.headline} {result.gain.reason}"
     if result.error_reduction_at_equal_cost and result.cost_saved_at_equal_quality:
-        fewer = number(result.error_reduction_at_equal_cost[estimate], ".0%")
-        saved = number(result.cost_saved_at_equal_quality[estimate], ".0%")
+        fewer = shown(result.error_reduction_at_equal_cost, estimate, ".0%")
+        saved = shown(result.cost_saved_at_equal_quality, estimate, ".0%")
         detail += (
             f" At that model's cost the oracle makes {fewer} fewer errors, and it matches its quality for {saved} less."
         )
     return Answer("How much would the best model for each item gain over the best single model?", headline, detail)
 
 
-def _routes(routing: Routing | Skipped) -> Answer:
+def _average(average: Row, count: int) -> Answer:
+    uncorrected = ", uncorrected" if average["estimate"] == "naive" else ""
+    headline = f"From {average['best_single']:.1%} to {average['oracle']:.1%}{uncorrected}."
+    detail = (
+        f"Against each benchmark's own best model, the oracle makes {shown(average, 'error_reduction', '.0%')} "
+        "fewer errors."
+    )
+    if average["cost_saved_at_equal_quality"] is not None:
+        fewer = shown(average, "error_reduction_at_equal_cost", ".0%")
+        saved = shown(average, "cost_saved_at_equal_quality", ".0%")
+        detail += f" At equal cost it makes {fewer} fewer, and at equal quality it costs {saved} less."
+    if average["error_reduction_benchmarks"] < count:
+        detail += " Benchmarks on which one model makes no errors are left out of the savings in errors."
+    return Answer(f"And on average over the {count} benchmarks?", headline, detail)
+
+
+def _routes(routing: Routing | NotRouted) -> list[Answer]:
     question = "Can a probe route?"
-    if isinstance(routing, Skipped):
-        return Answer(question, "Not tested.", f"The cause: {routing.reason}.")
-    rows = routing.policies[1:-1]
-    better = [f"{row['policy']} ({row['share']:.0%})" for row in rows if Estimate.of(row, "share").sign() > 0]
-    if not any("probe" in name for name in better):
-        headline = "Not detectably better than chance."
-    elif any("text" in name for name in better):
-        headline = "Better than chance, but so can the question's text."
-    else:
-        headline = "Yes, better than chance."
+    if isinstance(routing, NotRouted):
+        return [Answer(question, "Not tested.", f"The cause: {routing.reason}.")]
     detail = (
         f"At a budget midway between the two models, the oracle gains {routing.oracle_gain:.1%} over chance, and the "
-        f"probe's router achieves {shown(rows[0], 'share', '.0%')} of that. Above chance: "
-        f"{listing(better) if better else 'none'}."
+        f"probe's router achieves {shown(routing.policies[1], 'share', '.0%')} of that."
     )
-    return Answer(question, headline, detail)
+    if routing.beats_costs is None or routing.beats_text is None:
+        return [Answer(question, "Not tested.", f"{detail} `foreknow frontier` on the two runs gives a verdict.")]
+    return [
+        Answer(question, routing.beats_costs.headline, f"{detail} {routing.beats_costs.reason}"),
+        Answer("Does it route better than the text?", routing.beats_text.headline, routing.beats_text.reason),
+    ]
+
+
+_SAVINGS = {
+    "fewer errors": "error_reduction",
+    "at equal cost": "error_reduction_at_equal_cost",
+    "cost saved at equal quality": "cost_saved_at_equal_quality",
+}
 
 
 def _oracle_table(result: FrontierResult) -> Table:
-    gains = {
-        "fewer errors": result.error_reduction,
-        "at equal cost": result.error_reduction_at_equal_cost or {},
-        "cost saved at equal quality": result.cost_saved_at_equal_quality or {},
-    }
     rows = []
     for estimate, name in ESTIMATES.items():
         if result.oracle[estimate] is not None:
-            own_gains = {title: gain.get(estimate) for title, gain in gains.items()}
-            rows.append({"name": name, "quality": result.oracle[estimate]} | own_gains)
-    columns: dict[str, Column] = {"oracle": "name", "success": ("quality", ".3f")}
-    columns |= {title: (title, ".0%") for title in gains}
+            row: Row = {"name": name}
+            for figure in ("oracle", *_SAVINGS.values()):
+                values = getattr(result, figure) or {}
+                row |= {figure: values.get(estimate), f"{figure}_ci": values.get(f"{estimate}_ci")}
+            rows.append(row)
+    columns: dict[str, Column] = {"oracle": "name", "success [95%]": ("oracle", ".3f")}
+    columns |= {title: (figure, ".0%") for title, figure in _SAVINGS.items()}
     return Table("The oracle", tabulate(rows, columns))
+
+
+def _benchmarks_table(result: FrontierResult) -> Table:
+    columns: dict[str, Column] = {
+        "benchmark": "benchmark",
+        "items": "n_items",
+        "best model": "best_model",
+        "its success": lambda row: f"{row['best_single']:.3f}",
+        "oracle [95%]": ("oracle", ".3f"),
+    }
+    columns |= {title: (figure, ".0%") for title, figure in _SAVINGS.items()}
+    note = "Each benchmark counts once in the average, whose interval is for other items of these same benchmarks."
+    return Table("By benchmark", tabulate([*(result.benchmarks or ()), result.average or {}], columns), note)
 
 
 def _cost_table(result: FrontierResult) -> Table:

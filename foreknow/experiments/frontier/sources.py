@@ -1,15 +1,18 @@
-"""Runs and tables of outcomes, joined into one table."""
+"""Runs, logs and tables of outcomes, joined into one table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from foreknow.errors import ForeknowError, suggest
 from foreknow.records import Attempt
 from foreknow.store import Run
+from foreknow.tasks.importers.evaluations import Evaluation
 from foreknow.tasks.reading.outcomes import Labels, Outcomes, labelled, read_outcomes
 from foreknow.tasks.reading.roles import is_among
 
@@ -26,21 +29,51 @@ def token_counts(attempts: Sequence[Attempt]) -> np.ndarray:
     return np.array([attempt.prompt_tokens + attempt.answer_tokens for attempt in attempts])
 
 
-def by_model(runs: Sequence[Run]) -> dict[str, Run]:
-    """Name each run after its model. Runs of one model are told apart by their folders."""
+class Entrant(NamedTuple):
+    """A run, the name that its model has in the frontier, and its task if the runs have several."""
+
+    run: Run
+    model: str
+    benchmark: str | None = None
+
+
+def entrants(runs: Sequence[Run]) -> list[Entrant]:
+    """Name each run after its model. Runs of one model on one task are told apart by their folders."""
     models = [_model_name(run) for run in runs]
-    named = {}
-    for model, run in zip(models, runs, strict=True):
-        named[f"{model} ({run.path})" if models.count(model) > 1 else model] = run
+    # An imported run's task ends in a hash of its attempts, which differs between models.
+    tasks = [re.sub(r" \(imported \w+\)$", "", str(run.manifest["identity"].get("task"))) for run in runs]
+    several = len(set(tasks)) > 1 and all(tasks.count(task) > 1 for task in tasks)
+    keys = [(model, task if several else None) for model, task in zip(models, tasks, strict=True)]
+    named = []
+    for run, (model, task) in zip(runs, keys, strict=True):
+        named.append(Entrant(run, f"{model} ({run.path})" if keys.count((model, task)) > 1 else model, task))
     return named
 
 
+def item_groups(runs: Sequence[Entrant], names: Sequence[str]) -> np.ndarray:
+    """Number the groups of these items. An item of a table or a log is a group by itself."""
+    group_of = {}
+    for run, _, benchmark in runs:
+        for item in run.items():
+            group_of[_within(benchmark, item.id)] = _within(benchmark, item.group or item.id)
+    return labelled([group_of.get(name, name) for name in names]).codes
+
+
+def _within(benchmark: str | None, name: str) -> str:
+    return f"{benchmark}/{name}" if benchmark else name
+
+
 def all_outcomes(
-    runs: Mapping[str, Run], files: Sequence[Path], encoding: str | None, models: Sequence[str] = ()
+    runs: Sequence[Entrant],
+    logs: Sequence[Evaluation],
+    files: Sequence[Path],
+    encoding: str | None,
+    models: Sequence[str] = (),
 ) -> Outcomes:
     """Join the sources into one row for each sample of each model on each item. `models` keeps only those."""
-    _check_same_questions(list(runs.values()))
-    sources = {str(run.path): _of_run(name, run) for name, run in runs.items()}
+    _check_same_questions(runs, logs)
+    sources = {str(entrant.run.path): _of_run(entrant) for entrant in runs}
+    sources |= {str(log.files[0]): _of_logs(log) for log in logs}
     sources |= {str(file): read_outcomes(str(file), encoding, models) for file in files}
     _check_no_overlap(sources)
     parts = list(sources.values())
@@ -100,24 +133,36 @@ def _model_name(run: Run) -> str:
     return manifest.get("imported", {}).get("model") or manifest["identity"].get("model") or run.path.name
 
 
-def _check_same_questions(runs: Sequence[Run]) -> None:
+def _check_same_questions(runs: Sequence[Entrant], logs: Sequence[Evaluation]) -> None:
+    asked = {}
+    for run, _, benchmark in runs:
+        asked[run.path] = {_within(benchmark, item.id): item.question for item in run.items()}
+    for log in logs:
+        asked[log.files[0]] = {sample.item_id: sample.question for sample in log.samples}
     questions: dict[str, str] = {}
-    for run in runs:
-        for item in run.items():
-            if questions.setdefault(item.id, item.question) != item.question:
-                raise ForeknowError(
-                    f"Item {item.id} is another question in {run.path}. Give runs of one task and seed."
-                )
+    for path, own in asked.items():
+        for name, question in own.items():
+            if questions.setdefault(name, question) != question:
+                raise ForeknowError(f"Item {name} is another question in {path}. Give runs of one task and seed.")
 
 
-def _of_run(model: str, run: Run) -> Outcomes:
-    attempts, price = run.attempts(), gflop_per_token(run)
+def _of_run(entrant: Entrant) -> Outcomes:
+    attempts, price = entrant.run.attempts(), gflop_per_token(entrant.run)
+    items = labelled([_within(entrant.benchmark, attempt.item_id) for attempt in attempts])
     return Outcomes(
-        labelled([attempt.item_id for attempt in attempts]),
-        labelled([model] * len(attempts)),
+        items,
+        labelled([entrant.model] * len(attempts)),
         np.array([attempt.success for attempt in attempts], dtype=float),
         None if price is None else price * token_counts(attempts),
+        benchmark_of=dict.fromkeys(items.names, entrant.benchmark) if entrant.benchmark else {},
     )
+
+
+def _of_logs(log: Evaluation) -> Outcomes:
+    items = labelled([sample.item_id for sample in log.samples])
+    success = np.array([sample.success for sample in log.samples], dtype=float)
+    models = labelled([log.model] * len(success))
+    return Outcomes(items, models, success, benchmark_of=dict.fromkeys(items.names, log.task))
 
 
 def _joined(parts: Sequence[Labels]) -> Labels:

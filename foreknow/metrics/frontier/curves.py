@@ -1,6 +1,6 @@
 """Quality against cost."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -11,22 +11,46 @@ Curve = Float[np.ndarray, "points 2"]
 """Cost and quality, by rising cost."""
 
 
-def trace(pairs: Iterable[tuple[Rates, Rates]], cost: Rates) -> Curve:
+def trace(pairs: Sequence[tuple[Rates, Rates]], cost: Rates) -> Curve:
     """Choose by the first rates less a price on cost, score by the second, and average over the pairs."""
+    costs, qualities = trace_by_item(pairs, cost)
+    return np.c_[costs.mean(axis=0), qualities.mean(axis=0)]
+
+
+def trace_by_item(pairs: Sequence[tuple[Rates, Rates]], cost: Rates) -> tuple[np.ndarray, np.ndarray]:
+    """Return each item's cost and quality at each price on cost, as two arrays of (items, prices)."""
     means = cost.mean(axis=0)
     lowest = means[means > 0].min(initial=max(means.max(), 1e-300))
     prices = np.r_[
         1e-12 / max(means.max(), 1e-300), np.geomspace(0.003 / max(means.max(), lowest), 30 / lowest, 48), 1e9 / lowest
     ]
-    rows, points = np.arange(len(cost)), []
-    for seen, scored in pairs:
-        chosen = ((seen - price * cost).argmax(axis=1) for price in prices)
-        points.append([(cost[rows, own].mean(), scored[rows, own].mean()) for own in chosen])
-    return np.mean(points, axis=0)
+    rows = np.arange(len(cost))
+    costs, qualities = np.zeros((2, len(prices), len(cost)))
+    for index, price in enumerate(prices):
+        charged = price * cost
+        for seen, scored in pairs:
+            chosen = (seen - charged).argmax(axis=1)
+            costs[index] += cost[rows, chosen]
+            qualities[index] += scored[rows, chosen]
+    return costs.T / len(pairs), qualities.T / len(pairs)
+
+
+def highest_within(
+    x: Float[np.ndarray, "draws points"], y: Float[np.ndarray, "draws points"], limit: Float[np.ndarray, " draws"]
+) -> Float[np.ndarray, " draws"]:
+    """Return the highest y that one point, or a coin toss between two, reaches with x no more than the limit."""
+    within = x <= limit[:, None]
+    highest = np.where(within, y, -np.inf).max(axis=1)
+    for point in range(x.shape[1]):
+        from_x, from_y = x[:, point, None], y[:, point, None]
+        spans = within[:, point, None] & ~within
+        share = (limit[:, None] - from_x) / np.where(spans, x - from_x, 1)
+        highest = np.maximum(highest, np.where(spans, from_y + share * (y - from_y), -np.inf).max(axis=1))
+    return highest
 
 
 def envelope(points: Curve) -> Curve:
-    """The rising part of the concave hull: between two points one can toss a coin."""
+    """Return the rising part of the concave hull: between two points one can toss a coin."""
     hull: list[np.ndarray] = []
     for point in points[np.lexsort((-points[:, 1], points[:, 0]))]:
         if hull and point[1] <= hull[-1][1] + 1e-12:
@@ -38,8 +62,10 @@ def envelope(points: Curve) -> Curve:
 
 
 def quality_at(curve: Curve, cost: float) -> float:
+    """Read a curve's quality at a cost."""
     return float(np.interp(cost, curve[:, 0], curve[:, 1]))
 
 
 def cost_of(curve: Curve, quality: float) -> float:
+    """Read the cost at which a curve reaches a quality."""
     return float(np.interp(quality, curve[:, 1], curve[:, 0]))

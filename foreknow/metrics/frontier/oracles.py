@@ -1,6 +1,6 @@
 """Oracles that need no model of the data. `x` holds successes and `n` samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy
@@ -12,7 +12,13 @@ SPLITS = 10
 
 
 def naive(x: Cells, n: Cells) -> float:
+    """Average each item's best observed rate."""
     return float((x / n).max(axis=1).mean())
+
+
+def scored_choices(pairs: Sequence[tuple[Rates, Rates]]) -> Float[np.ndarray, " items"]:
+    """Choose each item's model by the first rates, score it by the second, and average over the pairs."""
+    return np.mean([scored[np.arange(len(seen)), seen.argmax(axis=1)] for seen, scored in pairs], axis=0)
 
 
 def distinct(x: Cells, n: Cells) -> tuple[np.ndarray, np.ndarray, Cells]:
@@ -24,9 +30,13 @@ def distinct(x: Cells, n: Cells) -> tuple[np.ndarray, np.ndarray, Cells]:
 
 def subsampled(x: Cells, n: Cells, g: int) -> float:
     """The exact mean of the naive oracle over all ways to keep g samples of each cell."""
+    return float(_subsampled_by_item(x, n, g).mean())
+
+
+def _subsampled_by_item(x: Cells, n: Cells, g: int) -> Float[np.ndarray, " items"]:
     successes, samples, index = distinct(x, n)
     at_most = scipy.stats.hypergeom.cdf(np.arange(g)[:, None], samples, successes, g)
-    return float(np.mean([1 - row[index].prod(axis=1).mean() for row in at_most]))
+    return np.mean([1 - row[index].prod(axis=1) for row in at_most], axis=0)
 
 
 def usual_samples(n: Cells) -> int:
@@ -36,16 +46,27 @@ def usual_samples(n: Cells) -> int:
 
 def extrapolated(x: Cells, n: Cells) -> float | None:
     """Fits O(g) = O + b g^-power. With uneven samples, the bias is that of the items which have the usual number."""
+    by_item = extrapolated_by_item(x, n)
+    return None if by_item is None else float(by_item.mean())
+
+
+def extrapolated_by_item(x: Cells, n: Cells) -> Float[np.ndarray, " items"] | None:
+    """Split the extrapolated oracle into a term per item, at the power that fits all items best."""
     if (most := usual_samples(n)) < 3:
         return None
     rows, sizes = n.min(axis=1) >= most, np.unique(np.linspace(1, most, 20).round().astype(int))
-    curve, fits = np.array([subsampled(x[rows], n[rows], g) for g in sizes]), []
+    by_size = np.array([_subsampled_by_item(x[rows], n[rows], g) for g in sizes])
+    curve, fits = by_size.mean(axis=1), []
     for power in np.linspace(0.25, 0.75, 51):
         decay = sizes**-power
         slope = max(0.0, np.polyfit(decay, curve, 1)[0])
         level = (curve - slope * decay).mean()
-        fits.append((((curve - level - slope * decay) ** 2).sum(), level))
-    return float(naive(x, n) + min(fits)[1] - naive(x[rows], n[rows]))
+        fits.append((((curve - level - slope * decay) ** 2).sum(), power, slope))
+    _, power, slope = min(fits)
+    levels = np.polyfit(sizes**-power, by_size, 1)[1] if slope > 0 else by_size.mean(axis=0)
+    terms = (x / n).max(axis=1)
+    terms[rows] += (levels - terms[rows]) / rows.mean()
+    return terms
 
 
 def halves(x: Cells, n: Cells, seed: int) -> Iterator[tuple[Rates, Rates]]:
@@ -61,6 +82,7 @@ def halves(x: Cells, n: Cells, seed: int) -> Iterator[tuple[Rates, Rates]]:
 
 
 def pass_at(x: Cells, n: Cells, k: int) -> Rates:
+    """Estimate, without bias, the chance that one of k samples succeeds."""
     successes, samples, index = distinct(x, n)
     return (1 - scipy.stats.hypergeom.pmf(0, samples, successes, k))[index]
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from foreknow.metrics.frontier import curves, latent, oracles
+from foreknow.metrics.frontier import curves, latent, oracles, sampling
 from foreknow.metrics.frontier.oracles import Cells, Rates
+from foreknow.metrics.results import Estimate
 
 Row = dict[str, Any]
 ESTIMATES = ("naive", "corrected", "cross_fit")
@@ -17,7 +18,36 @@ _ONE_SAMPLE = (
 )
 
 
-def frontier(x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], seed: int = 0) -> Row:
+def frontier(
+    x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], seed: int = 0, groups: np.ndarray | None = None
+) -> Row:
+    """Estimate the oracles and what they save, with intervals.
+
+    Args:
+        x, n: Successes and samples, by item and model.
+        cost: A sample's cost, by item and model, if it is known.
+        models: The models' names.
+        seed: The seed of the splits, the fits and the bootstrap.
+        groups: Items that are not independent share a value.
+    """
+    return frontier_with_errors(x, n, cost, models, seed, groups)[0]
+
+
+def frontier_with_errors(
+    x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], seed: int, groups: np.ndarray | None
+) -> tuple[Row, sampling.Errors]:
+    """Return what `frontier` does, and the bootstrap's draws, from which intervals for averages are made."""
+    groups = np.arange(len(x)) if groups is None else groups
+    results, pairs = _estimates(x, n, cost, models, groups, seed)
+    errors, n_groups = sampling.sampling_errors(x, n, cost, pairs, groups, seed), len(np.unique(groups))
+    sampling.add_intervals(results, errors, n_groups)
+    gain = sampling.gain_finding(results["oracle"]["cross_fit"], results["best_single"]["quality"], errors, n_groups)
+    return results | {"verdict": gain.verdict, "gain": gain}, errors
+
+
+def _estimates(
+    x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], groups: np.ndarray, seed: int
+) -> tuple[Row, sampling.Pairs]:
     rates = x / n
     oracle: Row = {"naive": oracles.naive(x, n)} | dict.fromkeys(
         ("corrected", "cross_fit", "extrapolated", "graphical")
@@ -25,8 +55,7 @@ def frontier(x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], seed
     pairs = {"naive": [(rates, rates)]}
     if (n > 1).mean() >= 0.5:
         pairs["cross_fit"] = list(oracles.halves(x, n, seed))
-        scored = [own[np.arange(len(x)), seen.argmax(axis=1)].mean() for seen, own in pairs["cross_fit"]]
-        oracle["cross_fit"] = min(float(np.mean(scored)), oracle["naive"])
+        oracle["cross_fit"] = min(float(oracles.scored_choices(pairs["cross_fit"]).mean()), oracle["naive"])
         fit = min((latent.fit(x, n, product, True, seed) for product in (True, False)), key=lambda own: own.score)
         pairs["corrected"] = [(draw, draw) for draw in fit.draws(x, n, seed)]
         raw = {
@@ -45,19 +74,19 @@ def frontier(x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], seed
         "n_items": len(x),
         "samples": {"least": int(n.min()), "most": int(n.max())},
         "models": singles,
-        "best_single": best,
+        "best_single": dict(best),
         "oracle": oracle,
         "error_reduction": {name: _reduction(oracle[name], best) for name in (*ESTIMATES, "extrapolated", "graphical")},
-        "post_hoc": _post_hoc(x, n, cost),
+        "post_hoc": _post_hoc(x, n, cost, groups),
         "any_model": float(1 - (1 - rates).prod(axis=1).mean()),
         "reliability": {name: _rank_correlation(singles, name) for name in ("quality", "cost")},
         "topic_entropy": oracles.gain_by_entropy(len(models), seed),
     }
     if cost is None:
-        return results | {"by_cost": None, "reason": "no costs were given"}
+        return results | {"by_cost": None, "reason": "no costs were given"}, pairs
     points = np.array([(row["cost"], row["quality"]) for row in singles])
     traced = {name: curves.envelope(np.vstack([curves.trace(own, cost), points])) for name, own in pairs.items()}
-    return results | _by_cost(traced, singles, best, oracle)
+    return results | _by_cost(traced, singles, best, oracle), pairs
 
 
 def _within(value: float | None, low: float, high: float) -> float | None:
@@ -85,7 +114,7 @@ def _rank_correlation(singles: Sequence[Row], other: str) -> Row | None:
     return dict(zip(("rho", "p"), map(float, scipy.stats.spearmanr(*points.T)), strict=True))
 
 
-def _post_hoc(x: Cells, n: Cells, cost: Rates | None) -> list[Row]:
+def _post_hoc(x: Cells, n: Cells, cost: Rates | None, groups: np.ndarray) -> list[Row]:
     """A free and perfect judge picks among k samples, and all k are paid for."""
     most, rows = oracles.usual_samples(n), []
     kept = n.min(axis=1) >= most
@@ -97,6 +126,8 @@ def _post_hoc(x: Cells, n: Cells, cost: Rates | None) -> list[Row]:
             "best_single": float(passes.mean(axis=0).max()),
             "oracle": float(passes.max(axis=1).mean()),
         }
+        bounds = Estimate.mean(passes.max(axis=1), groups[kept]).interval
+        row["oracle_ci"] = bounds and np.clip(bounds, 0, 1).tolist()
         if cost is not None:
             curve = curves.envelope(curves.trace([(passes, passes)], k * cost[kept]))
             row |= {"cost": float(curve[-1, 0]), "curve": curve.tolist()}

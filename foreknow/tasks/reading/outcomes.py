@@ -145,6 +145,8 @@ def _items(
         if len(_repeats([item, model, labelled(parts)])) < len(_repeats([item, model])):
             notes.append(f"Ids recur under different values of {part!r}, and are taken for different items.")
             names = [f"{own}/{name}" for own, name in zip(parts, names, strict=True)]
+            if not benchmarks and roles.is_among(part, ["task", "task_name"]):
+                benchmarks = parts
             item = labelled(names)
     return item, dict(zip(names, benchmarks, strict=True)) if benchmarks else {}
 
