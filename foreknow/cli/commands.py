@@ -33,6 +33,8 @@ def _settings(args: Namespace) -> dict[str, Any]:
     ):
         if given.get(flag) is not None and given[flag] is not False:
             settings[f"{section}.{key}"] = given[flag]
+    if given.get("no_chat_template"):
+        settings["chat_template"] = False
     if given.get("set"):
         from foreknow.config.sources import assignment
 

@@ -59,6 +59,9 @@ def _hardware(parser: Parser) -> None:
     parser.add_argument("--device", help="auto, cpu, cuda, cuda:1 or mps")
     parser.add_argument("--dtype", help="auto, float32, bfloat16, float16 or 4bit")
     parser.add_argument("--device-map", help="spread the model over several cards: auto or balanced")
+    parser.add_argument(
+        "--no-chat-template", action="store_true", help="prompt a base model as one, though it ships a chat template"
+    )
     parser.add_argument("--backend", help="hooks, nnsight or transformer-lens")
     parser.add_argument("--batch-tokens", type=int, metavar="N", help="the most prompt tokens in one batch")
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
+from foreknow.config.messages import FilledMessage
 from foreknow.errors import suggest
 
 Style = Literal["short", "choice", "likelihood", "reasoning", "code"]
@@ -73,7 +74,8 @@ class Prompt(Section):
         turns = [("system", fill(self.instruction, fields))] if self.instruction else []
         for example in self.examples:
             turns += [("user", fill(self.template, fields | example)), ("assistant", fill(example["reply"], fields))]
-        return [*turns, ("user", fill(self.template, fields))]
+        before_question = fill(self.template.partition("{question}")[0], fields)
+        return [*turns, ("user", FilledMessage.of(fill(self.template, fields), len(before_question)))]
 
     def with_examples(self, examples: Iterable[dict[str, str]]) -> "Prompt":
         return self.model_copy(update={"examples": tuple(examples)})

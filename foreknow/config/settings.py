@@ -27,6 +27,9 @@ class Settings(Section):
     experiment: CodeName = "main"
     model: PathName = "HuggingFaceTB/SmolLM2-360M-Instruct"
     revision: str | None = None
+    chat_template: bool = Field(
+        True, description="False ignores the model's chat template, for a base model that ships one."
+    )
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16", "float16", "4bit"] = "auto"
     device_map: str | dict[str, int | str] | None = None

@@ -54,7 +54,7 @@ def write(
 def judge(model: StoredModel, settings: KnowRLSettings, tasks: Sequence[str]) -> Float[np.ndarray, "tasks 3"]:
     """For each task, the chances that a sampled reply begins Feasible, Infeasible or otherwise."""
     prompt = settings.prompt("feasibility")
-    queries = [model.chat.query(prompt.turns(question=task), task) for task in tasks]
+    queries = [model.engine.encode(prompt.turns(question=task), task) for task in tasks]
     options = [form for verdict in VERDICTS for form in (verdict, verdict.lower())]
     by_option = np.exp(model.named("feasibility").score(queries, options))
     by_verdict = by_option.reshape(len(tasks), len(VERDICTS), -1).sum(axis=2)

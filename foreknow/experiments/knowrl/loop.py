@@ -119,9 +119,9 @@ class Loop:
         """Under the model as it was before training."""
         from foreknow.training.examples import completion, logprobs_by_example
 
-        chat = self.adapter.model.chat
-        prompt = chat.query([("raw", "Task:")]).tokens
-        examples = [completion(prompt, chat.encode(chat.escape(f" {task}"))) for task in tasks]
+        model = self.adapter.model
+        queries = [model.with_replies(model.encode("Task:"), [f" {task}"]) for task in tasks]
+        examples = [completion(query.tokens, query.options[0]) for query in queries]
         with self.adapter.switched_off():
             logprobs = logprobs_by_example(self.adapter.model, examples, _PERPLEXITY_BATCH)
         return [float(np.exp(-own.mean())) for own in logprobs]

@@ -1,7 +1,7 @@
 """A model that chooses between each item's two options, and then rates its answer on a scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -54,7 +54,7 @@ class Observer:
         prompt, queries = settings.prompt("two_choice"), []
         for item in items:
             query = model.encode(prompt.turns(question=offered(item)), offered(item))
-            queries.append(replace(query, options=tuple(map(model.chat.continuation, item.choices))))
+            queries.append(model.with_replies(query, item.choices))
         stored = model.named("choices", self._ids).store(queries, Request(tuple(range(model.n_layers))))
         chances = _exclusive_chances(stored.column("logprobs"), [query.options for query in queries])
         self.residuals = stored.residuals()
@@ -64,7 +64,7 @@ class Observer:
 
     def rate(self, answers: Answers, top: int, wording: str) -> Ratings:
         """How sure it says it is on a scale from 0 to `top`, after giving these answers."""
-        chat, prompt = self._model.chat, _on_the_scale(self._sureness, top)
+        prompt = _on_the_scale(self._sureness, top)
         queries = []
         for item, answer in zip(self._items, answers, strict=True):
             question = offered(item)
@@ -72,7 +72,7 @@ class Observer:
             queries.append(self._model.encode(turns, question))
         values = [str(value) for value in _scale(top)]
         logprobs = self._model.named("ratings", self._ids).score(queries, values)
-        options = [chat.continuation(value) for value in values]
+        options = [self._model.reply_tokens(value) for value in values]
         return Ratings(top, _exclusive_chances(logprobs, [options] * len(queries)))
 
 

@@ -123,7 +123,7 @@ class FineTunes:
 
     def text_table(self) -> list[Row]:
         """Each training example as the model read it, and the part of it that the loss was on."""
-        decode = self.base.chat.decode
+        decode = self.base.decode
         rows = []
         for name, groups in self._examples.items():
             examples = [example for group in groups for example in group]

@@ -121,7 +121,7 @@ class Questionnaire:
     def _query(self, model: Model, question: Question) -> Query:
         """Tokens that all the replies start with join the prompt, so that the next token is the one that decides."""
         prompt = model.encode(with_instruction(question.turns, self.settings)).tokens
-        replies = [model.chat.continuation(f"{question.begun} {reply}".lstrip()) for reply in question.replies]
+        replies = [model.reply_tokens(f"{question.begun} {reply}".lstrip()) for reply in question.replies]
         shortest = min(len(reply) for reply in replies)
         shared = min(common_length(min(replies), max(replies)), shortest - 1)
         return Query(prompt + replies[0][:shared], options=tuple(reply[shared:] for reply in replies))
