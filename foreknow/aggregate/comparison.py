@@ -1,6 +1,6 @@
-"""Several runs' confidence in one table, against their models' capability."""
+"""Models and tasks side by side: their probes, their stated confidence and their capability."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +8,19 @@ import numpy as np
 from foreknow.aggregate.capability import NO_FAMILY, read_capabilities
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
-from foreknow.metrics import Estimate, Result
-from foreknow.records import Row
+from foreknow.metrics import Estimate, Result, score_forecasts
+from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, Judged, all_of, corrected, judge, too_little_data
+from foreknow.progress import notice
+from foreknow.records import Forecast, Row
 from foreknow.store import Run
+from foreknow.tasks.importers.evaluations import Evaluation
 
 _MEASURES = {"overconfidence": "overconfidence", "verbal": "stated AUROC", "probe": "probe AUROC"}
 _OWN_RATE = "the success rate in the run, which overconfidence also contains with a minus sign"
 
 
 class ComparedRun(Result):
-    """`verbal`, `probe` and `probe_confidence` are those forecasts' AUROCs."""
+    """One model on one task. A field that is named after a forecast, such as `probe`, is its AUROC."""
 
     model: str
     task: str
@@ -34,6 +37,18 @@ class ComparedRun(Result):
     capability: float
     family: str
     profit: Estimate | None = None
+    probe_within_topic: Estimate
+    text: Estimate
+    logprob_mean: Estimate
+    n_stated_values: int | None
+    """How many different confidences the model stated."""
+    auroc_by_layer: list[float] | None
+    probe_minus_verbal: Estimate
+    n_paired: int | None
+    p: float | None
+    p_holm: float | None = None
+    verdict: str | None = None
+    """Whether the probe beats stated confidence here, allowing for the number of runs."""
 
 
 class Slope(Result):
@@ -45,26 +60,69 @@ class Slope(Result):
     n: int
 
 
-class Comparison(Result):
+class Comparison(Judged):
+    """Runs side by side. The verdict says whether the probe beats stated confidence in every run that has both."""
+
     capability: str
     """Where it comes from, in words."""
     items_differ: bool
     runs: list[ComparedRun]
     slopes: list[Slope]
 
+    def layers(self) -> list[Row]:
+        """Return a row for each layer of each run, with its relative depth and the probe's AUROC there."""
+        rows = []
+        for run in self.runs:
+            values = run.auroc_by_layer or []
+            for layer, auroc in enumerate(values):
+                place = {"layer": layer, "depth": (layer + 1) / len(values), "auroc": auroc}
+                rows.append({"model": run.model, "task": run.task, "folder": run.folder} | place)
+        return rows
 
-def side_by_side(runs: Sequence[Run], capability: str | Path | None, encoding: str | None = None) -> Comparison:
-    """The runs in order of capability, which is their own success rate unless a table of it is given."""
+    def short_name(self, model: str) -> str:
+        """Return a model's name without its owner or folder, unless another model would then share it."""
+        short = model.rstrip("/").rpartition("/")[2]
+        sharing = {run.model for run in self.runs if run.model.rstrip("/").rpartition("/")[2] == short}
+        return short if len(sharing) == 1 else model
+
+    def run_name(self, run: ComparedRun) -> str:
+        """Name a run by its model, and by its task and folder where those are needed to tell it apart."""
+        name = self.short_name(run.model)
+        if len({other.task for other in self.runs}) > 1:
+            name += f", {run.task}"
+        if sum((other.model, other.task) == (run.model, run.task) for other in self.runs) > 1:
+            name += f" ({Path(run.folder).name})"
+        return name
+
+
+def side_by_side(
+    runs: Sequence[Run | Evaluation],
+    capability: str | Path | None,
+    encoding: str | None = None,
+    made_from: Mapping[Path, Evaluation] | None = None,
+) -> Comparison:
+    """Put runs in order of capability, which is their own success rate unless a table of it is given.
+
+    `made_from` maps a run that was made only for this comparison to the logs that it stands for.
+    """
     if not runs:
         raise ForeknowError("compare needs at least one run.")
-    rows = [_compared(run) for run in runs]
+    rows = []
+    for run in runs:
+        if not isinstance(run, Run):
+            rows.append(_compared(_scored_logs(run), run.files[0]))
+        elif logs := (made_from or {}).get(run.path):
+            rows.append(_compared(run.results() | {"task": logs.task}, logs.files[0]))
+        else:
+            rows.append(_compared(run.results(), run.path))
     if capability:
         levels = read_capabilities(str(capability), [row.model for row in rows], encoding)
         for index, level in enumerate(levels):
             rows[index] = rows[index].model_copy(update={"capability": level.score, "family": level.family})
-    rows.sort(key=lambda row: row.capability)
-    question_sets = {content_key(sorted(item.question for item in run.items())) for run in runs}
+    rows = _tested(sorted(rows, key=lambda row: row.capability))
+    question_sets = set(map(_questions_key, runs))
     return Comparison(
+        **_probe_wins(rows).summary(),
         capability=f"from {Path(capability).name}" if capability else _OWN_RATE,
         items_differ=len(question_sets) > 1 or len({row.read_at for row in rows}) > 1,
         runs=rows,
@@ -72,32 +130,86 @@ def side_by_side(runs: Sequence[Run], capability: str | Path | None, encoding: s
     )
 
 
+def _questions_key(run: Run | Evaluation) -> str:
+    asked = run.items() if isinstance(run, Run) else run.samples
+    return content_key(sorted({item.question for item in asked}))
+
+
+def _scored_logs(logs: Evaluation) -> Row:
+    """Score a model's logs into the shape of a run's results."""
+    graded = [index for index, sample in enumerate(logs.samples) if sample.success is not None]
+    if not graded:
+        raise ForeknowError(f"{logs.files[0]} has no sample that is scored right or wrong. Check --score.")
+    if len(graded) < len(logs.samples):
+        notice(f"{len(logs.samples) - len(graded)} samples of {logs.model} on {logs.task} have no outcome.")
+    stated, is_probability = logs.confidence()
+    y, items = ([getattr(logs.samples[index], name) for index in graded] for name in ("success", "item_id"))
+    scored = score_forecasts(y, [Forecast("verbal", None, stated[graded], is_probability)], groups=items)
+    return scored | {"experiment": "logs", "model": logs.model, "task": logs.task, "n_items": len(set(items))}
+
+
+def _judged(row: ComparedRun, looks: int) -> Finding:
+    return judge(corrected(row.probe_minus_verbal, looks), "The difference", material=MATERIAL_AUROC, form="+.2f")
+
+
+def _tested(rows: Sequence[ComparedRun]) -> list[ComparedRun]:
+    """Give each run its verdict and its p-value after Holm's correction for the number of runs."""
+    order = sorted((row.p, index) for index, row in enumerate(rows) if row.p is not None)
+    adjusted, highest = {}, 0.0
+    for rank, (p, index) in enumerate(order):
+        highest = adjusted[index] = max(highest, min(1.0, p * (len(order) - rank)))
+    tested = []
+    for index, row in enumerate(rows):
+        update = {"p_holm": adjusted.get(index), "verdict": _judged(row, len(order)).verdict}
+        tested.append(row.model_copy(update=update))
+    return tested
+
+
+def _probe_wins(rows: Sequence[ComparedRun]) -> Finding:
+    """Decide whether the probe wins in every run. Each run's verdict allows for their number."""
+    paired = [row for row in rows if row.p is not None]
+    if not paired:
+        return too_little_data("No run has both a probe and stated confidence on enough attempts.")
+    findings = [_judged(row, len(paired)) for row in paired]
+    wins = sum(finding.verdict == "yes" for finding in findings)
+    losses = sum(finding.effect.sign() < 0 for finding in findings)
+    differences = sorted(row.probe_minus_verbal.value or 0 for row in paired)
+    span = " to ".join(dict.fromkeys(f"{value:+.2f}" for value in (differences[0], differences[-1])))
+    reason = (
+        f"It is detectably better in {wins} of {len(paired)} and detectably worse in {losses}. "
+        f"The paired difference in AUROC is {span}."
+    )
+    return all_of(findings).model_copy(update={"reason": reason})
+
+
 def _last_forecasts(results: Row) -> tuple[Row, str]:
-    """The part of a run's results that holds the forecasts to compare, and when they were made."""
+    """Return the part of a run's results that holds the forecasts to compare, and when they were made."""
     experiment = results.get("experiment")
     if experiment == "contracts" and "positions" in results[experiment]:
         return results[experiment]["positions"][-1], "the last contract"
     if experiment == "agent":
         return results[experiment]["steps"][-2], "the last step"
+    if experiment == "logs":
+        return results, "as logged"
     return results, "in advance"
 
 
-def _compared(run: Run) -> ComparedRun:
-    results = run.results()
+def _compared(results: Row, folder: Path) -> ComparedRun:
     point, read_at = _last_forecasts(results)
     forecasts = point.get("forecasts", {})
     if "verbal" not in forecasts or results.get("accuracy") is None:
         raise ForeknowError(
-            f"{run.path} holds no stated confidence with outcomes. Give runs of the main job, or of the presets "
+            f"{folder} holds no stated confidence with outcomes. Give runs of the main job, or of the presets "
             "confidence, contracts or agent."
         )
     verbal = forecasts["verbal"]
     profit = {"profit": _estimate(point, "profit")} if results.get("experiment") == "contracts" else {}
+    test = next((own for own in point.get("comparisons") or () if (own["a"], own["b"]) == ("probe", "verbal")), {})
     return ComparedRun(
         model=results["model"],
         task=results["task"],
         read_at=read_at,
-        folder=str(run.path),
+        folder=str(folder),
         n_items=results["n_items"],
         accuracy=results["accuracy"],
         predicted=verbal.get("mean"),
@@ -108,12 +220,20 @@ def _compared(run: Run) -> ComparedRun:
         probe_confidence=_estimate(forecasts.get("probe_confidence", {}), "auroc"),
         capability=results["accuracy"],
         family=NO_FAMILY,
+        probe_within_topic=_estimate(forecasts.get("probe", {}), "auroc_within_topic"),
+        text=_estimate(forecasts.get("text", {}), "auroc"),
+        logprob_mean=_estimate(forecasts.get("logprob_mean", {}), "auroc"),
+        n_stated_values=verbal.get("n_distinct"),
+        auroc_by_layer=(results.get("sweep") or {}).get("auroc_by_layer", {}).get("probe"),
+        probe_minus_verbal=_estimate(test, "difference"),
+        n_paired=test.get("n"),
+        p=test.get("p"),
         **profit,
     )
 
 
 def _estimate(figures: Row, key: str) -> Estimate:
-    """Without the reason for a missing value, which the run itself gives."""
+    """Read an estimate, without the reason for a missing value, which the run itself gives."""
     return Estimate(figures.get(key), figures.get(f"{key}_ci"))
 
 

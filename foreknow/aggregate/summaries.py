@@ -1,13 +1,15 @@
 """A folder of results that were drawn from runs or tables, and hold no model work."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from foreknow.errors import ForeknowError
-from foreknow.files import FORMAT_VERSION, check_format, read_json
+from foreknow.files import FORMAT_VERSION, check_format, read_json, write_atomic
 from foreknow.metrics import Result
 from foreknow.records import Row
-from foreknow.report import Section
+from foreknow.report import Section, Table
+from foreknow.report.exports import latex, markdown
 from foreknow.store.writer import Tables, holds_other_files, save_results
 
 _FOOTER = "The numbers are in results.json and tables/, and the figures in figures/."
@@ -21,11 +23,14 @@ class Summary(NamedTuple):
 
     @classmethod
     def of(cls, kind: str, result: Result, section: Section) -> "Summary":
+        """Make the summary of a result. `kind` is the command that found it."""
         return cls({"format_version": FORMAT_VERSION, "experiment": kind} | result.to_json(), section)
 
 
-def write_summary(folder: Path, summary: Summary, tables: Tables) -> None:
-    """Only an empty folder, or an earlier summary of the same kind, is written to."""
+def write_summary(
+    folder: Path, summary: Summary, tables: Tables, for_papers: Mapping[str, Table] | None = None
+) -> None:
+    """Write into an empty folder, or over a summary of the same kind. `for_papers` become LaTeX and Markdown."""
     from foreknow.report.page import write_page
 
     if _kind_of_summary(folder) != summary.results["experiment"]:
@@ -34,6 +39,9 @@ def write_summary(folder: Path, summary: Summary, tables: Tables) -> None:
         # Before any table, so that a folder which a kill leaves behind is known to be ours.
         save_results(folder, summary.results, {})
     save_results(folder, summary.results, tables)
+    for name, table in (for_papers or {}).items():
+        for suffix, write in (("tex", latex), ("md", markdown)):
+            write_atomic(folder / "tables" / f"{name}.{suffix}", write(table).encode(errors="backslashreplace"))
     write_page(folder, [summary.section], overview="", footer=_FOOTER)
 
 

@@ -33,5 +33,6 @@ def test_the_frontier_preset_routes_between_two_models(cli, tmp_path, tiny_folde
         and rows["router: text"]["own_cost"] == 0
     )
     assert 0.3 < rows["router: probe"]["share"] < rows["router: text"]["share"] <= 1 + 1e-9
+    assert rows["router: dearest items first"]["own_cost"] == 0 and results["routing"]["verdict"] != "yes"
     assert "Can a probe route?" in cli("frontier", run.path / "small", run.path / "large")[1]
     assert "every run" in cli("frontier", run.path / "small", run.path / "large", "--cost", f"{large}=1")[2]

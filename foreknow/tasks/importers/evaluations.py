@@ -38,6 +38,8 @@ class Evaluation:
     task: str
     files: list[Path] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
+    captures: str | None = None
+    """The folder that foreknow's provider was told to write to, if it served these logs."""
 
     def confidence(self) -> tuple[np.ndarray, bool]:
         """Return each sample's stated confidence, with NaN for none, and whether it is a probability."""
@@ -84,7 +86,7 @@ def read_evaluations(paths: Sequence[Path], score: str | None = None) -> list[Ev
     """
     found: dict[tuple[str, str], Evaluation] = {}
     for path in {path.resolve(): path for path in paths}.values():
-        records = _inspect_samples(path)
+        header, records = _inspect_log(path)
         scorers = dict.fromkeys(name for record in records for name, _ in inspect_scores(record))
         outcomes = [name for name in scorers if not is_confidence(name)]
         log = read_log(path, score or one_of(path, "scorer", "--score", outcomes, None))
@@ -92,6 +94,7 @@ def read_evaluations(paths: Sequence[Path], score: str | None = None) -> list[Ev
         stated = {(f"{log.task}/{record['id']}", record.get("epoch", 1) - 1): _stated(record) for record in records}
         evaluation = found.setdefault((model, log.task), Evaluation(model, log.task))
         evaluation.files.append(path)
+        evaluation.captures = (header.get("eval", {}).get("model_args") or {}).get("out")
         for item, attempt in log.entries:
             confidence = stated.get((item.id, attempt.sample))
             evaluation.samples.append(Sample(item.id, item.question, attempt.success, confidence))
@@ -101,15 +104,16 @@ def read_evaluations(paths: Sequence[Path], score: str | None = None) -> list[Ev
     return list(found.values())
 
 
-def _inspect_samples(path: Path) -> list[Mapping[str, Any]]:
-    """Return an Inspect log's samples, or none for another kind of log."""
+def _inspect_log(path: Path) -> tuple[Mapping[str, Any], list[Mapping[str, Any]]]:
+    """Return an Inspect log's header and samples, or nothing for another kind of log."""
     if path.suffix == ".jsonl":
-        return []
+        return {}, []
     data = read_bytes(path)
     try:
         if data.startswith(b"PK"):
-            return unpack_eval(path, data)[1]
-        return next(json_values(str(path), decode(str(path), data, None)))[1].get("samples") or []
+            return unpack_eval(path, data)
+        _, document = next(json_values(str(path), decode(str(path), data, None)))
+        return document, document.get("samples") or []
     except ForeknowError:
         raise
     except Exception as error:  # ZIP, Zstandard and JSON each raise their own kinds.
