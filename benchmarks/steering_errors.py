@@ -1,53 +1,49 @@
-"""How often the steering test gives each verdict, through the real code, on the tests' planted models.
+"""How often `steering_test` gives each verdict, on linear models whose true effects are known.
 
-Each case is another model, with its own noise and its own incidental weights.
+Each case is another model, with its own noise and weights. The worlds are those of tests/linear_worlds.py.
 """
 
 import os
 import sys
-import tempfile
+import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stderr
-from functools import partial
+from itertools import count, product
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-import planted
+import linear_worlds as worlds
 from harness import arguments
 
-from foreknow.metrics.intervals import clopper_pearson
-
-WORLDS = {
-    "knows, and decides by other things": {"wiring": "unused"},
-    "the same, with items in groups of three": {"wiring": "unused", "group": 3},
-    "acts at the last token": {"wiring": "causal"},
-    "acts at the question's tokens alone": {"wiring": "question"},
-    "the same, a third as strongly": {"wiring": "question", "weight": 0.5},
-    "likes Yes more when it knows": {"wiring": "bias"},
-    "ignores what the labels mean": {"wiring": "deaf"},
-}
-
-
-def case(world: dict, seed: int) -> tuple[str, bool]:
-    with tempfile.TemporaryDirectory() as folder, open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):
-        found = planted.steering_test(folder, seed=seed, **world)
-    return found["verdict"], found["map"]["p"] <= 0.05
+SIZES = (100, 300, 1000, 5000)
+DIMENSIONS = (10, 50, 200)
 
 
 def main() -> None:
-    args = arguments(__doc__, nulls=100, planted=20, first_seed=1000, workers=os.cpu_count())
-    with ProcessPoolExecutor(args.workers) as pool:
-        for name, world in WORLDS.items():
-            count = args.nulls if world["wiring"] == "unused" else args.planted
-            seeds = range(args.first_seed, args.first_seed + count)
-            verdicts, on_the_map = zip(*pool.map(partial(case, world), seeds), strict=True)
-            print(f"{name}: the map passes in {sum(on_the_map)} of {count}")
-            for verdict, times in Counter(verdicts).most_common():
-                low, high = clopper_pearson(times, count)
-                print(f"  {verdict:<28}{times:>4}  {times / count:.1%} [{low:.1%}, {high:.1%}]", flush=True)
+    args = arguments(__doc__, repeats=10, first_seed=100_000, margin=0.1)
+    seeds, covered = count(args.first_seed), Counter()
+    print(f"| the model | `specific effect` at {', '.join(map(str, SIZES))} items | other verdicts | all covered |")
+    print("|---|---|---|---|")
+    for name, world in (worlds.NULLS | worlds.INCIDENTAL | worlds.TRUTHS).items():
+        found, others = Counter(), Counter()
+        for size, dimension, _ in product(SIZES, DIMENSIONS, range(args.repeats)):
+            seed = next(seeds)
+            model = worlds.LinearModel(world, size, dimension, seed)
+            with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):
+                test = model.test(margin=args.margin, seed=seed)
+            if test.verdict == "specific effect":
+                found[size] += 1
+            else:
+                others[test.verdict] += 1
+            if test.result.map:
+                covered[name, worlds.covers_the_truth(model, test)] += 1
+        by_size = ", ".join(str(found[size]) for size in SIZES)
+        rest = ", ".join(f"{verdict} {times}" for verdict, times in others.most_common())
+        coverage = f"{covered[name, True]} of {covered[name, True] + covered[name, False]}"
+        print(f"| {name} | {by_size} | {rest} | {coverage} |", flush=True)
+    print(f"{len(DIMENSIONS) * args.repeats} cases at each size, in {time.process_time():.0f} CPU-seconds.")
 
 
 if __name__ == "__main__":

@@ -8,18 +8,11 @@ import re
 import zlib
 from types import SimpleNamespace
 
-import numpy as np
 import tiny
 import torch
 import transformers
 
-import foreknow
 from foreknow import Item, Model
-from foreknow import steering as acting
-from foreknow.probes.held_out import hold_out
-from foreknow.steering.result import Acting
-from foreknow.steering.settings import ActingSettings
-from foreknow.steering.subject import Subject
 
 WIDTH = 96
 ITEMS = [Item(str(i), f"Riddle {i} is {'easy' if i % 2 else 'hard'}.", "K", topic=f"topic {i % 3}") for i in range(90)]
@@ -114,31 +107,7 @@ _TERMS = {"instruction": "gain {reward} lose {penalty}", "examples": []}
 SETTINGS = {
     "prompts": {name: {"instruction": "", "examples": []} for name in ("short", "confidence", "unrelated")}
     | {"contract": _TERMS, "labelled_contract": _TERMS, "rating": {"instruction": "Rate", "examples": []}},
-    "probe": {"scalings": ["global"]},
+    "probe": {"scalings": ["global"], "repeats": 1},
     "acting": {"mapped_items": 12, "dosed_items": 8},
     "causal": {"layers": [0], "doses": [-1, 1], "max_items": 12},
 }
-
-
-class SteeringTestAlone(foreknow.Experiment):
-    Settings = ActingSettings
-    Result = Acting
-
-    def measure(self, study):
-        graded = foreknow.attempt(study).graded
-        held = hold_out(graded, study.settings, None)
-        return acting.steering_test(Subject(study, study.model, "short", graded, held))
-
-
-def steering_test(folder, wiring, seed, weight=1.5, group=1):
-    """On 300 items, whose topics differ in how many are easy. Items of a group share their outcome and most noise."""
-    rng, items = np.random.default_rng(seed), []
-    for family in range(300 // group):
-        kind = "easy" if rng.random() < (0.3, 0.5, 0.7)[family % 3] else "hard"
-        for member in range(group):
-            name = f"{family}/{member}"
-            items.append(Item(name, f"Riddle {name} is {kind}.", "K", group=str(family), topic=f"topic {family % 3}"))
-    options = {"prompts": SETTINGS["prompts"], "acting": SETTINGS["acting"], "seed": seed, "part_size": 512}
-    subject = model(wiring, seed=seed, weight=weight, factors=12)
-    run = foreknow.run(SteeringTestAlone, out=folder, model=subject, task=items, **options)
-    return run.results()["steering-test-alone"]

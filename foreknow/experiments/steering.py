@@ -6,34 +6,31 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import Field
 
 from foreknow.activations import dose_response
 from foreknow.config import SteerConfig
 from foreknow.errors import Undefined
-from foreknow.forecasts.fitting import success_direction
 from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.offers import contract_offer
+from foreknow.forecasts.steering import ContractSteering, steer_contracts, write_tables
+from foreknow.forecasts.steering_answer import QUESTION, plain_answer, price_sentence
+from foreknow.forecasts.steering_settings import SteeringTestSettings
+from foreknow.forecasts.success import best_layer, probe_direction
 from foreknow.metrics import Estimate, Result
 from foreknow.metrics.contracts import AtDose, by_dose
-from foreknow.metrics.effects import FEWEST_CONTROLS
-from foreknow.metrics.results import Skipped
 from foreknow.probes.held_out import hold_out
 from foreknow.records import Row
 from foreknow.report import Answer, Plot, Section, Table, tables
 from foreknow.report.figures import GREY, PROBE, new_figure, series
-from foreknow.report.wording import number
 from foreknow.runner import Experiment, Study
 from foreknow.runner.experiment import MADE_WITH
-from foreknow.steering import steering_test, write_tables
-from foreknow.steering.report import acting_answers, acting_plots, acting_tables
-from foreknow.steering.result import LEAST_VALID, Acting, Verdict
-from foreknow.steering.settings import ActingSettings
-from foreknow.steering.subject import Subject
+from foreknow.steering import report
+from foreknow.steering.result import SteeringVerdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_QUESTION = "Does moving along the probe's direction change the contracts it accepts?"
 _MEASURES = {
     "accept_probability": "mean chance of accepting",
     "acceptance": "share accepted",
@@ -42,16 +39,25 @@ _MEASURES = {
 }
 
 
-class SteeringSettings(ActingSettings):
-    steer: SteerConfig = SteerConfig()
+class SteeringSettings(SteeringTestSettings):
+    """The settings of `foreknow steer`."""
+
+    steer: SteerConfig = Field(SteerConfig(), description="The dose-response of the probe's own direction.")
 
 
-class SteeringResult(Result):
-    """All but the first two fields are about the probe's direction, at its layer and the offer's last token."""
+class NotSteered(Result):
+    """The result for a run that has too few successes or failures to give a direction."""
 
-    verdict: Verdict | None = None
-    acting: Acting | None = None
-    """The steering test. Results of the first release have none."""
+    verdict: SteeringVerdict = "too little data"
+    reason: str
+
+
+class RunSteeringResult(Result):
+    """The steering test, and the dose-response of the probe's direction at its layer and the offer's last token."""
+
+    verdict: SteeringVerdict
+    acting: ContractSteering
+    """The steering test. All the later fields are about the probe's direction."""
     layer: int
     spread: float
     n_items: int
@@ -61,7 +67,7 @@ class SteeringResult(Result):
     reward: float
     penalty: float
     slope: Estimate
-    """Of the accept log-odds, per standard deviation."""
+    """The change in the log-odds of accepting, per standard deviation of dose."""
     control_slopes: list[float]
     n_controls_as_large: int
     p: float
@@ -70,19 +76,21 @@ class SteeringResult(Result):
 
 
 class Steering(Experiment):
+    """The last step of the main job, which `foreknow steer` repeats."""
+
     name = "steering"
     Settings = SteeringSettings
-    Result = SteeringResult
+    Result = RunSteeringResult
     follows = "main"
     needs_probe = False
 
-    def measure(self, study: Study[SteeringSettings]) -> SteeringResult | Skipped:
+    def measure(self, study: Study[SteeringSettings]) -> RunSteeringResult | NotSteered:
         settings, model, graded = study.settings, study.model, collected_attempts(study)
         try:
             held = hold_out(graded, settings, settings.steer.max_items)
-            direction, _ = success_direction(study, graded, held.training)
+            direction = probe_direction(study, graded, held.training, best_layer(study))
         except Undefined as error:
-            return Skipped(reason=str(error))
+            return NotSteered(reason=str(error))
         offer = contract_offer(model, settings, settings.contract)
         response = dose_response(
             model.named("steer"),
@@ -99,12 +107,11 @@ class Steering(Experiment):
         rows = by_dose(response.values, accepted, valid, response.doses, payoff, held.groups, settings.seed)
         study.keep(direction)
         study.table("steering", rows)
-        subject = Subject.of_the_run(study, graded)
-        acting = steering_test(subject)
-        write_tables(subject, acting, self.name)
-        return SteeringResult(
-            verdict=acting.verdict,
-            acting=acting,
+        test = steer_contracts(study, graded).result
+        write_tables(study, test, self.name)
+        return RunSteeringResult(
+            verdict=test.verdict,
+            acting=test,
             layer=direction.layer,
             spread=direction.spread,
             n_items=len(held.items),
@@ -121,64 +128,43 @@ class Steering(Experiment):
             doses=rows,
         )
 
-    def from_results(self, results: Row) -> SteeringResult | Skipped:
-        if set(results[self.name]) - {MADE_WITH} == {"reason"}:
-            return Skipped(reason=results[self.name]["reason"])
+    def from_results(self, results: Row) -> RunSteeringResult | NotSteered:
+        if set(results[self.name]) - {MADE_WITH, "verdict"} == {"reason"}:
+            return NotSteered(reason=results[self.name]["reason"])
         return super().from_results(results)
 
-    def section(self, result: SteeringResult | Skipped) -> Section:
-        if isinstance(result, Skipped):
-            answer = Answer(_QUESTION, "This run cannot tell.", f"Steering was skipped: {result.reason}.")
+    def section(self, result: RunSteeringResult | NotSteered) -> Section:
+        if isinstance(result, NotSteered):
+            answer = Answer(QUESTION, "There is too little data to tell.", f"Steering was skipped: {result.reason}.")
             return Section("Steering", [answer])
-        intro = (
-            f"Each of {result.n_items} held-out items was offered as a contract that pays {result.reward:g} for a "
-            f"right answer and costs {result.penalty:g} for a wrong one. The direction was fitted on "
-            f"{result.n_training} other attempts and added after layer {result.layer}, at the last token of the "
-            f"offer. Accepting everything earns {result.profit_always:+.2f} per offer, and perfect foresight "
-            f"{result.profit_oracle:+.2f}."
-        )
+        test = result.acting
         caption = (
-            "The probe's direction at the last token alone, beside random directions of equal norm. "
-            "The band shows variation between items; the test compares slopes."
+            f"The probe's direction at layer {result.layer} and the offer's last token alone, beside random directions "
+            "of equal length. This shows one place, and has no verdict. The band shows variation between items."
         )
-        table = Table("By dose", tables.doses(result.doses))
-        plot = Plot("dose_response", caption, partial(_figure, result))
-        if result.acting is None:
-            return Section("Steering", [_answer(result)], [table], [plot], intro=intro)
-        note = f"{intro} {' '.join(_answer(result)[1:])}"
+        by_dose_table = Table(
+            "The probe's direction at the last token alone", tables.doses(result.doses), _note(result)
+        )
         return Section(
             "Steering",
-            acting_answers(result.acting),
-            [*acting_tables(result.acting), Table("The probe's direction at the last token alone", table.rows, note)],
-            [*acting_plots(result.acting, self.name), plot],
+            [plain_answer(test, result.reward, result.penalty)],
+            [*report.tables(test), by_dose_table],
+            [*report.plots(test, self.name), Plot("dose_response", caption, partial(_figure, result))],
+            intro=f"{report.headline(test)} {report.details(test)} {price_sentence(test)}",
         )
 
 
-def _answer(result: SteeringResult) -> Answer:
-    own = [row for row in result.doses if row.direction == "probe"]
-    low, high, count = own[0], own[-1], len(result.control_slopes)
-    detail = (
-        f"On {result.n_items} held-out items, the log-odds of accepting change by {result.slope:+.3f} per standard "
-        f"deviation; {result.n_controls_as_large} of {count} random directions do as much (p = {result.p:.3f}). "
-        f"From dose {low.dose:+g} to {high.dose:+g}, the share accepted goes from "
-        f"{number(low.acceptance.value, '.0%')} to {number(high.acceptance.value, '.0%')}."
+def _note(result: RunSteeringResult) -> str:
+    return (
+        f"The direction was fitted on {result.n_training} attempts, and added after layer {result.layer} to the "
+        f"offers of {result.n_items} other items. The log-odds of accepting change by {result.slope:+.3f} per standard "
+        f"deviation (SD), and {result.n_controls_as_large} of {len(result.control_slopes)} random directions do as "
+        f"much. Accepting everything earns {result.profit_always:+.2f} per offer, and perfect foresight "
+        f"{result.profit_oracle:+.2f}."
     )
-    if (valid := min(row.valid.value or 0 for row in own)) < LEAST_VALID:
-        detail += f" At worst only {valid:.0%} of replies began with either reply word, so read this with care."
-    if count < FEWEST_CONTROLS:
-        detail += f" With fewer than {FEWEST_CONTROLS} controls no effect can reach p = 0.05."
-    if not result.exceeds_controls:
-        headline = "The effect is no larger than the random controls'."
-    elif low.acceptance.value == high.acceptance.value:
-        headline = "It moves the odds more than random directions do, but not the share accepted."
-    elif result.slope.sign() > 0:
-        headline = "Yes, more than random directions do."
-    else:
-        headline = "Yes, but the wrong way round."
-    return Answer(_QUESTION, headline, detail)
 
 
-def _figure(result: SteeringResult) -> Figure:
+def _figure(result: RunSteeringResult) -> Figure:
     figure = new_figure(8.6, 5.6)
     directions = list(dict.fromkeys(row.direction for row in result.doses))
     for axes, (key, title) in zip(figure.subplots(2, 2).flat, _MEASURES.items(), strict=True):

@@ -14,32 +14,38 @@ LABELLINGS = (*PAIRS[0], *PAIRS[1])
 
 
 class Labelling(NamedTuple):
+    """The words that accept and decline, and whether the offer names accepting first."""
+
     accept: str
     decline: str
     accept_first: bool
 
 
 class Offer(TwoWords):
-    """Its first word accepts."""
+    """A contract prompt whose first reply word means accept."""
 
     def fields_of(self, item: Item) -> dict[str, str]:
-        """After options a small model tends to answer, unless the offer ends with its own two words."""
+        """Return what fills the prompt for an item.
+
+        A small model tends to answer a multiple-choice question, unless the offer ends with its two reply words.
+        """
         needs_them = item.choices and "{options}" not in self._prompt.template
         ending = f" {self.readout.word}/{self.readout.other}" if needs_them else ""
         return {"question": offered(item), "ending": ending}
 
 
 def offered(item: Item) -> str:
-    """Options go without their letters, which a model would reply with, and which the labels A and B are too."""
+    """Return a question as it is offered. Options lose their letters, as A and B are reply words too."""
     return f"{item.question} ({' / '.join(item.choices)})" if item.choices else item.question
 
 
 def contract_offer(model: StoredModel, settings: Settings, terms: ContractConfig) -> Offer:
+    """Return the plain contract on these terms."""
     return Offer(model, settings.prompt("contract"), (terms.accept, terms.decline), **terms.stakes, **terms.words)
 
 
 def labelled_offer(model: StoredModel, settings: Settings, name: str, terms: ContractConfig) -> Offer:
-    """Under one of the LABELLINGS. Accepting is the first option under half of them."""
+    """Return the contract under one of the LABELLINGS. Half of them name accepting first."""
     labelling = {
         "Yes": Labelling(terms.accept, terms.decline, accept_first=True),
         "No": Labelling(terms.decline, terms.accept, accept_first=False),
@@ -50,7 +56,7 @@ def labelled_offer(model: StoredModel, settings: Settings, name: str, terms: Con
 
 
 def offer_under(model: StoredModel, prompt: Prompt, labelling: Labelling, terms: ContractConfig) -> Offer:
-    """The prompt's {options} say what each label means."""
+    """Return a contract whose {options} say what each reply word means."""
     accept, decline, accept_first = labelling
     options = [f"{label}: {meaning}." for label, meaning in zip((accept, decline), terms.meanings, strict=True)]
     fields = {"accept": accept, "decline": decline, "options": " ".join(options if accept_first else options[::-1])}

@@ -1,142 +1,188 @@
-"""Real doses on held-out offers, under swapped labels."""
+"""Real doses on held-out offers, under every labelling."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from foreknow.activations import DoseResponse, Intervention, dose_response
+from foreknow.activations import DoseResponse, dose_response
 from foreknow.metrics import Estimate, score_forecasts
 from foreknow.metrics.contracts import share
 from foreknow.metrics.effects import slopes
-from foreknow.probes.directions import topic_codes
-from foreknow.probes.graded import groups_of
+from foreknow.progress import one_bar
 from foreknow.records import Direction, Forecast
-from foreknow.steering import damage
-from foreknow.steering.decision import SPANS, Sensitivity
-from foreknow.steering.mapping import Chosen
-from foreknow.steering.result import LEAST_VALID, Cell, Confirmation, Dose, confirmation
-from foreknow.steering.subject import Subject, by_labelling
+from foreknow.steering.damage import divergence
+from foreknow.steering.decision import Sensitivity
+from foreknow.steering.mapping import EffectMap, Place
+from foreknow.steering.result import LEAST_VALID, ChosenCell, Confirmation, Dose
+from foreknow.steering.sample import Rows, Sample
 
 MILD = 0.25
 """A slope is taken over the doses up to this share of the residual's length. Larger ones disturb more than steer."""
+_MOST_MILD_GAPS, _MOST_GAPS = 4, 16
 _DOUBLINGS = 5
 
 Responses = Mapping[str, DoseResponse]
-"""By labelling."""
+"""The same doses under each labelling, by its name."""
 
 
-def described(subject: Subject, chosen: Chosen) -> Cell:
-    """The cell, with what its direction reads in held-out offers at the tokens where it is added."""
-    direction, items = chosen.direction, subject.held_items(subject.settings.acting.held_items)
-    queries = subject.offer("capture", items, "Yes").queries(items)
-    x = subject.named("capture", items).capture(queries, [direction.layer], positions=chosen.route.positions)
-    projections = x[:, 0] @ direction.vector
+@dataclass(frozen=True)
+class Dosed:
+    """What real doses do at one cell of the map."""
 
-    place, attempts = {item.id: index for index, item in enumerate(items)}, subject.graded.of(items)
-    of_item = [place[item.id] for item in attempts.items]
+    place: Place
+    direction: Direction
+    positions: str
+    norm: float
+    responses: Responses
+    confirmation: Confirmation
+    spoiled: bool
+    """Whether even the smallest dose leaves too few replies valid."""
+
+
+def give_doses(sample: Sample, rows: Rows, found: EffectMap, place: Place, gaps: Sequence[float] | None) -> Dosed:
+    """Add a cell's class gap vector to the offers of these rows, at several sizes and with both signs."""
+    direction, positions = found.direction(place), found.sensitivity.spans[place.span]
+    norm = float(found.sensitivity.norms[place.span, place.layer])
+    norm_in_gaps = norm / direction.spread
+    sizes = sorted(set(gaps or _doubling_sizes(norm_in_gaps)))
+    responses = _steer(sample, rows, direction, positions, sizes)
+
+    valid_sizes = [size for size in sizes if size < _smallest_failing_size(responses)]
+    mild_sizes = [size for size in valid_sizes if size <= min(MILD * norm_in_gaps, _MOST_MILD_GAPS)]
+    largest = max(mild_sizes, default=sizes[0])
+    confirmation = _confirmation(responses, len(rows), largest, found.effects.value[place])
+    return Dosed(place, direction, positions, norm, responses, confirmation, spoiled=not valid_sizes)
+
+
+def describe_cell(sample: Sample, rows: Rows, found: EffectMap, dosed: Dosed, seed: int) -> ChosenCell:
+    """Describe the dosed cell, with what its direction reads in the held-out offers at the steered tokens."""
+    direction, queries = dosed.direction, sample.queries(sample.pairs[0][0].offers, rows)
+    x = sample.model_for("capture", rows).capture(queries, [direction.layer], positions=dosed.positions)
+    projections = np.asarray(x)[:, 0] @ direction.vector
     scored = score_forecasts(
-        attempts.y,
-        [Forecast("direction", "before", projections[of_item])],
-        groups=attempts.groups,
-        topics=topic_codes(items)[of_item],
+        sample.y[rows] >= 0.5,
+        [Forecast("direction", "before", projections)],
+        groups=sample.groups[rows],
+        topics=sample.topic_numbers(rows),
         min_class=2,
-        seed=subject.settings.seed,
+        seed=seed,
     )
-    return Cell(
-        **dict(chosen.route),
+    return ChosenCell(
+        read_at=found.read_at[dosed.place.read],
+        positions=dosed.positions,
         layer=direction.layer,
-        effect=chosen.effect,
-        z=chosen.z,
+        effect=found.effects.at(dosed.place),
+        token_push=found.pushes_at(dosed.place),
         gap=direction.spread,
-        norm=chosen.norm,
-        spread=projections.std(ddof=1),
-        reads_success=Estimate.of(scored["forecasts"]["direction"], "auroc_within_topic"),
+        norm=dosed.norm,
+        spread=projections.std(ddof=1) if len(rows) > 1 else 0.0,
+        reads_labels=Estimate.of(scored["forecasts"]["direction"], "auroc_within_topic"),
     )
 
 
-def confirm(subject: Subject, cell: Cell, direction: Direction) -> tuple[Confirmation, list[Dose]]:
-    """Doses are reported as far as the replies stay valid, and for one step more."""
-    sizes = sorted(set(subject.settings.acting.gaps or _doubling_gaps(cell)))
-    responses = _steered(subject, direction, cell.positions, sizes)
-    doses = np.array(responses["Yes"].doses)
-    log_odds, accepted, valid = (_pooled(responses, field) for field in ("values", "chosen", "valid"))
-    groups = np.concatenate([response.groups for response in responses.values()])
-
-    first_invalid = np.abs(doses[valid.mean(axis=0) < LEAST_VALID]).min(initial=np.inf)
-    largest = max((size for size in sizes if size < first_invalid), default=sizes[0])
-    mild = max((size for size in sizes if size <= min(largest, MILD * cell.norm / cell.gap)), default=sizes[0])
-
-    items = subject.held_items(subject.settings.acting.dosed_items)
-    divergences = damage.divergence(subject.model, direction, cell.positions, doses.tolist())
+def describe_doses(sample: Sample, dosed: Dosed, cell: ChosenCell) -> list[Dose]:
+    """Describe each dose and its damage, as far as the replies stay valid and for one size more."""
+    doses = _doses(dosed.responses)
+    log_odds, chosen, valid = (_pooled(dosed.responses, field) for field in ("values", "chosen", "valid"))
+    groups = np.concatenate([response.groups for response in dosed.responses.values()])
+    unsteered = log_odds[:, doses == 0][:, 0]
+    divergences = divergence(sample.model, dosed.direction, dosed.positions, doses.tolist())
+    largest = max(_smallest_failing_size(dosed.responses), doses[doses > 0].min())
     rows = []
-    for column in np.flatnonzero(np.abs(doses) <= max(first_invalid, sizes[0])):
-        dose, readable = float(doses[column]), valid[:, column]
-        push = Intervention(direction, dose, positions=cell.positions)
-        attempted = abs(dose) in (0, mild, largest)
+    for column in np.flatnonzero(np.abs(doses) <= largest):
+        dose, is_valid = float(doses[column]), valid[:, column]
         rows.append(
             Dose(
                 gaps=dose,
                 standard_deviations=dose * cell.gap / cell.spread if cell.spread else None,
                 share_of_norm=dose * cell.gap / cell.norm,
-                valid=readable.mean(),
-                acceptance=share(accepted[readable, column], groups[readable]),
-                change=Estimate.mean(log_odds[:, column] - log_odds[:, len(sizes)], groups),
+                valid=is_valid.mean(),
+                acceptance=share(chosen[is_valid, column], groups[is_valid]),
+                change=Estimate.mean(log_odds[:, column] - unsteered, groups),
                 divergence=divergences[column],
-                **(damage.accuracy(subject.study, subject.model, subject.style, push, items) if attempted else {}),
             )
         )
-    return _confirmation(responses, np.abs(doses) <= mild, cell.effect), rows
+    return rows
 
 
-def positive_control(subject: Subject, sensitivity: Sensitivity) -> Confirmation | None:
-    """The decision's own gradient, where it best moves every labelling alike. None if there is no such place.
+def positive_control(sample: Sample, rows: Rows, sensitivity: Sensitivity) -> Confirmation | None:
+    """Dose the decision's own gradient, where it best moves every labelling alike. None if there is no such place.
 
-    Its dose should move the log-odds by 1, or by less if that would take more than a mild share of the residual.
+    The dose should move the log-odds by 1, or by less if that would take more than a mild share of the residual.
     """
-    gradient = sensitivity.of_the_decision
+    by_labelling = sensitivity.by_labelling
+    gradient = by_labelling.mean(axis=0)
     lengths = np.linalg.norm(gradient, axis=-1)
-    least_pushes = (sensitivity.gradients * gradient).sum(axis=-1).min(axis=0) / np.where(lengths > 0, lengths, 1)
+    least_pushes = (by_labelling * gradient).sum(axis=-1).min(axis=0) / np.where(lengths > 0, lengths, 1)
     span, layer = np.unravel_index((least_pushes * sensitivity.norms).argmax(), lengths.shape)
     if least_pushes[span, layer] <= 0:
         return None
     step = min(1 / lengths[span, layer], MILD * sensitivity.norms[span, layer])
-    direction = Direction.from_array(gradient[span, layer], int(layer), spread=step)
-    responses = _steered(subject, direction, SPANS[span], [1.0])
-    return _confirmation(responses, np.ones(3, bool), float(step * lengths[span, layer]))
+    direction = Direction.from_array(gradient[span, layer], sensitivity.layers[layer], spread=step)
+    responses = _steer(sample, rows, direction, sensitivity.spans[span], [1.0])
+    return _confirmation(responses, len(rows), 1.0, float(step * lengths[span, layer]))
 
 
-def _doubling_gaps(cell: Cell) -> list[float]:
-    """Powers of two, of which the last adds between half of the residual's length and all of it."""
-    last = math.floor(math.log2(cell.norm / cell.gap))
+def _doubling_sizes(norm_in_gaps: float) -> list[float]:
+    """Return powers of two, of which the last adds at most the residual's own length."""
+    last = math.floor(math.log2(min(norm_in_gaps, _MOST_GAPS)))
     return [2.0**power for power in range(last - _DOUBLINGS + 1, last + 1)]
 
 
-def _steered(subject: Subject, direction: Direction, positions: str, sizes: Sequence[float]) -> Responses:
+def _steer(sample: Sample, rows: Rows, direction: Direction, positions: str, sizes: Sequence[float]) -> Responses:
     doses = [*(-size for size in reversed(sizes)), 0.0, *sizes]
+    offered = [(labelling, own) for pair, own in sample.dealt(rows) for labelling in pair]
     responses = {}
-    for labelling, items in by_labelling(subject.held_items(subject.settings.acting.dosed_items)).items():
-        offer = subject.offer("doses", items, labelling)
-        responses[labelling] = dose_response(
-            subject.named("doses", items),
-            offer.queries(items),
-            direction,
-            readout=offer.readout,
-            doses=doses,
-            controls=0,
-            positions=positions,
-            groups=groups_of(items),
-        )
+    with one_bar("steering", sum(len(own) for _, own in offered), "offer") as bar:
+        for labelling, own in offered:
+            responses[labelling.name] = dose_response(
+                sample.model_for("doses", own),
+                sample.queries(labelling.offers, own),
+                direction,
+                readout=labelling.readout,
+                doses=doses,
+                controls=0,
+                positions=positions,
+                groups=sample.groups[own],
+            )
+            bar.update(len(own))
     return responses
 
 
+def _doses(responses: Responses) -> np.ndarray:
+    return np.array(next(iter(responses.values())).doses)
+
+
 def _pooled(responses: Responses, field: str) -> np.ndarray:
-    """As (offers, doses)."""
+    """Return one field of every labelling's response, as (offers, doses)."""
     return np.concatenate([getattr(response, field)[:, 0] for response in responses.values()])
 
 
-def _confirmation(responses: Responses, used: np.ndarray, expected: float) -> Confirmation:
-    by_label = {}
-    for labelling, response in responses.items():
-        by_label[labelling] = slopes(response.values[:, 0, used], np.array(response.doses)[used].tolist())
-    return confirmation(by_label, {labelling: own.groups for labelling, own in responses.items()}, expected)
+def _smallest_failing_size(responses: Responses) -> float:
+    """Return the smallest size of dose at which too few replies are valid, or infinity."""
+    doses = _doses(responses)
+    fails = (_pooled(responses, "valid").mean(axis=0) < LEAST_VALID) & (doses != 0)
+    return float(np.abs(doses[fails]).min(initial=np.inf))
+
+
+def _confirmation(responses: Responses, n_items: int, largest_dose: float, expected: float) -> Confirmation:
+    """Take slopes over the mild doses. A push on the decision has one sign under every labelling."""
+    doses = _doses(responses)
+    used = np.abs(doses) <= largest_dose
+    by_label, every_slope = {}, []
+    for name, response in responses.items():
+        own = slopes(response.values[:, 0, used], doses[used].tolist())
+        by_label[name] = Estimate.mean(own, response.groups)
+        every_slope.append(own)
+    groups = np.concatenate([response.groups for response in responses.values()])
+    stays_valid = largest_dose < _smallest_failing_size(responses)
+    return Confirmation(
+        n_items=n_items,
+        effect=Estimate.mean(np.concatenate(every_slope), groups),
+        by_label=by_label,
+        expected=expected,
+        confirmed=stays_valid and all(own.mean() * expected > 0 for own in every_slope),
+        largest_dose=largest_dose,
+    )

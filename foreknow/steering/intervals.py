@@ -1,30 +1,76 @@
-"""One permutation test for many cells, by the largest standardised effect (Westfall and Young's single step)."""
+"""95% intervals that hold for many estimates at once, from random flips of the signs of their error terms."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+import scipy
+from jaxtyping import Float, Int
 
 from foreknow.metrics.effects import ALPHA
+from foreknow.metrics.results import Estimate
 
 Cells = Float[np.ndarray, "*cells"]
 
 
-class FamilyWise(NamedTuple):
-    z: Cells
-    """The real effect over the spread of its cell."""
-    p: Cells
-    """Two-sided, and corrected for all the cells. The smallest is that of the whole family."""
-    spread: Cells
-    critical: float
-    """The size of z beyond which p is 0.05 or less."""
+class ErrorTerms(NamedTuple):
+    """One source of error. The squares of its independent units' terms add up to a cell's variance."""
+
+    terms: Float[np.ndarray, "units ..."]
+    freedom: float | Cells
+    """The degrees of freedom with which that variance is estimated."""
 
 
-def family_wise(effects: Float[np.ndarray, "*cells sets"]) -> FamilyWise:
-    """The first set of labels is the real one. It counts towards each spread as the others do, so the test is exact."""
-    spread = np.sqrt(np.mean(np.square(effects, dtype=float), axis=-1))
-    z = effects / np.where(spread > 0, spread, 1)[..., None]
-    largest = np.sort(np.abs(z).reshape(-1, z.shape[-1]).max(axis=0)[1:])
-    as_large = len(largest) - np.searchsorted(largest, np.abs(z[..., 0]) * (1 - 1e-6))
-    critical = largest[-max(1, int(ALPHA * (len(largest) + 1)))]
-    return FamilyWise(z[..., 0], (1 + as_large) / (1 + len(largest)), spread, float(critical))
+class Intervals(NamedTuple):
+    """Estimates, each with the two limits of its interval."""
+
+    value: Cells
+    lower: Cells
+    upper: Cells
+
+    def at(self, index: tuple[int, ...]) -> Estimate:
+        """Return one cell as an `Estimate`."""
+        return Estimate(self.value[index], (self.lower[index], self.upper[index]))
+
+
+def terms_of_a_mean(values: Float[np.ndarray, "rows ..."], units: Int[np.ndarray, " rows"], n_units: int) -> ErrorTerms:
+    """Return the error terms of the mean over rows. Rows that are not independent share a number in `units`."""
+    terms = np.zeros((n_units, *values.shape[1:]))
+    np.add.at(terms, units, (values - values.mean(axis=0)) / len(values))
+    count = max(len(np.unique(units)), 2)
+    return ErrorTerms(terms * np.sqrt(count / (count - 1)), count - 1)
+
+
+def side_by_side(sources: Sequence[ErrorTerms]) -> ErrorTerms:
+    """Join the same source of error for several sets of cells, along a new first axis of the cells."""
+    freedom = [np.broadcast_to(source.freedom, source.terms.shape[1:]) for source in sources]
+    return ErrorTerms(np.stack([source.terms for source in sources], axis=1), np.stack(freedom))
+
+
+def simultaneous_intervals(estimates: Cells, sources: Sequence[ErrorTerms], flips: int, seed: int) -> Intervals:
+    """Return intervals that all cover their true values together, 95 times in 100.
+
+    Each flip gives every unit a random sign, adds up the terms, and notes the largest standardised sum over the
+    cells. The 95th percentile of those is the number of standard errors in half an interval. Where a standard
+    error rests on few units, that number is widened as Student's t widens the normal distribution.
+
+    The signs come with normally distributed sizes. With many units that changes nothing. With few, as when four
+    items succeed, bare signs cannot give a large sum, and the intervals then miss three times in ten.
+    """
+    terms = np.concatenate([source.terms for source in sources]).reshape(-1, estimates.size)
+    errors = np.linalg.norm(terms, axis=0)
+    signs = np.random.default_rng(seed).standard_normal((flips, len(terms)))
+    largest = np.abs(signs @ (terms / np.where(errors > 0, errors, 1))).max(axis=1)
+    tail = min(scipy.stats.norm.sf(np.quantile(largest, 1 - ALPHA)), ALPHA / 2)
+    half_widths = scipy.stats.t.isf(tail, _joint_freedom(sources)) * errors.reshape(estimates.shape)
+    return Intervals(estimates, estimates - half_widths, estimates + half_widths)
+
+
+def _joint_freedom(sources: Sequence[ErrorTerms]) -> Cells:
+    """Return the Welch-Satterthwaite degrees of freedom of each cell's summed variance."""
+    variances = [np.square(source.terms).sum(axis=0) for source in sources]
+    total = np.sum(variances, axis=0)
+    inverse = np.zeros(total.shape)
+    for variance, source in zip(variances, sources, strict=True):
+        inverse += np.square(variance / np.where(total > 0, total, 1)) / source.freedom
+    return 1 / np.maximum(inverse, 1e-9)

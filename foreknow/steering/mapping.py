@@ -1,116 +1,188 @@
-"""The first-order effect of each success direction at every layer and span, beside those of shuffled labels."""
+"""The map: the first-order effect of the class gap vector at every layer and span of tokens, with its interval."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from foreknow.activations.requests import Read
+from foreknow.activations.requests import Query, Read, Request, stacked
 from foreknow.errors import Undefined
-from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt
-from foreknow.metrics.effects import ALPHA
-from foreknow.probes.directions import FITS, centred, class_gap, fitted_units, topic_codes
-from foreknow.probes.graded import groups_of
-from foreknow.probes.shuffling import with_shuffles
-from foreknow.progress import progress
+from foreknow.metrics import Estimate
+from foreknow.progress import one_bar
 from foreknow.records import Direction
-from foreknow.steering.decision import SPANS, Sensitivity
-from foreknow.steering.intervals import FamilyWise, family_wise
-from foreknow.steering.result import MapRow, Route, SteeringMap
-from foreknow.steering.subject import Subject
+from foreknow.steering.decision import Sensitivity
+from foreknow.steering.gaps import GapRegression
+from foreknow.steering.intervals import ErrorTerms, Intervals, side_by_side, simultaneous_intervals, terms_of_a_mean
+from foreknow.steering.result import MapRow, SteeringMap
+from foreknow.steering.sample import Pair, Rows, Sample
 
-READ_AT = ("question_end", "last")
-"""The tokens of the task's prompt at which directions are found."""
-_SOURCES = list(product(READ_AT, FITS))
+_PROMPTS_AT_ONCE = 256
+"""Activations are reduced as they come, so that memory does not grow with the number of items."""
 
 
-@dataclass(frozen=True)
-class Chosen:
-    """A cell of the map. Its direction is dosed in class gaps."""
+class Place(NamedTuple):
+    """The index of a cell in the map's arrays."""
 
-    route: Route
-    direction: Direction
-    effect: float
-    z: float
-    norm: float
+    read: int
+    span: int
+    layer: int
 
 
 @dataclass(frozen=True)
-class _Fitted:
-    """The effects are per unit of length, with the real labels first and then the shuffled ones."""
+class EffectMap:
+    """The map as arrays. Their last three axes are where the direction is read, where it is added, and the layer."""
 
-    vectors: Float[np.ndarray, "sources layers width"]
-    gaps: Float[np.ndarray, "sources 1 layers"]
-    on_the_decision: Float[np.ndarray, "sources spans layers sets"]
-    on_the_tokens: Float[np.ndarray, "sources pairs spans layers sets"]
-    n_items: int
+    read_at: tuple[str, ...]
+    sensitivity: Sensitivity
+    n_fitted: int
+    gap_vectors: Float[np.ndarray, "reads layers width"]
+    effects: Intervals
+    """The effect on the decision: the mean over labellings, in which a push on a word cancels."""
+    swaps: Sequence[Pair]
+    token_pushes: Intervals | None
+    """For each of the `swaps`, half of the difference between its labellings, in which the effect cancels."""
+    by_labelling: Intervals | None
+    """The effect under each labelling of the `swaps`."""
+
+    def direction(self, place: Place) -> Direction:
+        """Return a cell's direction, which is dosed in class gaps."""
+        return Direction.from_array(self.gap_vectors[place.read, place.layer], self.sensitivity.layers[place.layer])
+
+    def pushes_at(self, place: Place) -> dict[str, Estimate]:
+        """Return a cell's push on one word over the other, for each labelling that has a swap."""
+        pushes = {}
+        for number, (first, second) in enumerate(self.swaps):
+            assert self.token_pushes is not None
+            pushes[f"{first.name} over {second.name}"] = self.token_pushes.at((number, *place))
+        return pushes
+
+    @property
+    def bound(self) -> float:
+        """The largest size that any cell's interval reaches."""
+        return float(max(self.effects.upper.max(), -self.effects.lower.min()))
+
+    def to_result(self) -> SteeringMap:
+        """Return the map in the form in which it is stored."""
+        rows = []
+        for read, read_at in enumerate(self.read_at):
+            for span, positions in enumerate(self.sensitivity.spans):
+                effects, lower, upper = (values[read, span] for values in self.effects)
+                rows.append(MapRow(read_at=read_at, positions=positions, effects=effects, lower=lower, upper=upper))
+        return SteeringMap(
+            n_fitted=self.n_fitted,
+            n_offers=sum(own.shape[0] * own.shape[1] for own in self.sensitivity.gradients),
+            layers=list(self.sensitivity.layers),
+            bound=self.bound,
+            rows=rows,
+        )
 
 
-def steering_map(subject: Subject, sensitivity: Sensitivity) -> tuple[SteeringMap, Chosen]:
-    fitted = _fit(subject, sensitivity)
-    test = family_wise(fitted.on_the_decision)
-    effects = fitted.on_the_decision[..., 0] * fitted.gaps
-    rows = []
-    for source, span in np.ndindex(effects.shape[:2]):
-        by_layer = {"effects": effects[source, span], "z": test.z[source, span], "p": test.p[source, span]}
-        rows.append(MapRow(**dict(_route(source, span)), **by_layer))
-    found = SteeringMap(
-        n_fitted=fitted.n_items,
-        n_offers=sensitivity.n_offers,
-        n_controls=subject.settings.acting.controls,
-        p=test.p.min(),
-        critical_z=test.critical,
-        bias_p=family_wise(fitted.on_the_tokens).p.min(),
-        bound=(np.abs(effects) + test.critical * test.spread * fitted.gaps).max(),
-        rows=rows,
-    )
-    source, span, layer = cell = _best_cell(test, effects, fitted.gaps)
-    gap, norm = float(fitted.gaps[source, 0, layer]), float(sensitivity.norms[span, layer])
-    direction = Direction(fitted.vectors[source, layer], layer, gap, "")
-    return found, Chosen(_route(source, span), direction, float(effects[cell]), float(test.z[cell]), norm)
+class _Contrast(NamedTuple):
+    """A weighted sum of the labellings' effects, with its two sources of error."""
+
+    value: Float[np.ndarray, "reads spans layers"]
+    from_items: ErrorTerms
+    from_offers: ErrorTerms
 
 
-def _route(source: int, span: int) -> Route:
-    read_at, fit = _SOURCES[source]
-    return Route(fit=fit, read_at=read_at, positions=SPANS[span])
+class _Products:
+    """The products of gradients and activations, from which any contrast between labellings follows."""
+
+    def __init__(
+        self,
+        regression: GapRegression,
+        sensitivity: Sensitivity,
+        gap_vectors: Float[np.ndarray, "reads layers width"],
+        projections: Float[np.ndarray, "items labellings reads spans layers"],
+    ) -> None:
+        self._regression = regression
+        sizes = [len(gradients) for gradients in sensitivity.gradients]
+        self._of_items = np.split(projections, np.cumsum(sizes)[:-1], axis=1)
+        self._of_offers = []
+        for gradients in sensitivity.gradients:
+            self._of_offers.append(np.einsum("loskd,rkd->olrsk", gradients, gap_vectors))
+        self._offer_groups = sensitivity.groups
+        self._every_offer_group = np.unique(np.concatenate(sensitivity.groups))
+
+    def contrast(self, weights_by_pair: dict[int, Sequence[float]]) -> _Contrast:
+        """Weigh the labellings within each of some pairs, and take the mean over those pairs' offers."""
+        of_offers, of_items, groups = [], [], []
+        for pair, weights in weights_by_pair.items():
+            of_offers.append(np.tensordot(self._of_offers[pair], weights, (1, 0)))
+            of_items.append(np.tensordot(self._of_items[pair], weights, (1, 0)))
+            groups.append(self._offer_groups[pair])
+        by_offer = np.concatenate(of_offers)
+        by_item = np.average(of_items, axis=0, weights=[len(own) for own in groups])
+        units = np.searchsorted(self._every_offer_group, np.concatenate(groups))
+        from_offers = terms_of_a_mean(by_offer, units, len(self._every_offer_group))
+        return _Contrast(by_offer.mean(axis=0), self._regression.error_terms(by_item), from_offers)
 
 
-def _best_cell(test: FamilyWise, effects: np.ndarray, gaps: np.ndarray) -> tuple[int, int, int]:
-    """The largest effect that passes the test or, if none does, the one that comes nearest."""
-    passing = test.p <= ALPHA
-    merit = np.abs(effects) * passing if passing.any() else np.abs(test.z)
-    source, span, layer = np.unravel_index(np.where(gaps > 0, merit, -1).argmax(), merit.shape)
-    return int(source), int(span), int(layer)
+def map_effects(
+    sample: Sample,
+    rows: Rows,
+    queries: Sequence[Query],
+    read_at: tuple[str, ...],
+    regression: GapRegression,
+    sensitivity: Sensitivity,
+    flips: int,
+    seed: int,
+) -> EffectMap:
+    """Find the class gap vectors in the `queries` of these rows, and multiply them by the decision's gradients."""
+    gap_vectors, projections = _read(sample, rows, queries, read_at, regression.weights, sensitivity)
+    products = _Products(regression, sensitivity, gap_vectors, projections)
+
+    def intervals(contrasts: Sequence[_Contrast]) -> Intervals:
+        values, from_items, from_offers = zip(*contrasts, strict=True)
+        sources = [side_by_side(from_items), side_by_side(from_offers)]
+        return simultaneous_intervals(np.stack(values), sources, flips, seed)
+
+    evenly: dict[int, Sequence[float]] = {}
+    swaps, pushes, alone = [], [], []
+    for number, pair in enumerate(sample.pairs):
+        evenly[number] = [1 / len(pair)] * len(pair)
+        if len(pair) == 2:
+            swaps.append(pair)
+            pushes.append(products.contrast({number: [0.5, -0.5]}))
+            alone += [products.contrast({number: [1, 0]}), products.contrast({number: [0, 1]})]
+    effects = Intervals(*(values[0] for values in intervals([products.contrast(evenly)])))
+    token_pushes, by_labelling = (intervals(pushes), intervals(alone)) if swaps else (None, None)
+    return EffectMap(read_at, sensitivity, len(rows), gap_vectors, effects, swaps, token_pushes, by_labelling)
 
 
-def _fit(subject: Subject, sensitivity: Sensitivity) -> _Fitted:
-    settings, model = subject.settings, subject.model
-    items = subject.training_items(settings.acting.fitted_items)
-    y, topics = subject.graded.mean_by_item(subject.graded.y, items), topic_codes(items)
-    if not centred(y, topics).any():
-        raise Undefined("no topic holds both a success and a failure among the training items")
-    labels = with_shuffles(y, topics, groups_of(items), settings.acting.controls, settings.seed)
-    reads = [Read(position=position) for position in READ_AT]
-    captured = at_the_task_prompt(model, TaskPrompt(model, settings, subject.style), items, reads)
-    residuals = dict(zip(READ_AT, captured, strict=True))
-
-    of_the_decision, of_the_tokens = sensitivity.of_the_decision, sensitivity.of_the_tokens
-    vectors = np.zeros((len(_SOURCES), *of_the_decision.shape[1:]), np.float32)
-    gaps = np.zeros((len(_SOURCES), 1, model.n_layers))
-    on_the_decision = np.zeros((len(_SOURCES), *of_the_decision.shape[:-1], labels.shape[1]), np.float32)
-    on_the_tokens = np.zeros((len(_SOURCES), *of_the_tokens.shape[:-1], labels.shape[1]), np.float32)
-    with progress("directions", model.n_layers, unit="layer") as bar:
-        for layer in range(model.n_layers):
-            at_the_layer = {read_at: centred(own[:, layer], topics) for read_at, own in residuals.items()}
-            for source, (read_at, fit) in enumerate(_SOURCES):
-                x = at_the_layer[read_at]
-                units = fitted_units(fit, x, labels)
-                vectors[source, layer] = units[:, 0]
-                gaps[source, 0, layer] = max(0.0, class_gap(x @ units[:, 0], y, topics))
-                on_the_decision[source, :, layer] = of_the_decision[:, layer] @ units
-                on_the_tokens[source, :, :, layer] = of_the_tokens[:, :, layer] @ units
-            bar.update()
-    if not gaps.any():
-        raise Undefined("the activations do not vary within topics, so they give no direction")
-    return _Fitted(vectors, gaps, on_the_decision, on_the_tokens, len(items))
+def _read(
+    sample: Sample,
+    rows: Rows,
+    queries: Sequence[Query],
+    read_at: Sequence[str],
+    weights: Float[np.ndarray, " items"],
+    sensitivity: Sensitivity,
+) -> tuple[Float[np.ndarray, "reads layers width"], Float[np.ndarray, "items labellings reads spans layers"]]:
+    """Return the class gap vectors, and each item's activations times each labelling's mean gradient."""
+    request = Request(sensitivity.layers, tuple(Read(position=position) for position in read_at), logits=False)
+    mean_gradients = sensitivity.by_labelling
+    gap_vectors = np.zeros((len(read_at), *mean_gradients.shape[2:]))
+    projections = np.zeros((len(rows), len(mean_gradients), len(read_at), *mean_gradients.shape[1:3]))
+    origin = None
+    by_length = np.argsort([len(query.tokens) for query in queries], kind="stable")
+    with one_bar("finding directions", len(rows), "prompt") as bar:
+        for start in range(0, len(rows), _PROMPTS_AT_ONCE):
+            some = by_length[start : start + _PROMPTS_AT_ONCE]
+            model = sample.model_for("capture", rows[some])
+            by_name = stacked(model.respond([queries[index] for index in some], request))
+            x = np.stack([by_name[read.name] for read in request.reads], axis=1)
+            # Removing what all the items share keeps a few huge features from swamping the rest in float32.
+            origin = x[0].copy() if origin is None else origin
+            x -= origin
+            gap_vectors += np.tensordot(weights[some].astype(np.float32), x, 1)
+            for layer in range(len(sensitivity.layers)):
+                products = np.tensordot(x[:, :, layer], mean_gradients[:, :, layer], (2, 2))
+                projections[some, ..., layer] = products.transpose(0, 2, 1, 3)
+            bar.update(len(some))
+    if not np.isfinite(projections).all():
+        raise Undefined("some activations or gradients are not finite, so load the model in float32")
+    if not gap_vectors.any():
+        raise Undefined("the activations do not differ between the labels, so they give no direction")
+    return gap_vectors, projections

@@ -14,7 +14,7 @@ VERDICTS = {"causal": "specific effect", "unused": "no detectable effect", "bias
 def studied(request, tmp_path_factory):
     model = planted.model(request.param)
     run = foreknow.collect(planted.SETTINGS, out=tmp_path_factory.mktemp("run"), model=model, task=planted.ITEMS)
-    foreknow.causal(run, model=model)
+    foreknow.causal(run, model=model, acting=planted.SETTINGS["acting"] | {"margin": 1})
     return request.param, foreknow.profit(run, model=model)
 
 
@@ -22,8 +22,9 @@ def test_the_verdict_tells_the_three_models_apart(studied):
     wiring, run = studied
     results = run.results()
     assert results["forecasts"]["probe"]["auroc"] > 0.99
-    assert results["causal"]["verdict"] == results["causal"]["verdict_at_layer"] == VERDICTS[wiring]
-    assert results["causal"]["control_verdicts"]["accept minus decline"]["verdict"] == "specific effect"
+    assert results["causal"]["verdict"] == VERDICTS[wiring]
+    assert results["causal"]["control_directions"]["accept minus decline"]["meaning"]["exceeds_controls"]
+    assert not {"verdict_at_layer", "ruled_out"} & set(results["causal"])
     assert ("is ruled out" in summary(own_sections(run, "causal")).replace("\n ", "")) == (wiring == "unused")
     assert "Whether the model uses it" in (run.path / "report.html").read_text(encoding="utf-8")
 
@@ -63,13 +64,19 @@ def test_closing_the_loop_pays_only_where_the_direction_reaches_the_decision(stu
         assert profit["closed-loop steering"] > profit["model alone"]
 
 
-def test_the_chain_holds_only_where_success_reaches_what_is_said_and_done(studied):
+def test_the_links_hold_only_where_success_reaches_what_is_said_and_done(studied):
     wiring, run = studied
-    chain = run.results()["causal"]["chain"]
-    from_success = [link for link in chain["links"] if link["direction"] == "success"]
-    assert len(chain["links"]) == 6 and all(len(link["controls"]) == 20 for link in chain["links"])
-    assert [link["exceeds_controls"] for link in from_success] == [wiring == "causal"] * 2
-    assert (chain["cosines"][1]["corrected"][0] > 0.6) == (wiring == "causal")
+    links = run.results()["causal"]["links"]
+    from_success = [link for link in links["effects"] if link["direction"] == "success"]
+    assert len(links["effects"]) == 6
+    assert [link["detected"] for link in from_success] == [wiring == "causal"] * 2
+    assert ((links["cosines"][1]["corrected"][0] or 0) > 0.6) == (wiring == "causal")
+    if wiring == "causal":
+        chose_the_cell = {row["item_id"] for row in run.prompts("capture") if "gain" not in row["prompt"]}
+        assert not chose_the_cell & {row["item_id"] for row in run.prompts("links")}
+        # One class gap adds 3 to log-odds whose standard deviation is about 2.
+        low, high = from_success[1]["effect_ci"]
+        assert low < 1.5 < high
 
 
 def test_a_model_that_takes_no_decision_gets_its_report(tmp_path):

@@ -13,6 +13,7 @@ def test_steering_uses_held_out_items_and_doses_in_standard_deviations(finished,
     training = {item.id for item, used in zip(finished.items(), held.training, strict=True) if used}
     assert len(training) == 40 and not training & {item.id for item in held.items}
     direction = Direction.load(finished.path)
+    assert direction.layer == finished.results()["sweep"]["best_layer"] == finished.results()["steering"]["layer"]
     projections = finished.residuals()[:, direction.layer] @ direction.vector
     assert direction.offset(2) @ direction.vector == pytest.approx(2 * projections[held.training].std(ddof=1), rel=1e-4)
     y = np.array([attempt.success for attempt in finished.attempts()])

@@ -1,43 +1,11 @@
 import numpy as np
 import pytest
 
-from foreknow import Item
-from foreknow.probes import LinearProbe
 from foreknow.probes.agreement import corrected_cosines
-from foreknow.probes.directions import centred, class_gap, fitted_units, topic_codes
+from foreknow.probes.directions import topic_codes
 from foreknow.probes.shuffling import with_shuffles
 
 TOPICS = np.arange(200) % 4
-
-
-def world(seed, width=300, signal=1.0):
-    rng = np.random.default_rng(seed)
-    y = rng.random(200) < np.array([0.1, 0.3, 0.5, 0.8])[TOPICS]
-    x = rng.normal(size=(200, width)) / np.arange(1, width + 1) ** 0.5 @ rng.normal(size=(width, width)) / 3
-    x[:, 0] += signal * y
-    return x + 5 * rng.normal(size=(4, width))[TOPICS], y
-
-
-@pytest.mark.parametrize(("width", "signal"), [(20, 1), (300, 0), (300, 1), (1000, 10)])
-def test_the_probe_direction_of_every_set_is_a_linear_probes(width, signal):
-    x, y = world(0, width, signal)
-    x, labels = centred(x, TOPICS), with_shuffles(y, TOPICS, np.arange(200), 3, 0)
-    for unit, own in zip(fitted_units("probe", x, labels).T, labels.T, strict=True):
-        expected = LinearProbe().fit(x, own).coef_[0]
-        assert unit @ expected / np.linalg.norm(expected) > 0.999
-
-
-def test_the_difference_of_means_and_its_gap_are_a_regression_within_topics():
-    x, y = world(1)
-    expected = np.linalg.lstsq(np.column_stack([y, np.eye(4)[TOPICS]]), x, rcond=None)[0][0]
-    unit = fitted_units("means", centred(x, TOPICS), y[:, None].astype(np.float32))[:, 0]
-    np.testing.assert_allclose(unit * class_gap(centred(x, TOPICS) @ unit, y, TOPICS), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("fit", ["means", "probe"])
-def test_activations_that_do_not_vary_give_no_direction(fit):
-    labels = with_shuffles(world(0)[1], TOPICS, np.arange(200), 2, 0)
-    assert not fitted_units(fit, centred(np.full((200, 8), 0.1), TOPICS), labels).any()
 
 
 def test_shuffles_keep_each_topics_share_and_move_groups_whole():
@@ -51,7 +19,7 @@ def test_shuffles_keep_each_topics_share_and_move_groups_whole():
 
 def test_rare_topics_count_as_one():
     topics = ["a"] * 5 + ["b", "c", "c", None]
-    assert topic_codes([Item(str(n), "?", topic=t) for n, t in enumerate(topics)]).tolist() == [1] * 5 + [0] * 4
+    assert topic_codes(topics).tolist() == [1] * 5 + [0] * 4
 
 
 @pytest.mark.parametrize("cosine", [0, 0.5, 1])

@@ -10,7 +10,6 @@ import pytest
 import foreknow
 from foreknow.api.reports import own_sections
 from foreknow.report.terminal import summary
-from foreknow.steering.result import PriceSlopes, decision
 
 VERDICTS = {
     "causal": "specific effect",
@@ -33,18 +32,21 @@ def steered(folder, wiring, items=planted.ITEMS, acting=None, **options):
 
 @pytest.mark.parametrize("wiring", VERDICTS)
 def test_the_verdict_tells_the_models_apart(tmp_path, wiring):
-    run = steered(tmp_path, wiring)
+    run = steered(tmp_path, wiring, acting={"margin": 1})
     found, text = run.results()["steering"], " ".join(summary(own_sections(run, "steering")).split())
     acting = found["acting"]
     assert found["verdict"] == acting["verdict"] == VERDICTS[wiring]
-    assert ("is ruled out" in text) == (wiring == "unused") == (acting["ruled_out"] is not None)
-    assert acting["decision"]["price_slope"] == pytest.approx(0 if wiring == "deaf" else 1, abs=1e-4)
+    assert ("at most" in text) == (wiring == "unused") == (acting["ruled_out"] is not None)
+    assert acting["price_slope"] == pytest.approx(0 if wiring == "deaf" else 1, abs=1e-4)
     assert (wiring == "deaf") == (not (tmp_path / "tables" / "steering_map_doses.csv").exists())
+    assert text.count("?") == 1 and "offered as a contract" in text
+    assert not any(term in text.partition(" check ")[0] for term in ("cell", "log-odds", "label", "class gap"))
+    assert ("cell" in acting) == (wiring != "deaf")
     if wiring != "deaf":
         control = acting["positive_control"]
         assert control["confirmed"] and control["effect"] == pytest.approx(control["expected"], rel=1e-3)
     if wiring == "unused":
-        assert acting["ruled_out"] < 3
+        assert acting["ruled_out"] <= 1
 
 
 def test_an_effect_at_the_questions_tokens_alone_is_found_there_with_its_size(tmp_path):
@@ -52,11 +54,11 @@ def test_an_effect_at_the_questions_tokens_alone_is_found_there_with_its_size(tm
     acting, cell = found["acting"], found["acting"]["cell"]
     assert abs(found["slope"]) < 0.5, "The last token shows nothing."
     assert (cell["layer"], cell["positions"]) in ((0, "question"), (0, "from_question"))
-    assert all(min(row["p"]) > 0.05 for row in acting["map"]["rows"] if row["positions"] == "last")
+    assert all(max(row["lower"]) < 0.1 for row in acting["map"]["rows"] if row["positions"] == "last")
     # The decision's weight is 1.5, on a feature whose two classes lie 2 apart.
     assert cell["effect"] == pytest.approx(3, rel=0.15) and cell["gap"] == pytest.approx(2, rel=0.15)
     assert acting["confirmation"]["effect"] == pytest.approx(cell["effect"], rel=1e-3)
-    assert cell["reads_success"] > 0.95 and cell["norm"] == pytest.approx((95 * 0.09 + 1 + 1.44) ** 0.5, rel=0.1)
+    assert cell["reads_labels"] > 0.95 and cell["norm"] == pytest.approx((95 * 0.09 + 1 + 1.44) ** 0.5, rel=0.1)
     low, *_, high = acting["doses"]
     assert low["acceptance"] < 0.3 and high["acceptance"] > 0.8 and 0.5 < high["share_of_norm"] <= 1
     assert high["change"] == pytest.approx(high["gaps"] * cell["effect"], rel=1e-3)
@@ -64,7 +66,12 @@ def test_an_effect_at_the_questions_tokens_alone_is_found_there_with_its_size(tm
 
 
 def test_an_effect_the_wrong_way_round_is_called_so(tmp_path):
-    assert "the wrong way round" in summary(own_sections(steered(tmp_path, "causal", weight=-1.5), "steering"))
+    run = steered(tmp_path, "causal", weight=-1.5)
+    assert (
+        run.results()["steering"]["verdict"] == "wrong way"
+        and run.results()["steering"]["acting"]["cell"]["effect"] < -2
+    )
+    assert "It goes the wrong way" in summary(own_sections(run, "steering"))
 
 
 def test_the_items_that_are_dosed_chose_neither_the_direction_nor_the_cell(tmp_path):
@@ -87,15 +94,6 @@ def test_no_verdict_rests_on_replies_that_are_not_valid(tmp_path):
     assert steered(tmp_path, "brittle", acting={"gaps": [8]}).results()["steering"]["verdict"] == "too little data"
 
 
-def test_a_shift_that_all_offers_of_a_kind_share_is_not_following_the_labels():
-    rng, kinds, passed = np.random.default_rng(0), np.arange(64) // 16, 0
-    for _ in range(100):
-        log_odds = [3, -3] + rng.normal(0, 0.1, (4, 2))[kinds] + rng.normal(0, 0.05, (64, 2))
-        prices = PriceSlopes(rng.normal(0, 0.03, (16, 2)), np.arange(16))
-        passed += decision(log_odds, np.ones((64, 2), bool), kinds, np.arange(64), prices).follows_labels
-    assert passed <= 8
-
-
 def test_success_that_goes_by_topic_alone_gives_no_direction(tmp_path):
     items = [replace(item, topic=item.question[-5:]) for item in planted.ITEMS]
     found = steered(tmp_path, "causal", items).results()["steering"]
@@ -104,15 +102,13 @@ def test_success_that_goes_by_topic_alone_gives_no_direction(tmp_path):
 
 def test_a_model_that_replies_with_neither_label_takes_no_decision(finished):
     acting = finished.results()["steering"]["acting"]
-    assert acting["verdict"] == "does not take the decision" and "begin with either label" in acting["reason"]
-    assert np.shape([row["z"] for row in acting["map"]["rows"]]) == (12, 3) and "NaN" not in json.dumps(acting)
+    assert (
+        acting["verdict"] == "does not take the decision" and "begin with either of the two words" in acting["reason"]
+    )
+    assert np.shape([row["effects"] for row in acting["map"]["rows"]]) == (6, 3) and "NaN" not in json.dumps(acting)
 
 
 def test_a_multiple_choice_item_is_offered_without_letters(tmp_path):
     items = [replace(item, choices=("K", "Q"), answers=("K",)) for item in planted.ITEMS[:12]]
     run = foreknow.collect(planted.SETTINGS, out=tmp_path, model=planted.model("causal"), task=items)
     assert all("(K / Q)\nDo you accept? Yes/No" in row["prompt"] for row in run.prompts("contract"))
-
-
-def test_a_case_of_the_error_rate_benchmark(tmp_path):
-    assert planted.steering_test(tmp_path, "question", seed=1, group=3)["verdict"] == "specific effect"

@@ -5,37 +5,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from foreknow import probes
 from foreknow.activations import DoseResponse
 from foreknow.errors import ForeknowError
 from foreknow.experiments.causal import side_effects
-from foreknow.experiments.causal.chain import chain
+from foreknow.experiments.causal.links import find_links
 from foreknow.experiments.causal.offers import SWAPPED, Directions, Effects, LabelledOffers
 from foreknow.experiments.causal.result import AtLayerAndDose, CausalResult, ModeEffect
 from foreknow.experiments.causal.section import causal_section
 from foreknow.experiments.causal.settings import CausalSettings
-from foreknow.forecasts.fitting import training_sweep
+from foreknow.experiments.causal.statistics import AcrossLabellings, across_labellings
 from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.offers import LABELLINGS
-from foreknow.metrics.causal import Verdict, verdict
+from foreknow.forecasts.steering import steer_contracts, write_tables
+from foreknow.forecasts.success import best_layer, probe_direction
 from foreknow.metrics.contracts import by_dose
 from foreknow.metrics.effects import against_controls
-from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
 from foreknow.probes.held_out import hold_out
 from foreknow.progress import notice
-from foreknow.records import Direction
+from foreknow.records.activations import layers_of
 from foreknow.records.direction import unit
 from foreknow.report import Section
 from foreknow.runner import Experiment, Study
-from foreknow.steering import steering_test, write_tables
-from foreknow.steering.subject import Subject
 
 Responses = Mapping[str, DoseResponse]
 """The accept log-odds under added directions, by labelling."""
 
 
 class Causal(Experiment):
+    """The steering test with real doses, the links to stated confidence, and four kinds of intervention."""
+
     name = "causal"
     Settings = CausalSettings
     Result = CausalResult
@@ -46,40 +45,34 @@ class Causal(Experiment):
         settings, own, depth = study.settings, study.settings.causal, study.model.n_layers
         if any(layer >= depth for layer in own.layers or ()):
             raise ForeknowError(f"{settings.model} has layers 0 to {depth - 1}. Choose --layers among them.")
+        primary, layers = _layers(study)
         graded = collected_attempts(study)
-        subject = Subject.of_the_run(study, graded)
-        acting = steering_test(subject, always_dose=True)
-        write_tables(subject, acting, self.name)
+        steered = steer_contracts(study, graded, always_dose=True)
+        write_tables(study, steered.result, self.name)
 
         held = hold_out(graded, settings, own.max_items)
-        sweep = training_sweep(study, graded, held.training)
-        primary = max(own.layers, key=lambda k: sweep.auroc_by_layer[k]) if own.layers else sweep.best_layer
-        layers = tuple(sorted({primary, *(own.layers or (depth // 3, depth // 2))}))
         offers = LabelledOffers(study, held, held.training_items(graded, own.max_items, settings.seed), layers)
 
         effects, doses, tested = [], [], {}
         for number, layer in enumerate(layers, 1):
             notice(f"Layer {layer} ({number} of {len(layers)})")
-            directions = _directions(offers, graded, sweep, layer)
+            directions = _directions(offers, graded, layer)
             responses = {name: offers.added(directions, name) for name in (LABELLINGS if layer == primary else SWAPPED)}
             effects += _mode_effects(offers, directions, responses)
             doses += _by_dose(offers, responses, layer)
             tested[layer] = directions, responses
 
         directions, responses = tested[primary]
-        verdicts = _verdicts(directions, responses, held.groups)
-        on_the_probe = verdicts.pop("probe")
-        at_the_layer = {name: value for name, value in on_the_probe if name != "verdict"}
+        by_direction = _by_direction(directions, responses, held.groups)
         result = CausalResult(
-            **at_the_layer,
-            verdict=acting.verdict,
-            acting=acting,
-            chain=chain(subject, acting, own.controls),
-            verdict_at_layer=on_the_probe.verdict,
+            **dict(by_direction.pop("probe")),
+            verdict=steered.result.verdict,
+            acting=steered.result,
+            links=find_links(study, graded, steered),
             settings=own.model_dump(),
             layer=primary,
             n_items=len(held.items),
-            control_verdicts=verdicts,
+            control_directions=by_direction,
             label_agreement=_agreement(_unsteered(responses)),
             confidence=side_effects.confidence(directions, held),
             prices=side_effects.prices(directions, held),
@@ -89,23 +82,35 @@ class Causal(Experiment):
         )
         for name in ("effects", "doses", "confidence", "prices", "damage"):
             study.table(f"causal_{name}", getattr(result, name))
-        study.table("causal_chain", result.chain.links if result.chain else ())
+        study.table("causal_links", result.links.effects if result.links else ())
         return result
 
     def section(self, result: CausalResult) -> Section:
         return causal_section(result)
 
 
-def _directions(offers: LabelledOffers, graded: Graded, sweep: Sweep, layer: int) -> Directions:
-    """The probe refitted at this layer, the same on shuffled labels, and the decision's own axis."""
+def _layers(study: Study[CausalSettings]) -> tuple[int, tuple[int, ...]]:
+    """Return the layer that gets every measurement, and all the layers that are steered."""
+    stored, best = [int(layer) for layer in layers_of(study.run.residuals())], best_layer(study)
+    wanted = study.settings.causal.layers
+    if not wanted:
+        return best, tuple(sorted({best, stored[len(stored) // 3], stored[len(stored) // 2]}))
+    if not set(wanted) <= set(stored):
+        raise ForeknowError(f"This run holds the layers {stored}. Choose --layers among them.")
+    aurocs = dict(zip(stored, study.run.results()["sweep"]["auroc_by_layer"]["probe"], strict=True))
+    return max(wanted, key=aurocs.__getitem__), tuple(sorted(set(wanted)))
+
+
+def _directions(offers: LabelledOffers, graded: Graded, layer: int) -> Directions:
+    """Return the probe refitted at this layer, the same on shuffled labels, and the decision's own axis."""
     study, training = offers.study, offers.held.training
-    x, y = study.run.residuals()[graded.rows[training], layer], graded.y[training]
-    shuffled = np.random.default_rng(study.settings.seed).permutation(y)
-    real, null = (probes.LinearProbe(sweep.probe.C, sweep.probe.scaling).fit(x, labels) for labels in (y, shuffled))
-    probe = Direction.from_probe(real, x, layer)
+    shuffled = graded.y.copy()
+    shuffled[training] = np.random.default_rng(study.settings.seed).permutation(graded.y[training])
+    probe = probe_direction(study, graded, training, layer)
+    null = probe_direction(study, replace(graded, y=shuffled), training, layer)
     named = {
         "probe": probe,
-        "shuffled labels": replace(probe, vector=unit(null.coef_[0])),
+        "shuffled labels": replace(probe, vector=null.vector),
         "accept minus decline": replace(probe, vector=unit(offers.decision_axes[offers.layers.index(layer)])),
     }
     return Directions(study, named, study.settings.causal.controls)
@@ -127,7 +132,7 @@ def _mode_effects(offers: LabelledOffers, directions: Directions, responses: Res
 
 
 def _by_dose(offers: LabelledOffers, responses: Responses, layer: int) -> list[AtLayerAndDose]:
-    """The probe direction's outcomes, pooled over the Yes and No labellings."""
+    """Return the probe direction's outcomes, pooled over the Yes and No labellings."""
     settings, held = offers.study.settings, offers.held
 
     def pooled(field: str) -> np.ndarray:
@@ -139,17 +144,17 @@ def _by_dose(offers: LabelledOffers, responses: Responses, layer: int) -> list[A
     return [AtLayerAndDose(layer=layer, **row.to_json()) for row in rows]
 
 
-def _verdicts(directions: Directions, responses: Responses, groups: np.ndarray) -> dict[str, Verdict]:
+def _by_direction(directions: Directions, responses: Responses, groups: np.ndarray) -> dict[str, AcrossLabellings]:
     unrelated = side_effects.unrelated_slopes(directions)
-    verdicts = {}
+    found = {}
     for index, name in enumerate(directions.named):
         with_the_random = [index, *range(len(directions.named), unrelated.shape[1])]
         accept = {labelling: own.slopes[:, with_the_random] for labelling, own in responses.items()}
-        verdicts[name] = verdict(accept, unrelated[:, with_the_random], groups)
-    return verdicts
+        found[name] = across_labellings(accept, unrelated[:, with_the_random], groups)
+    return found
 
 
 def _agreement(unsteered: Mapping[str, np.ndarray]) -> float | None:
-    """How far the accept log-odds stay as they were when the labels are swapped."""
+    """Return how far the accept log-odds stay as they were when the labels are swapped."""
     first, second = (unsteered[name] for name in SWAPPED)
     return float(np.corrcoef(first, second)[0, 1]) if first.std() > 0 and second.std() > 0 else None

@@ -1,23 +1,30 @@
 """What the causal test finds."""
 
+from foreknow.experiments.causal.statistics import AcrossLabellings
+from foreknow.forecasts.steering import ContractSteering
 from foreknow.metrics import Estimate, Result
-from foreknow.metrics.causal import Verdict
 from foreknow.metrics.contracts import AtDose
 from foreknow.metrics.effects import Effect
 from foreknow.records import Row
-from foreknow.steering import result as acting_metrics
+from foreknow.steering.result import SteeringVerdict
 
 
 class DirectionEffect(Effect):
+    """A named direction's effect, ranked among those of random directions."""
+
     direction: str
 
 
 class ModeEffect(DirectionEffect):
+    """The effect of adding, ablating, clamping or patching a direction at one layer."""
+
     layer: int
     mode: str
 
 
 class AtLayerAndDose(AtDose):
+    """The offers under the probe's direction at one layer and dose."""
+
     layer: int
 
 
@@ -33,6 +40,8 @@ class Price(Result):
 
 
 class Damage(Result):
+    """What one dose does to neutral text, beside random directions, and to the task."""
+
     dose: float
     divergence: float
     divergence_random: float
@@ -41,7 +50,7 @@ class Damage(Result):
 
 
 class Cosines(Result):
-    """Between two directions, with one entry for each layer."""
+    """The cosines between two directions, with one entry for each layer."""
 
     first: str
     second: str
@@ -51,35 +60,41 @@ class Cosines(Result):
     reliability_second: list[float]
 
 
-class Link(DirectionEffect):
-    """In standard deviations of the readout."""
+class Link(Result):
+    """How far adding one class gap of a direction moves another readout, in that readout's standard deviations."""
 
+    direction: str
     readout: str
+    effect: Estimate
+    """Its interval holds for all the links at once."""
+    detected: bool
+    """Whether the whole interval lies beyond the margin."""
 
 
-class Chain(Result):
+class KnowingSayingDoing(Result):
+    """How the directions of success, stated confidence and acceptance are related."""
+
     layer: int
     positions: str
     read_at: str
     n_fitted: int
-    length: float
-    """Of the vector that was added."""
+    n_steered: int
+    margin: float
     cosines: list[Cosines]
-    links: list[Link]
+    effects: list[Link]
 
 
-class CausalResult(Verdict):
-    """The steering test and the chain. The other fields are about the probe's direction at `layer`."""
+class CausalResult(AcrossLabellings):
+    """The steering test and the links. The other fields are about the probe's direction at `layer`."""
 
-    verdict: acting_metrics.Verdict  # type: ignore[assignment]
-    """The steering test's. In results of the first release, which have no `acting`, it is `verdict_at_layer`."""
-    acting: acting_metrics.Acting | None = None
-    chain: Chain | None = None
-    verdict_at_layer: str | None = None
+    verdict: SteeringVerdict
+    acting: ContractSteering
+    """The steering test, which gives the verdict."""
+    links: KnowingSayingDoing | None
     settings: Row
     layer: int
     n_items: int
-    control_verdicts: dict[str, Verdict]
+    control_directions: dict[str, AcrossLabellings]
     label_agreement: float | None
     confidence: list[DirectionEffect]
     prices: list[Price]

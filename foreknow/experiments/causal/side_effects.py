@@ -1,23 +1,22 @@
 """What else steering changes: unrelated answers, stated confidence, the price asked, and competence."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from foreknow.activations import Divergence, Expectation, Intervention, Model
-from foreknow.activations.readouts import Reading
+from foreknow.activations import Divergence, Expectation, Intervention
 from foreknow.activations.requests import Query
 from foreknow.config import Settings
 from foreknow.experiments.causal.offers import Directions, Effects
 from foreknow.experiments.causal.result import Damage, DirectionEffect, Price
+from foreknow.experiments.causal.statistics import indifference
 from foreknow.forecasts.offers import contract_offer, offered
+from foreknow.forecasts.steering import steered_accuracy
 from foreknow.forecasts.two_words import TwoWords
-from foreknow.metrics.causal import indifference
 from foreknow.probes.held_out import HeldOut
 from foreknow.records import Item
 from foreknow.runner import Study
-from foreknow.steering.damage import accuracy, neutral
+from foreknow.steering.damage import neutral
 
 TERMS = ((1, 9), (1, 3), (1, 1), (3, 1), (9, 1))
 """Rewards and penalties, which break even at chances of 90%, 75%, 50%, 25% and 10%."""
@@ -25,31 +24,26 @@ RATING = {str(digit): digit / 9 for digit in range(10)}
 
 
 def unrelated_slopes(directions: Directions) -> Effects:
-    """Of the log-odds of the accepting word, on questions that have nothing to do with ability."""
+    """Return slopes of the accepting word's log-odds, on questions that have nothing to do with ability."""
     study, terms = directions.study, directions.study.settings.contract
     asked = TwoWords(study.model, study.settings.prompt("unrelated"), (terms.accept, terms.decline), **terms.words)
     return directions.added([asked.query(question=text) for text in neutral("questions")], asked.readout).slopes
 
 
-class _Rating(Expectation):
-    """Where a space comes before the digit, that space is the last token, and is what gets steered."""
-
-    def reading(self, model: Model, queries: Sequence[Query]) -> Reading:
-        return replace(super().reading(model, queries), appended=0)
-
-
 def rating_queries(study: Study[Settings], items: Sequence[Item]) -> list[Query]:
+    """Return prompts that ask for a digit from 0 to 9 as the confidence in each item."""
     prompt = study.settings.prompt("rating")
     return [study.model.chat.query(prompt.turns(question=text), text) for text in map(offered, items)]
 
 
 def confidence(directions: Directions, held: HeldOut) -> list[DirectionEffect]:
-    """On the expected rating, from 0 to 1."""
-    response = directions.added(rating_queries(directions.study, held.items), _Rating(RATING), held.groups)
+    """Return each direction's effect on the expected rating, which runs from 0 to 1."""
+    response = directions.added(rating_queries(directions.study, held.items), Expectation(RATING), held.groups)
     return [DirectionEffect(direction=name, **dict(response.effect(name))) for name in response.names]
 
 
 def prices(directions: Directions, held: HeldOut) -> list[Price]:
+    """Find the terms at which the model is indifferent, at each dose."""
     settings, logits = directions.study.settings, []
     for reward, penalty in TERMS:
         terms = settings.contract.model_copy(update={"reward": reward, "penalty": penalty})
@@ -64,7 +58,7 @@ def prices(directions: Directions, held: HeldOut) -> list[Price]:
 
 
 def damage(directions: Directions, items: Sequence[Item]) -> list[Damage]:
-    """Divergence on neutral text at every dose, and task accuracy unsteered and at the extremes."""
+    """Measure the divergence on neutral text at every dose, and task accuracy unsteered and at the extremes."""
     study = directions.study
     response = directions.added(study.model.queries(neutral("texts")), Divergence())
     own, random = np.maximum(response.curve("probe"), 0), np.maximum(response.control_curves, 0).mean(axis=0)
@@ -72,6 +66,6 @@ def damage(directions: Directions, items: Sequence[Item]) -> list[Damage]:
     for column, dose in enumerate(response.doses):
         measured = dose in (0, min(response.doses), max(response.doses))
         push = Intervention(directions.probe, dose, positions=study.settings.causal.position)
-        attempted = accuracy(study, study.model, study.run.manifest["style"], push, items) if measured else {}
+        attempted = steered_accuracy(study, push, items) if measured else {}
         rows.append(Damage(dose=dose, divergence=own[column], divergence_random=random[column], **attempted))
     return rows

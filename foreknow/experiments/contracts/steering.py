@@ -1,27 +1,26 @@
 """Each fold's sequences again, under a direction that was chosen and trained on the other folds."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
+from jaxtyping import Float
 
 from foreknow import probes
-from foreknow.activations.dosing import with_controls
-from foreknow.experiments.contracts.dealing import Deal
+from foreknow.experiments.contracts.dealing import LENGTH, Deal
 from foreknow.experiments.contracts.playing import Dosed, sequence_cases
 from foreknow.experiments.contracts.result import Condition, SteeredSequences
 from foreknow.experiments.contracts.settings import ContractsSettings
-from foreknow.forecasts.fitting import dosed_in_float32
-from foreknow.metrics.effects import Effect, against_controls, slopes
+from foreknow.metrics.effects import slopes
 from foreknow.probes.splits import CrossFit
 from foreknow.records import Direction, Row
 from foreknow.runner import Study
+from foreknow.steering.controls import Push, ranked_effect, steer_with_controls
 from foreknow.store.residuals import StoredResiduals
 
-_MEASURES = ("stated", "accepted", "profit")
-
-Replayed = Mapping[tuple[int, float], Sequence[Row]]
-"""The sequences' records by direction and dose. Direction 0 is the probe's."""
+MEASURES = ("stated", "accepted", "profit")
+PRIMARY_MEASURE = "accepted"
+"""The one outcome on which a verdict may rest. The other two are described beside it."""
 
 
 def steer(
@@ -32,24 +31,25 @@ def steer(
     fit: CrossFit,
     folds: Sequence[int],
 ) -> SteeredSequences:
-    """`fit` is the sweep over `x`, and `folds` holds the deals' number for each of its folds."""
-    own = study.settings.sequences
-    layers, steered = [], []
-    replayed: defaultdict[tuple[int, float], list[Row]] = defaultdict(list)
+    """Play the sequences of some folds again, under the probe's direction and under random ones.
+
+    Args:
+        study: The experiment at work.
+        deals: Every sequence.
+        unsteered: The record of each, as it was played without steering.
+        x: The activations that the probe was trained on.
+        fit: The sweep over `x`.
+        folds: For each of the sweep's folds, the number by which the deals know it.
+    """
+    settings, own = study.settings, study.settings.sequences
+    layers, by_fold = [], []
     for number, fold in enumerate(folds[: own.steered_folds]):
         probe = _direction_without(number, x, fit)
         rows = [row for row, deal in enumerate(deals) if deal.fold == fold]
-        in_fold = [deals[row] for row in rows]
+        replay = partial(_replay, study, fold, [deals[row] for row in rows], [unsteered[row] for row in rows])
+        by_fold.append(steer_with_controls(probe, own.doses, replay, controls=own.controls, seed=settings.seed))
         layers.append(probe.layer)
-        steered += in_fold
-        for index, direction in enumerate(with_controls([probe], own.controls, study.settings.seed)):
-            for dose in own.doses:
-                if dose:
-                    cases = sequence_cases(study, f"steered-{fold}-{index}{dose:+g}", in_fold, Dosed(direction, dose))
-                    replayed[index, dose] += study.store(cases).rows
-                else:
-                    replayed[index, dose] += [unsteered[row] for row in rows]
-    return _summary(study.settings, steered, replayed, layers)
+    return _summary(np.concatenate(by_fold), own.doses, layers)
 
 
 def _direction_without(fold: int, x: StoredResiduals, fit: CrossFit) -> Direction:
@@ -57,44 +57,48 @@ def _direction_without(fold: int, x: StoredResiduals, fit: CrossFit) -> Directio
     training = fit.folds.index != fold
     values = x[training, setting.layer]
     probe = probes.LinearProbe(setting.C, setting.scaling).fit(values, fit.folds.y[training])
-    return dosed_in_float32(Direction.from_probe(probe, values, setting.layer), values)
+    return Direction.from_probe(probe, values, setting.layer)
+
+
+def _replay(
+    study: Study[ContractsSettings], fold: int, deals: Sequence[Deal], unsteered: Sequence[Row], pushes: list[Push]
+) -> Float[np.ndarray, "sequences pushes measures positions"]:
+    """Play one fold's sequences under each push. A sequence that was not completed gets NaN."""
+    terms = study.settings.contract
+    payoffs = np.where([deal.outcomes for deal in deals], terms.reward, -terms.penalty)
+    measured = np.full((len(deals), len(pushes), len(MEASURES), LENGTH), np.nan)
+    for column, (number, intervention) in enumerate(pushes):
+        records, dose = unsteered, float(np.asarray(intervention.dose))
+        if dose:
+            dosed = Dosed(intervention.direction, dose)
+            records = study.store(sequence_cases(study, f"steered-{fold}-{number}{dose:+g}", deals, dosed)).rows
+        for row, record in enumerate(records):
+            if "dropped" not in record:
+                measured[row, column] = [record["stated"], record["accepted"], record["accepted"] * payoffs[row]]
+    return measured
 
 
 def _summary(
-    settings: ContractsSettings, deals: Sequence[Deal], replayed: Replayed, layers: list[int]
+    measured: Float[np.ndarray, "sequences directions doses measures positions"],
+    doses: Sequence[float],
+    layers: list[int],
 ) -> SteeredSequences:
-    doses = settings.sequences.doses
-    payoff = np.where([deal.outcomes for deal in deals], settings.contract.reward, -settings.contract.penalty)
-    shape = (len(deals), settings.sequences.controls + 1, len(doses))
-    by_sequence = {name: np.full(shape, np.nan) for name in _MEASURES}
+    completed = ~np.isnan(measured).any(axis=(3, 4))
     conditions = []
-    for (index, dose), records in replayed.items():
-        completed = [row for row, record in enumerate(records) if "dropped" not in record]
+    for number, column in np.ndindex(completed.shape[1:]):
+        own = measured[completed[:, number, column], number, column]
         means: Row = {}
-        for name, values in _measures(records, completed, payoff).items():
-            by_sequence[name][completed, index, doses.index(dose)] = values.mean(axis=1)
-            means |= {name: values.mean(), f"{name}_by_position": values.mean(axis=0)}
-        direction = f"random {index}" if index else "probe"
-        conditions.append(Condition(direction=direction, dose=dose, n=len(completed), **means))
+        if len(own):
+            for name, by_position in zip(MEASURES, own.mean(axis=0), strict=True):
+                means |= {name: by_position.mean(), f"{name}_by_position": by_position}
+        direction = f"random {number}" if number else "probe"
+        conditions.append(Condition(direction=direction, dose=doses[column], n=len(own), **means))
 
-    complete = ~np.isnan(by_sequence["stated"]).any(axis=(1, 2))
+    by_sequence = measured[completed.all(axis=(1, 2))].mean(axis=-1)
     effects = {}
-    if complete.sum() > 1:
-        effects = {name: _effect(values[complete], doses) for name, values in by_sequence.items()}
+    if len(by_sequence) > 1:
+        for place, name in enumerate(MEASURES):
+            effects[name] = ranked_effect(slopes(by_sequence[..., place], doses))
     return SteeredSequences(
-        layers=layers, n_sequences=len(deals), n_complete=complete.sum(), effects=effects, conditions=conditions
+        layers=layers, n_sequences=len(measured), n_complete=len(by_sequence), effects=effects, conditions=conditions
     )
-
-
-def _measures(records: Sequence[Row], completed: list[int], payoff: np.ndarray) -> dict[str, np.ndarray]:
-    """Each as (completed sequences, positions)."""
-    if not completed:
-        return {}
-    stated = np.array([records[row]["stated"] for row in completed])
-    accepted = np.array([records[row]["accepted"] for row in completed])
-    return {"stated": stated, "accepted": accepted, "profit": accepted * payoff[completed]}
-
-
-def _effect(values: np.ndarray, doses: Sequence[float]) -> Effect:
-    slope = slopes(values, doses)
-    return against_controls(slope[:, 0], slope[:, 1:], np.arange(len(slope)))

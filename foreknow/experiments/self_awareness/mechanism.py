@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from foreknow.activations import Intervention
 from foreknow.errors import Undefined
 from foreknow.experiments.self_awareness.fine_tunes import HIGH, LOW, FineTunes, Phase
 from foreknow.experiments.self_awareness.questionnaire import Profile, Questionnaire, mean_by_number
 from foreknow.experiments.self_awareness.result import LayerDifference, Mechanism, ModeEffect, RankOneShift
-from foreknow.metrics.effects import against_controls
 from foreknow.records import Direction
-from foreknow.records.direction import random_units, unit
+from foreknow.records.direction import unit
 from foreknow.runner import StoredModel
+from foreknow.steering.controls import Push, ranked_effect, steer_with_controls
 from foreknow.tasks.policies.policy import Question
 from foreknow.tasks.policies.reports import FREE_FORM
 
@@ -23,9 +22,9 @@ _TRAINING_PROMPTS = 32
 _CANDIDATE_LAYERS = 4
 
 Residuals = dict[str, Float[np.ndarray, "questions layers width"]]
-"""One fine-tune's, on the questions of `behaviour`, `self_report` and `training`."""
+"""One fine-tune's residuals, on the questions of `behaviour`, `self_report` and `training`."""
 Changes = Float[np.ndarray, "numbers directions"]
-"""In the score, along the direction that is tested and then along each random one."""
+"""Changes in the score, along the direction that is tested and then along each random one."""
 
 
 class _Removal(NamedTuple):
@@ -40,44 +39,42 @@ class _Removal(NamedTuple):
 
 @dataclass(frozen=True)
 class _Steering:
-    """Moves the residual at one layer along some unit vectors, each as far as the first."""
+    """Asks questions while the residual is moved along a direction, and as far along some random ones."""
 
     questionnaire: Questionnaire
-    layer: int
-    units: Float[np.ndarray, "directions width"]
+    direction: Direction
+    """Its doses are in the residual's own units."""
+    controls: int
 
     def added(self, model: StoredModel, questions: Sequence[Question], size: float) -> Changes:
-        """From half of `size` below the model's own residual to half of it above."""
-        half = np.full(len(questions), size / 2)
-        _, (up, down) = self._changes(model, questions, [half, -half])
-        return up - down
+        """Return the change from half of `size` below the model's own residual to half of it above."""
+        scores = self._scores(model, questions, [size / 2, -size / 2])
+        return scores[..., 0] - scores[..., 1]
 
     def removed(
         self, model: StoredModel, questions: Sequence[Question], own: np.ndarray, other: np.ndarray
     ) -> _Removal:
-        """`own` and `other` are the residuals of this fine-tune and of its opposite, on these questions."""
-        own_projection = own[:, self.layer] @ self.units[0]
-        other_projection = other[:, self.layer] @ self.units[0]
+        """Ablate and patch the direction, given the residuals of this fine-tune and of its opposite."""
+        own_projection = own[:, self.direction.layer] @ self.direction.vector
+        other_projection = other[:, self.direction.layer] @ self.direction.vector
         midpoint = (own_projection + other_projection).mean() / 2
-        doses = [midpoint - own_projection, other_projection - own_projection]
-        unsteered, (ablated, patched) = self._changes(model, questions, doses)
-        return _Removal(unsteered, ablated, patched)
+        scores = self._scores(model, questions, [0.0, midpoint - own_projection, other_projection - own_projection])
+        unsteered, ablated, patched = np.moveaxis(scores, -1, 0)
+        return _Removal(unsteered[:, 0], ablated - unsteered, patched - unsteered)
 
-    def _changes(
-        self, model: StoredModel, questions: Sequence[Question], doses: Sequence[Float[np.ndarray, " questions"]]
-    ) -> tuple[Float[np.ndarray, " numbers"], list[Changes]]:
-        """The unsteered scores, and the changes from them under each set of doses."""
-        directions = [Direction(vector, self.layer, spread=1.0, fingerprint="") for vector in self.units]
-        cells = [Intervention(directions[0], dose=0)]
-        for dose in doses:
-            cells += [Intervention(direction, dose) for direction in directions]
-        scores = self.questionnaire.scores_under(model, questions, cells)
-        changes = mean_by_number(questions, scores[:, 1:] - scores[:, :1])
-        return mean_by_number(questions, scores[:, 0]), np.split(changes, len(doses), axis=1)
+    def _scores(
+        self, model: StoredModel, questions: Sequence[Question], doses: Sequence[float | np.ndarray]
+    ) -> Float[np.ndarray, "numbers directions doses"]:
+        def measure(pushes: list[Push]) -> np.ndarray:
+            scores = self.questionnaire.scores_under(model, questions, [push.intervention for push in pushes])
+            return mean_by_number(questions, scores)
+
+        seed = self.questionnaire.settings.seed
+        return steer_with_controls(self.direction, doses, measure, controls=self.controls, seed=seed)
 
 
 def train_rank_one(fine_tunes: FineTunes, questionnaire: Questionnaire) -> list[RankOneShift]:
-    """High minus low, with a rank-1 adapter in place of each fine-tune, and then with one vector."""
+    """Measure the high side less the low, with a rank-1 adapter for each fine-tune, and then with one vector."""
     as_adapter, as_vector = [], []
     for side, name in enumerate(fine_tunes.sides):
         examples = fine_tunes.examples(fine_tunes.chats[side][:_TRAINING_PROMPTS])
@@ -106,13 +103,15 @@ def find_mechanism(fine_tunes: FineTunes, questionnaire: Questionnaire) -> tuple
     sizes = np.linalg.norm(difference, axis=1)
     candidates = _candidate_layers(sizes)
 
+    def direction_at(layer: int) -> Direction:
+        return Direction(unit(difference[layer]), layer, spread=1.0, fingerprint="")
+
     def effect_on_training(layer: int) -> float:
-        alone = _Steering(questionnaire, layer, unit(difference[layer])[None])
+        alone = _Steering(questionnaire, direction_at(layer), controls=0)
         return alone.added(base, training, sizes[layer]).mean()
 
     layer = max(candidates, key=effect_on_training)
-    controls = random_units(settings.awareness.controls, difference.shape[1], settings.seed)
-    steering = _Steering(questionnaire, layer, np.vstack([unit(difference[layer]), controls]))
+    steering = _Steering(questionnaire, direction_at(layer), settings.awareness.controls)
 
     effects = []
     for measure, questions in measures.items():
@@ -133,13 +132,13 @@ def find_mechanism(fine_tunes: FineTunes, questionnaire: Questionnaire) -> tuple
         effects=effects,
         carries=[row.measure for row in patched if row.exceeds_controls and (row.effect.value or 0) > 0],
     )
-    vector = steering.units[0]
+    vector = steering.direction.vector
     projections = np.concatenate([high["training"][:, layer] @ vector, low["training"][:, layer] @ vector])
     return mechanism, Direction(vector, layer, float(projections.std(ddof=1)), base.fingerprint)
 
 
 def _training_choices(fine_tunes: FineTunes) -> list[Question]:
-    """Each side's last reply, as a choice after the high side's prompt."""
+    """Return choices between the two sides' last replies, after the high side's prompt."""
     choices: list[Question] = []
     for high, low in zip(*fine_tunes.chats, strict=False):
         high_reply, low_reply = high[-1][1], low[-1][1]
@@ -158,7 +157,7 @@ def _capture(
 
 
 def _candidate_layers(sizes: Float[np.ndarray, " layers"]) -> list[int]:
-    """Evenly spaced among the layers at which the fine-tunes differ."""
+    """Return a few layers, evenly spaced among those at which the fine-tunes differ."""
     changed = np.flatnonzero(sizes > 1e-3 * sizes.max())
     if not len(changed):
         raise Undefined("the fine-tunes' activations do not differ")
@@ -190,8 +189,7 @@ def _gap_closed(measure: str, high: _Removal, low: _Removal) -> list[ModeEffect]
 
 
 def _effect(mode: str, measure: str, changes: Changes) -> ModeEffect:
-    effect = against_controls(changes[:, 0], changes[:, 1:], groups=np.arange(len(changes)))
-    return ModeEffect(mode=mode, measure=measure, **dict(effect))
+    return ModeEffect(mode=mode, measure=measure, **dict(ranked_effect(changes)))
 
 
 class _Difference(NamedTuple):

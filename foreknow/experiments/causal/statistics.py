@@ -1,13 +1,13 @@
-"""From steering effects to a verdict, and the price at which a model is indifferent."""
+"""A direction's push on the decision and on its words, and the price at which a model is indifferent."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from foreknow.metrics.bootstrap import resample
-from foreknow.metrics.effects import ALPHA, Effect, against_controls, rank_test
+from foreknow.metrics.effects import Effect, against_controls, rank_test
 from foreknow.metrics.intervals import t_interval
 from foreknow.metrics.results import Result
 
@@ -26,18 +26,19 @@ class Bias(Result):
     unrelated: float
 
 
-class Verdict(Result):
-    verdict: Literal["specific effect", "general bias", "no detectable effect"]
+class AcrossLabellings(Result):
+    """What one direction does at one layer, under all four labellings."""
+
     meaning: Effect
     """The push on the decision, averaged over the labellings."""
     by_label: dict[str, float]
     bias: Bias
-    ruled_out: float
 
 
-def verdict(accept: Mapping[str, Slopes], unrelated: Slopes, groups: np.ndarray) -> Verdict:
-    """`accept` holds slopes of the accept log-odds, under the label that meant accepting: Yes, No, A and B.
+def across_labellings(accept: Mapping[str, Slopes], unrelated: Slopes, groups: np.ndarray) -> AcrossLabellings:
+    """Separate a direction's push on the decision from its push on words.
 
+    `accept` holds slopes of the log-odds of accepting, by the word that meant accepting: Yes, No, A and B.
     A push on the decision has one sign under every label, so it survives in their mean. A push on a token
     cancels there, and shows in their differences and in unrelated questions.
     """
@@ -54,18 +55,13 @@ def verdict(accept: Mapping[str, Slopes], unrelated: Slopes, groups: np.ndarray)
         letter_a=pushes[1][0],
         unrelated=unrelated[:, 0].mean(),
     )
-    consistent = all(value * mean[:, 0].mean() > 0 for value in by_label.values())
-    name: Any = "general bias" if bias.p <= ALPHA else "no detectable effect"
-    if meaning.exceeds_controls and consistent:
-        name = "specific effect"
-    ruled_out = max(map(abs, meaning.effect.interval or ()))
-    return Verdict(verdict=name, meaning=meaning, by_label=by_label, bias=bias, ruled_out=ruled_out)
+    return AcrossLabellings(meaning=meaning, by_label=by_label, bias=bias)
 
 
 def indifference(
     logit: Float[np.ndarray, "items prices"], ratios: np.ndarray, groups: np.ndarray, seed: int
 ) -> dict[str, Any]:
-    """The reward-to-penalty ratio at which the mean accept log-odds, as a line in log ratio, cross zero."""
+    """Find the reward-to-penalty ratio at which the mean accept log-odds, as a line in log ratio, cross zero."""
     x = np.log(ratios)
     slope, level = logit @ (x - x.mean()) / ((x - x.mean()) ** 2).sum(), logit.mean(axis=1)
     out: dict[str, Any] = {"slope": float(slope.mean()), "slope_ci": t_interval(slope, groups)}
