@@ -15,6 +15,7 @@ from typing import Any
 from foreknow.activations.engine import Exchange, Identity
 from foreknow.activations.engines.completions import NotACompletion, ServerFailed, is_filtered_prompt, read_completion
 from foreknow.activations.requests import Decoding, Edits, Grid, Query, Reply, Request, Turns
+from foreknow.activations.stops import text_before_stop
 from foreknow.config import EndpointConfig
 from foreknow.errors import ForeknowError, first_line, import_extra
 from foreknow.progress import notice
@@ -227,8 +228,8 @@ def _refused_field(error: Any, fields: Row) -> str | None:
 
 def _ended_at_a_stop(reply: Reply, decoding: Decoding) -> Reply:
     """Stops are applied here and not by the server, which takes no patterns and would also stop inside a thought."""
-    kept = [match[1] for pattern in decoding.stop if (match := re.match(pattern, reply.text))]
-    return replace(reply, text=min(kept, key=len).rstrip(), stop="end") if kept else reply
+    kept = text_before_stop(reply.text, decoding.stop)
+    return reply if kept is None else replace(reply, text=kept.rstrip(), stop="end")
 
 
 def _messages(query: Query) -> list[Row]:
