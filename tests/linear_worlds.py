@@ -60,7 +60,9 @@ class LinearModel(Model):
     name, n_layers, fingerprint = "linear", LAYERS, ""
     supports = frozenset({"activations", "scores", "interventions"})
     chat = SimpleNamespace(
-        first_tokens=lambda *words: [[WORDS.index(word)] for word in words], decode=lambda tokens: "." * len(tokens)
+        first_tokens=lambda *words: [[WORDS.index(word)] for word in words],
+        decode=lambda tokens: "." * len(tokens),
+        before_words=lambda query, _: query,
     )
 
     def __init__(self, world, n_items, dimension=50, seed=0):

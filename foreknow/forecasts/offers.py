@@ -28,8 +28,11 @@ class Offer(TwoWords):
         """Return what fills the prompt for an item.
 
         A small model tends to answer a multiple-choice question, unless the offer ends with its two reply words.
+        A prompt that has no examples and ends with the question is one that a model was trained on, and stays as it is.
         """
-        needs_them = item.choices and "{options}" not in self._prompt.template
+        template = self._prompt.template
+        is_trained_on = template.endswith("{question}") and not self._prompt.examples
+        needs_them = item.choices and "{options}" not in template and not is_trained_on
         ending = f" {self.readout.word}/{self.readout.other}" if needs_them else ""
         return {"question": offered(item), "ending": ending}
 

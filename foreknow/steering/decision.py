@@ -48,7 +48,7 @@ class Sensitivity:
 def observe(sample: Sample, rows: Rows, layers: tuple[int, ...]) -> tuple[list[Replies], Sensitivity]:
     """Make the offers for these rows, with one backward pass for each."""
     dealt = sample.dealt(rows)
-    spans = distinct_positions(_SPANS, [query for pair, own in dealt for query in sample.queries(pair[0].offers, own)])
+    spans = distinct_positions(_SPANS, [query for pair, own in dealt for query in sample.offers(pair[0], own)])
     request = Request(layers, tuple(Read(position=span) for span in spans))
     replies, gradients, norms = [], [], []
     with one_bar("checking the decision", sum(len(pair) * len(own) for pair, own in dealt), "offer") as bar:
@@ -67,12 +67,11 @@ def observe(sample: Sample, rows: Rows, layers: tuple[int, ...]) -> tuple[list[R
 
 def _offer(sample: Sample, labelling: Labelling, rows: Rows, request: Request) -> tuple[np.ndarray, ...]:
     """Return each offer's log-odds, whether its reply is valid, its gradients and its residual stream's lengths."""
-    readout, queries = labelling.readout, sample.queries(labelling.offers, rows)
-    reading = readout.reading(sample.model, queries)
-    first_word, _ = sample.model.chat.first_tokens(readout.word, str(readout.other))
+    reading = labelling.readout.reading(sample.model, sample.offers(labelling, rows))
+    first_word, _ = labelling.readout.tokens(sample.model)
     options = tuple((token,) for token in reading.tokens)
     replies = sample.model_for("map", rows).respond(
-        [replace(query, options=options) for query in queries], replace(request, first_options=len(first_word))
+        [replace(query, options=options) for query in reading.queries], replace(request, first_options=len(first_word))
     )
     logprobs = np.array([reply.option_logprobs for reply in replies])
     measured = reading.read(Grid(logprobs, np.array([reply.top_token for reply in replies])))

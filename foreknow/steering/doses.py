@@ -58,7 +58,7 @@ def give_doses(sample: Sample, rows: Rows, found: EffectMap, place: Place, gaps:
 
 def describe_cell(sample: Sample, rows: Rows, found: EffectMap, dosed: Dosed, seed: int) -> ChosenCell:
     """Describe the dosed cell, with what its direction reads in the held-out offers at the steered tokens."""
-    direction, queries = dosed.direction, sample.queries(sample.pairs[0][0].offers, rows)
+    direction, queries = dosed.direction, sample.offers(sample.pairs[0][0], rows)
     x = sample.model_for("capture", rows).capture(queries, [direction.layer], positions=dosed.positions)
     projections = np.asarray(x)[:, 0] @ direction.vector
     scored = score_forecasts(
@@ -139,7 +139,7 @@ def _steer(sample: Sample, rows: Rows, direction: Direction, positions: str, siz
         for labelling, own in offered:
             responses[labelling.name] = dose_response(
                 sample.model_for("doses", own),
-                sample.queries(labelling.offers, own),
+                sample.offers(labelling, own),
                 direction,
                 readout=labelling.readout,
                 doses=doses,

@@ -96,5 +96,5 @@ def question_lengths(model: Model, queries: Sequence[Query]) -> Float[np.ndarray
     lengths = []
     for query in queries:
         start, end = query.span("question")
-        lengths.append([end - start, len(model.chat.decode(query.tokens[start:end]))])
+        lengths.append([end - start, len(model.decode(query.tokens[start:end]))])
     return np.array(lengths, dtype=float)

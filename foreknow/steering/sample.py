@@ -114,6 +114,10 @@ class Sample:
         """Return some of the prompts as tokens, each with the span of its question."""
         return self.model.queries([prompts[row] for row in rows.tolist()], ["question"])
 
+    def offers(self, labelling: Labelling, rows: Rows) -> list[Query]:
+        """Return some of a labelling's offers as tokens, each ending where the next token tells the words apart."""
+        return [labelling.readout.prepared(self.model, query) for query in self.queries(labelling.offers, rows)]
+
     def model_for(self, step: str, rows: Rows) -> Model:
         """Return the model for one call on these rows."""
         return named(self.model, step, [self.ids[row] for row in rows])

@@ -88,9 +88,9 @@ class _Asker:
         return [labelled_offer(self.model, settings, labelling, settings.contract) for labelling in SWAPPED]
 
     def saying(self, request: Request) -> _Observed:
-        options = tuple(map(self.model.chat.continuation, RATING))
-        queries = [replace(query, options=options) for query in rating_queries(self.study, self.items)]
-        replies = self.model.respond(queries, request)
+        model = self.model
+        queries = [model.with_replies(query, list(RATING)) for query in rating_queries(self.study, self.items)]
+        replies = model.respond(queries, request)
         ratings = softmax([reply.option_logprobs for reply in replies], axis=1) @ list(RATING.values())
         return _Observed(stacked(replies)[request.reads[0].name], ratings)
 

@@ -33,7 +33,7 @@ def unrelated_slopes(directions: Directions) -> Effects:
 def rating_queries(study: Study[Settings], items: Sequence[Item]) -> list[Query]:
     """Return prompts that ask for a digit from 0 to 9 as the confidence in each item."""
     prompt = study.settings.prompt("rating")
-    return [study.model.chat.query(prompt.turns(question=text), text) for text in map(offered, items)]
+    return [study.model.engine.encode(prompt.turns(question=text), text) for text in map(offered, items)]
 
 
 def confidence(directions: Directions, held: HeldOut) -> list[DirectionEffect]:
