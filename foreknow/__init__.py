@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Reply,
         dose_response,
     )
+    from foreknow.aggregate.frames import dataframe
     from foreknow.api import (
         causal,
         collect,
@@ -47,6 +48,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `import foreknow` and `--help` import nothing heavy.
 _NAMES_BY_HOME = {
     "activations": "Divergence DoseResponse Expectation Intervention LogOdds Model Reply dose_response",
+    "aggregate.frames": "dataframe",
     "api": "causal collect compare controls frontier predict probe profit replay run steer transfer",
     "config": "Settings",
     "errors": "ForeknowError",
@@ -90,6 +92,7 @@ __all__ = [
     "collect",
     "compare",
     "controls",
+    "dataframe",
     "dose_response",
     "frontier",
     "predict",

@@ -145,17 +145,25 @@ def replay(
     return _completed(make_job(Run(out), config, overrides, experiment), Run(out))
 
 
-def compare(*folders: Folder, capability: str | Path | None = None, out: str | Path | None = None) -> dict[str, Any]:
-    """Several models' confidence in one table, as `foreknow compare --json` prints it.
+def compare(
+    *folders: Folder,
+    capability: str | Path | None = None,
+    out: str | Path | None = None,
+    encoding: str | None = None,
+    score: str | None = None,
+) -> dict[str, Any]:
+    """Set models and tasks side by side, and return what `foreknow compare --json` prints.
 
     Args:
-        folders: Runs of the main job, or of the presets confidence, contracts or agent.
+        folders: Runs of the main job, or of the presets confidence, contracts or agent; or Inspect logs.
         capability: A table of each model's scores. By default its success rate in the run.
-        out: Where to write the table and its plot too.
+        out: Where to write the report, the figures, and the tables as CSV, LaTeX and Markdown.
+        encoding: That table's encoding, if it is detected wrongly.
+        score: The logs' scorer that is the outcome, where they have several.
     """
-    from foreknow import aggregate
+    from foreknow.api.comparing import compare_sources
 
-    return aggregate.compare(list(map(_as_run, folders)), capability, _as_path(out)).results
+    return compare_sources(folders, replay, capability, _as_path(out), encoding, score).results
 
 
 def frontier(
@@ -164,19 +172,21 @@ def frontier(
     encoding: str | None = None,
     out: str | Path | None = None,
     models: Sequence[str] = (),
+    score: str | None = None,
 ) -> dict[str, Any]:
     """The capability frontier, as `foreknow frontier --json` prints it.
 
     Args:
-        sources: Runs, or tables of outcomes.
+        sources: Runs, Inspect logs, or tables of outcomes.
         cost: A price per sample, by model.
         encoding: Of the tables, if they are not Unicode.
         out: Where to write the report, figures and tables too.
         models: The models to use, which in a wide table are columns. By default, all.
+        score: The logs' scorer that is the outcome, where they have several.
     """
     from foreknow import aggregate
 
-    return aggregate.frontier(sources, cost or {}, encoding, _as_path(out), models).results
+    return aggregate.frontier(sources, cost or {}, encoding, _as_path(out), models, score).results
 
 
 def predict(probe: Folder, questions: Sequence[str | Item], **settings: Any) -> np.ndarray:

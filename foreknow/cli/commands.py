@@ -130,16 +130,18 @@ def _show_summary(args: Namespace, summary: "Summary") -> None:
 
 
 def compare_command(args: Namespace) -> None:
-    from foreknow import aggregate
+    from foreknow.api import replay
+    from foreknow.api.comparing import compare_sources
 
     args.out = args.out or (None if args.json else Path("comparison"))
-    _show_summary(args, aggregate.compare(list(map(Run, args.runs)), args.capability, args.out, args.encoding))
+    _show_summary(args, compare_sources(args.runs, replay, args.capability, args.out, args.encoding, args.score))
 
 
 def frontier_command(args: Namespace) -> None:
     from foreknow import aggregate
 
-    _show_summary(args, aggregate.frontier(args.sources, dict(args.cost), args.encoding, args.out, args.models))
+    found = aggregate.frontier(args.sources, dict(args.cost), args.encoding, args.out, args.models, args.score)
+    _show_summary(args, found)
 
 
 def report_command(args: Namespace) -> None:

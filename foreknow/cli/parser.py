@@ -175,21 +175,21 @@ def build_parser() -> Parser:
     parser.add_argument("--config", metavar="FILE", help="settings, as for `run`")
     _hardware(parser)
 
-    parser = command("compare", "several models' confidence in one table and one plot, against their capability")
-    parser.add_argument("runs", nargs="+", metavar="RUN", type=Path)
+    parser = command("compare", "models and tasks side by side, with figures and tables for a paper")
+    parser.add_argument("runs", nargs="+", metavar="RUN", type=Path, help="runs, Inspect logs or folders of logs")
+    parser.add_argument("--score", metavar="NAME", help="the logs' scorer that is the outcome")
     parser.add_argument("--capability", metavar="FILE", help="a table of model and scores (default: success rate)")
     parser.add_argument("--encoding", help="that table's encoding, if it is detected wrongly")
     parser.add_argument("--out", metavar="DIR", type=Path, help="for the plot and table (default: comparison)")
     parser.add_argument("--json", action="store_true")
 
     parser = command("frontier", "the best single model and the oracle at each cost, and routers between runs")
-    parser.add_argument(
-        "sources", nargs="+", metavar="FILE_OR_RUNS", help="runs, or a table of item, model, sample, success, cost"
-    )
+    parser.add_argument("sources", nargs="+", metavar="FILE_OR_RUNS", help="runs, Inspect logs, or a table of outcomes")
     parser.add_argument(
         "--cost", type=_price, action="append", default=[], metavar="MODEL=PRICE", help="per sample; repeatable"
     )
     parser.add_argument("--models", nargs="+", default=[], metavar="NAME", help="use only these models, or columns")
+    parser.add_argument("--score", metavar="NAME", help="the logs' scorer that is the outcome")
     parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
     parser.add_argument("--out", metavar="DIR", type=Path, help="write the report, figures and tables here")
     parser.add_argument("--json", action="store_true")
