@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from foreknow.records import Attempt, Direction, Forecast, Item
     from foreknow.report import Answer, Plot, Section, Table
     from foreknow.runner import Experiment, Study
+    from foreknow.steering import SteeringTest, steering_test
     from foreknow.store import Run
     from foreknow.tasks import read_items
 
@@ -58,6 +59,7 @@ _NAMES_BY_HOME = {
     "records": "Attempt Direction Forecast Item",
     "report": "Answer Plot Section Table",
     "runner": "Experiment Study",
+    "steering": "SteeringTest steering_test",
     "store": "Run",
     "tasks": "read_items",
 }
@@ -85,6 +87,7 @@ __all__ = [
     "Run",
     "Section",
     "Settings",
+    "SteeringTest",
     "Study",
     "Table",
     "attempt",
@@ -102,6 +105,7 @@ __all__ = [
     "replay",
     "run",
     "steer",
+    "steering_test",
     "transfer",
 ]
 
