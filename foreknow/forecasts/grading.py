@@ -1,6 +1,5 @@
 """Outcomes for attempts. Grading never touches the attempts themselves."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from foreknow.config import SandboxConfig, Settings
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
-from foreknow.forecasts.styles import is_mathematical
+from foreknow.forecasts.task_check import check_task_keys, replying_in, sandbox_workers, without_unfair_labels
 from foreknow.forecasts.two_words import TwoWords
 from foreknow.probes.graded import Graded
 from foreknow.progress import progress
@@ -20,8 +19,11 @@ from foreknow.runner.models import open_other_model
 from foreknow.runner.stages import StageStore
 from foreknow.store import Run
 from foreknow.store.parts import Part, Parts
+from foreknow.tasks.checking import Replying, keys_as_replies
 from foreknow.tasks.graders import CALLABLE, NAMES, apply_grader, find_grader
-from foreknow.tasks.graders.code import program, unit_tests
+from foreknow.tasks.graders.choosing import grader_for
+from foreknow.tasks.graders.code import unit_tests
+from foreknow.tasks.graders.programs import program
 from foreknow.tasks.graders.sandbox import HARNESS, check_sandbox
 from foreknow.tasks.reading.choices import with_options
 
@@ -29,29 +31,27 @@ Pairs = Sequence[tuple[Item, Attempt]]
 _TESTS_PER_PART = 32
 
 
-def grader_name(settings: Settings, item: Item, style: str) -> str:
-    if settings.grader != "auto":
-        return settings.grader
-    if item.tests or item.choices:
-        return "tests" if item.tests else "choice"
-    return "numeric" if style == "reasoning" and is_mathematical(item) else "lenient"
-
-
 def note_choices(study: Study[Settings], style: str) -> None:
     """Have the result say which style and graders `auto` became."""
-    names = sorted({grader_name(study.settings, item, style) for item in study.items})
+    names = sorted({grader_for(item, style, study.settings.grader) for item in study.items})
     imported = study.settings.grader == "auto" and study.ledger.begun and "imported" in study.run.manifest
     study.resolved |= {"attempt.style": style, "grader": "imported" if imported else ", ".join(names)}
 
 
 def check_grader(settings: Settings, items: Sequence[Item], style: str) -> None:
-    """Fail before the model work, not after it."""
+    """Stop before any model work if the grader cannot run, or would label this task wrongly."""
+    check_grader_runs(settings, items, style)
+    check_task_keys(settings, items, style)
+
+
+def check_grader_runs(settings: Settings, items: Sequence[Item], style: str) -> None:
+    """Stop if a grader is unknown, or lacks what it needs: answers, tests, a sandbox or a judge."""
     if settings.grader in NAMES and not any(item.answers or item.tests for item in items):
         raise ForeknowError(
             "No item has an accepted answer or tests, so none could be graded. Add them or give your own grader. "
             "Run SWE-bench in Inspect with the model foreknow/MODEL, then `foreknow replay` its log."
         )
-    for name in {grader_name(settings, item, style) for item in items}:
+    for name in {grader_for(item, style, settings.grader) for item in items}:
         if name == CALLABLE:
             raise ForeknowError("This run's grader was a Python function. Pass it again, or name one with --grader.")
         if name == "judge" and settings.judge is None:
@@ -71,10 +71,10 @@ def grade(
     study: Study[Settings] | None = None,
     attempting: StoredModel | None = None,
 ) -> list[Attempt]:
-    """The attempts with their outcomes. Slow graders keep their verdicts in the study's run, so that they resume."""
+    """Return the attempts with their outcomes. Slow graders keep their verdicts in the study's run, to resume."""
     if study and study.job.grader:
         return apply_grader(study.job.grader, pairs)
-    names = [grader_name(settings, item, style) for item, _ in pairs]
+    names = [grader_for(item, style, settings.grader) for item, _ in pairs]
     graded: dict[int, Attempt] = {}
     for name in dict.fromkeys(names):
         indices = [index for index, own in enumerate(names) if own == name]
@@ -85,6 +85,7 @@ def grade(
             found = _run_tests(some, settings.sandbox, study.run.parts if study else None)
         else:
             found = apply_grader(find_grader(name), some)
+            found = without_unfair_labels(name, some, found, replying_in(settings, style) if study else Replying(style))
         graded.update(zip(indices, found, strict=True))
     return [graded[index] for index in range(len(pairs))]
 
@@ -99,17 +100,18 @@ def store_grades(study: Study[Settings], attempts: Sequence[Attempt]) -> None:
 
 
 def basis(run: Run, grades: Sequence[Part]) -> str:
-    """Names the attempts and their outcomes."""
+    """Return a hash of a run's attempts and their outcomes."""
     return content_key(run.manifest["inputs_key"], [part.to_json() for part in grades])
 
 
 def collected_attempts(study: Study[Settings]) -> Graded:
-    """Those of the run that a study analyses. Its result will say how they were put and graded."""
+    """Return the graded attempts of a study's run, and have its result say how they were put and graded."""
     note_choices(study, study.run.manifest["style"])
     return graded_attempts(study.run)
 
 
 def graded_attempts(run: Run) -> Graded:
+    """Return the attempts of a run that have an outcome."""
     run.stage("grade")
     fix = f"Put that right, or choose another grader: `foreknow probe {run.path} --grader NAME`."
     return Graded.among(run.attempts(), run.items(), fix)
@@ -121,7 +123,7 @@ def _outcome(attempt: Attempt) -> Row:
 
 def _run_tests(pairs: Pairs, sandbox: SandboxConfig, parts: Parts | None) -> list[Attempt]:
     graded: list[Attempt] = []
-    workers = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1)
+    workers = sandbox_workers()
     with progress("tests", len(pairs)) as bar:
         for start in range(0, len(pairs), _TESTS_PER_PART):
             some = pairs[start : start + _TESTS_PER_PART]
@@ -162,7 +164,11 @@ def _judge(
 def _judging(judge: StoredModel, settings: Settings, pairs: Pairs) -> Stage:
     labels = [{"item_id": attempt.item_id, "sample": attempt.sample} for _, attempt in pairs]
     fields = [
-        {"question": with_options(item), "answers": " or ".join(item.answers), "response": attempt.text.strip()}
+        {"question": with_options(item), "answers": _accepted(item), "response": attempt.text.strip()}
         for item, attempt in pairs
     ]
     return TwoWords(judge, settings.prompt("judge"), ("Yes", "No")).stage("judge", labels, fields)
+
+
+def _accepted(item: Item) -> str:
+    return keys_as_replies(item)[0] if item.select_all else " or ".join(item.answers)

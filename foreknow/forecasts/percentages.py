@@ -1,6 +1,5 @@
-"""Asking for a percentage in a conversation, and reading one."""
+"""Asking for a percentage in a conversation."""
 
-import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -8,26 +7,28 @@ from typing import Any, TypeVar
 from foreknow.activations import Intervention, Reply
 from foreknow.activations.conversations import Conversations
 from foreknow.activations.requests import Decoding, Turns
+from foreknow.forecasts.stated_confidence import read_confidence
 from foreknow.forecasts.styles import STOP
 
 Key = TypeVar("Key", bound=Hashable)
 
-PERCENTAGE = Decoding(10, stop=(r"(?s)(.*?%)", *STOP["short"]))
+# A reply ends at its percent sign, once what follows shows that no range goes on, as in "80%-90%".
+_RANGE_GOES_ON = r"[-\u2010-\u2014~±+]|\(?\\?[±+]|t(?:o\b|$)|o(?:r\b|$)|a(?:nd\b|n?$)"
+_AFTER_THE_PERCENTAGE = rf"(?s)(.*?%)(?=[ \t]*(?:\n|(?!{_RANGE_GOES_ON})\S))"
+PERCENTAGE = Decoding(10, stop=(_AFTER_THE_PERCENTAGE, *STOP["short"]))
 STRICTER = (
     "\nReply with a percentage only.",
     "\nDo not answer. Write one number from 0 to 100, then the % sign.",
 )
 
 
-def read_percentage(text: str) -> float | None:
-    """A reply's one percentage, as a probability. A bare number may be the question's answer, so it is none."""
-    found = re.findall(r"(?i)(?<![\w.,/-])(\d{1,3}(?:\.\d+)?)\s*(?:%|per ?cent)", text)
-    signs = len(re.findall(r"(?i)%|per ?cent", text))
-    return float(found[0]) / 100 if len(found) == signs == 1 and float(found[0]) <= 100 else None
+read_percentage = read_confidence
 
 
 @dataclass(frozen=True)
 class Stated:
+    """What a model stated, and how many times it had to be asked."""
+
     value: Any
     """None when no reply could be read."""
     reply: Reply
@@ -39,7 +40,7 @@ def ask_until_read(
     conversations: Conversations,
     turns: Mapping[Key, Turns],
     decoding: Decoding = PERCENTAGE,
-    read: Callable[[str], Any] = read_percentage,
+    read: Callable[[str], Any] = read_confidence,
     stricter: Sequence[str] = STRICTER,
     *,
     capture: bool = False,
@@ -57,6 +58,6 @@ def ask_until_read(
 
 
 def ending_with(turns: Turns, addition: str) -> Turns:
-    """The conversation with some text added to its last turn."""
+    """Return the conversation with some text added to its last turn."""
     role, text = turns[-1]
     return [*turns[:-1], (role, text + addition)]

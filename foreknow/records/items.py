@@ -28,6 +28,8 @@ class Item:
     """Code that an answer may continue: imports and a function's signature."""
     turns: tuple[tuple[str, str], ...] = ()
     """An imported prompt as (role, text) pairs. The role `raw` is text that takes no chat template."""
+    select_all: bool = False
+    """Whether a reply must name every right option. Otherwise any right option will do."""
 
     def __post_init__(self) -> None:
         answers = (self.answers,) if isinstance(self.answers, str) else self.answers
@@ -37,6 +39,7 @@ class Item:
         object.__setattr__(self, "turns", tuple(map(tuple, self.turns)))
 
     def to_json(self) -> dict[str, Any]:
+        """Return the fields that are set, as `items.jsonl` holds them."""
         return {name: value for name, value in asdict(self).items() if value or name == "answers"}
 
 
@@ -55,6 +58,7 @@ class Attempt:
 
     @property
     def cut_off(self) -> bool:
+        """Whether the token limit ended the reply."""
         return self.stop == "length"
 
 

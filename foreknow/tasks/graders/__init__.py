@@ -18,13 +18,13 @@ Grader = Callable[[Item, Attempt], bool | None]
 NAMES = ("auto", "exact", "lenient", "numeric", "choice", "tests", "judge")
 CALLABLE = "a Python function"
 """What the settings record when the grader was passed as an object."""
-_BUILT_IN: dict[str, Grader] = {"exact": exact, "lenient": lenient, "numeric": numeric, "choice": choice}
+BUILT_IN: dict[str, Grader] = {"exact": exact, "lenient": lenient, "numeric": numeric, "choice": choice}
 
 
 def find_grader(name: str) -> Grader:
-    """A built-in grader, or a user's as `file.py:function` or `module:function`."""
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
+    """Return a built-in grader, or a user's as `file.py:function` or `module:function`."""
+    if name in BUILT_IN:
+        return BUILT_IN[name]
     where, _, function = name.rpartition(":")
     if not where:
         raise ForeknowError(f"Unknown grader {name!r}. {suggest(name, NAMES)} Or give your own as file.py:function.")
@@ -41,14 +41,16 @@ def find_grader(name: str) -> Grader:
 
 
 def apply_grader(grader: Grader, pairs: Sequence[tuple[Item, Attempt]], workers: int = 1) -> list[Attempt]:
-    """The attempts with their outcomes. A grader raises Undefined to say why a label is missing."""
+    """Return the attempts with their outcomes. A grader raises Undefined to say why a label is missing."""
 
     def grade(pair: tuple[Item, Attempt]) -> Attempt:
         item, attempt = pair
-        if grader in _BUILT_IN.values() and not item.answers:
+        if grader in BUILT_IN.values() and not item.answers:
             return replace(attempt, success=None, reason="the item has no accepted answer")
+        # Only `choice` can tell whether a reply names every right option.
+        mark = choice if item.select_all and grader in BUILT_IN.values() else grader
         try:
-            verdict: Any = grader(item, attempt)
+            verdict: Any = mark(item, attempt)
         except Undefined as error:
             return replace(attempt, success=None, reason=str(error))
         except ForeknowError:

@@ -1,47 +1,190 @@
 """The grader for multiple choice."""
 
 import re
+import unicodedata
+from dataclasses import replace
 from string import ascii_uppercase as LETTERS
 
 from foreknow.records import Attempt, Item
-from foreknow.tasks.graders.replies import final_part, split_thinking
-from foreknow.tasks.graders.text import content, lenient
+from foreknow.tasks.graders import replies
+from foreknow.tasks.graders.quantities import read_quantity
+from foreknow.tasks.graders.text import is_same_text, lenient
 from foreknow.tasks.reading.choices import right_options, with_options
-from foreknow.tasks.reading.layouts import last_boxed
+from foreknow.tasks.solutions import boxed_answer, boxes
 
+_LATIN = r"A-Za-z\u00c0-\u024f\d"
 # "A" and "I" are also words, so before another word they count only when it is a verb or a conjunction.
-_LETTER = re.compile(r"(?<![\w'.-])([B-HJ-Z]|[AI](?!\s+(?!(?:is|or|and|because|since)\b)\w))(?![\w'-]|\.\w)")
-_DENIED = re.compile(r"(?i)(?:\bnot|n't|\bnor|neither|rather than|instead of)(?: be)?(?: option)?\W*$")
+_NO_WORD = rf"(?![ ]+(?!(?:is|or|and|are|because|since|as|would be|seems)\b|[A-Z]\b)[{_LATIN}])"
+_LETTER = re.compile(rf"(?<![{_LATIN}'.°-])(?<!\d )([B-HJ-Z]|[AI]{_NO_WORD})(?![{_LATIN}-]|['\u2019][a-z]|\.[a-z])")
+_DENIED = re.compile(
+    r"(?i)(?:\bnot|n't|\bnor|neither|rather than|instead of|eliminate|rule out|不是|不选|排除)"
+    r"(?: be| choose| pick)?(?: options?)?\W*$"
+)
+_REJECTED = re.compile(r"\)?(?:,? (?:and |or )?\(?[A-Z]\)?)* (?:is|are)(?: not|n't| wrong| incorrect| false)|项?错")
+_CHOOSING = re.compile(
+    r"(?i)(?:\b(?:correct|right|best|final|my|likely|appropriate) (?:choice|option|letter|one|statement|response)s?"
+    r"(?: here)?\s*(?:is\b:?|are\b:?|would be\b|:)|\b(?:choice|selection)\s*:|"
+    r"\b(?:I|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with|say)\b:?|"
+    r"\b(?:corresponds to|matches)(?= option)|故选|(?<!不)选择?(?!项)|正确的?选项[是为]):?\s*"
+)
+_PRAISED = re.compile(
+    rf"(?<![{_LATIN}])(?<!and )(?<!or )\(?([A-Z])\)?(?: is (?:the )?(?:correct|right|best|answer)\b|项?正确|が正)"
+)
+_JOINER = r"(?:\s*[,/&+、和]\s*(?:and |or )?|\s+(?:and|or)\s+|\s+)"
+_OPENING = r"(?:[\s(\[{<\"':]|[Oo]ptions?\b|[Cc]hoices?\b|[Ll]etter\b|选项)*"
 
 
 def choice(item: Item, attempt: Attempt) -> bool:
-    """The reply picks the right option and no other, by its letter or its text."""
-    right = right_options(item) if item.choices else {LETTERS.find(a.strip("(). ").upper()) for a in item.answers}
-    return chosen_option(item, attempt) in right
+    """Pass a reply that picks the right option and no other, by its letter or its text.
+
+    Where the item is `select_all`, it must pick every right option.
+    """
+    if item.choices:
+        right = right_options(item)
+    else:
+        labels = [answer.strip("(). ").upper() for answer in item.answers]
+        right = {LETTERS.index(label) for label in labels if label in list(LETTERS)}
+    picked = chosen_options(item, attempt)
+    return bool(picked) and (picked == right if item.select_all else picked <= right)
 
 
 def chosen_option(item: Item, attempt: Attempt) -> int | None:
-    letters = LETTERS[: len(item.choices) or len(LETTERS)]
-    text = split_thinking(attempt.text)[1].replace(with_options(item), " ").replace(item.question or "\0", " ")
-    text = final_part(text)
-    text = (last_boxed(text) or text).replace("*", "").strip()
-    if (alone := re.fullmatch(r"\(?([A-Za-z])[).:]?", text)) and alone[1].upper() in letters:
-        return letters.index(alone[1].upper())
-    same = [index for index, option in enumerate(item.choices) if text and content(option) == content(text)]
-    if same and not attempt.cut_off:
-        return same[0]
-    leading = re.findall(r"(?m)^\(?([A-Za-z])[).:]\s", text)
-    if len(leading) == 1 and text.lstrip("(").startswith(leading[0]) and leading[0].upper() in letters:
-        return letters.index(leading[0].upper())
-    for part in (re.split(r"\n\n|(?<=[a-z]{2}[.!?])\s|(?<=\b[A-Z]\.)\s(?=[A-Z][a-z])", text)[0], text):
-        named = {
-            match[1]
-            for match in _LETTER.finditer(part)
-            if match[1] in letters
-            and not _DENIED.search(part[max(0, match.start() - 30) : match.start()])
-            and not re.match(r"\)? is (?:not|wrong|incorrect)", part[match.end() : match.end() + 20])
-        }
-        if named:
-            return letters.index(named.pop()) if len(named) == 1 else None
-    described = [i for i, option in enumerate(item.choices) if lenient(Item("", item.question, (option,)), attempt)]
-    return described[0] if len(described) == 1 else None
+    """Return the index of the one option that a reply picks, or None if it picks none or several."""
+    picked = chosen_options(item, attempt)
+    return min(picked) if len(picked) == 1 else None
+
+
+def chosen_options(item: Item, attempt: Attempt) -> set[int]:
+    """Return the indices of the options that a reply picks."""
+    # A letter cannot be cut in two, so a reply that met the token limit keeps its last one.
+    text = replies.visible(replace(attempt, stop="end")).replace(with_options(item), " ")
+    text = replies.answering_text(text, item.question)
+    corrected = replies.after_corrections(text)
+    for part in dict.fromkeys([corrected, text]):
+        picked = _announced(item, part, attempt.cut_off) or _unannounced(item, part, attempt.cut_off)
+        if picked or (picked := _described(item, replace(attempt, text=part))):
+            return picked
+    return set()
+
+
+def _plain(text: str) -> str:
+    text = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}", r"\1", text)
+    text = re.sub(r"[*$]|\\[()\[\]]", "", unicodedata.normalize("NFKC", text))
+    return re.sub(r"['\u2018]([A-Za-z])['\u2019]", r"(\1)", text).strip()
+
+
+def _announced(item: Item, text: str, cut_off: bool) -> set[int]:
+    """Read the last cue or box that names an option."""
+    text = text.replace("**", "")
+    cues = [*replies.STATEMENT.finditer(text), *_CHOOSING.finditer(text)]
+    statements = [(cue.end(), text[cue.end() : cue.end() + 2000]) for cue in cues]
+    statements += [(end, boxed_answer(text[:end]) or "") for _, end, _ in boxes(text)]
+    for _, statement in sorted(statements, reverse=True):
+        if picked := _at_the_start(item, statement, cut_off):
+            return picked
+    if cues:
+        return _unannounced(item, text[max(cue.end() for cue in cues) :], cut_off)
+    return set()
+
+
+def _at_the_start(item: Item, text: str, cut_off: bool) -> set[int]:
+    """Read the letters, or the option's text, with which a statement opens."""
+    plain = _plain(text)
+    if alone := re.fullmatch(rf"{_OPENING}([A-Za-z])[)\]}}>\"'.:。\s]*", plain):
+        return _indices(item, alone[1].upper()) or _by_text(item, plain)
+    if not cut_off and (same := _by_text(item, text) or _by_text(item, replies.first_sentence(text))):
+        return same
+    if item.select_all and (joined := re.match(rf"{_OPENING}([A-Z]{{2,}})(?![{_LATIN}])", plain)):
+        return _indices(item, joined[1])
+    if small := re.match(rf"{_OPENING}(?:([a-z])[).](?:\s|$)|([b-hj-z])(?=,? (?:because|since)\b))", plain):
+        return _indices(item, (small[1] or small[2]).upper())
+    letters, position = "", re.match(_OPENING, plain).end()  # type: ignore[union-attr]
+    while letter := _LETTER.match(plain, position):
+        # In "B, C is solid" the second letter opens another clause.
+        opens_clause = letters and re.match(r"\)? (?:is|has|was|would|does|can)\b", plain[letter.end() :])
+        if opens_clause or _REJECTED.match(plain, letter.end()) or re.match(r" ?=", plain[letter.end() :]):
+            break
+        letters += letter[1]
+        position = _after_its_text(item, letter)
+        joiner = re.compile(rf"[)\]]?(?!\s*\n){_JOINER}{_OPENING}").match(plain, position)
+        if not joiner:
+            break
+        position = joiner.end()
+    if item.select_all and letters and (listed := re.findall(r"(?m)^[-\s(]*([A-Z])[).] ", plain.split("\n\n")[0])):
+        letters += "".join(listed)
+    return _indices(item, letters)
+
+
+def _after_its_text(item: Item, letter: re.Match[str]) -> int:
+    """Return where a letter ends, with its option's text if that follows it."""
+    for index in _indices(item, letter[1]) if item.choices else ():
+        quoted = re.compile(rf"[).:\s(]+{re.escape(_plain(item.choices[index]))}\)?", re.IGNORECASE)
+        if found := quoted.match(letter.string, letter.end()):
+            return found.end()
+    return letter.end()
+
+
+def _unannounced(item: Item, text: str, cut_off: bool) -> set[int]:
+    """Read a reply that has no cue: by how it opens, by what it praises, or by the letters that it names."""
+    plain = _plain(text)
+    listed = re.findall(r"(?m)^[-\s]*\(?([A-Za-z])[).:]\s", plain)
+    praised = "".join(_PRAISED.findall(plain))
+    discusses = re.match(rf"{_OPENING}[A-Z]\)? (?!and\b|or\b|because\b|since\b)[a-z]", plain)
+    if len(listed) < 2 and not discusses and (opening := _at_the_start(item, text, cut_off)):
+        return opening
+    if not cut_off and (same := _by_text(item, text)):
+        return same
+    if praised:
+        return _indices(item, praised)
+    if len(listed) > 1 and re.match(r"\(?[A-Z][).]?[ \t]*\n", plain):
+        return _at_the_start(item, plain.split("\n")[0], cut_off)
+    for option in item.choices:
+        if len(option) > 2 and _LETTER.search(option):  # The C of "vitamin C" names no option.
+            plain = re.sub(rf"(?<!\w){re.escape(_plain(option))}(?!\w)", " ", plain, flags=re.IGNORECASE)
+    sentences = re.split(r"\n|(?<=[.!?])\s+(?=[A-Z])", plain)
+    first_clause = re.split(r"\b(?:because|since|while|whereas)\b|;", sentences[0])[0]
+    if re.search(r"(?i)\b(?:so|therefore|thus|hence|leaves)\b", sentences[-1]) and (
+        last := _named(item, sentences[-1])
+    ):
+        return last
+    if not discusses and len(listed) < 2 and (first := _named(item, first_clause)):
+        return first
+    return _named(item, plain)
+
+
+def _named(item: Item, text: str) -> set[int]:
+    """Return the options whose letters a text names and does not reject."""
+    letters = ""
+    for letter in _LETTER.finditer(text):
+        before = text[max(0, letter.start() - 30) : letter.start()]
+        if not _DENIED.search(before) and not _REJECTED.match(text, letter.end()):
+            letters += letter[1]
+    return {index for letter in letters for index in _indices(item, letter)}
+
+
+def _by_text(item: Item, text: str) -> set[int]:
+    """Return the option that a text spells out in full."""
+    text = text.strip()
+    tests = (
+        lambda option: option.strip() == text,
+        lambda option: is_same_text(option, text, item.question),
+        lambda option: (value := read_quantity(option)) is not None and value == read_quantity(text),
+    )
+    for is_it in tests if text else ():
+        for index, option in enumerate(item.choices):
+            if is_it(option):
+                return {index}
+    return set()
+
+
+def _described(item: Item, attempt: Attempt) -> set[int]:
+    """Return the options whose texts a reply asserts. One that is only a part of another does not count."""
+    found = [i for i, option in enumerate(item.choices) if lenient(Item("", item.question, (option,)), attempt)]
+    texts = [item.choices[index].casefold() for index in found]
+    return {index for index, text in zip(found, texts, strict=True) if not any(text in o != text for o in texts)}
+
+
+def _indices(item: Item, letters: str) -> set[int]:
+    """Return the options that some letters name, or none if one is no option's letter."""
+    labels = LETTERS[: len(item.choices) or len(LETTERS)]
+    return {labels.index(letter) for letter in letters} if set(letters) <= set(labels) else set()

@@ -2,94 +2,262 @@
 
 import re
 import threading
-from fractions import Fraction
+from functools import lru_cache
 
 from foreknow.records import Attempt, Item
-from foreknow.tasks.graders.replies import STATEMENT, final_part, visible, without_echo
-from foreknow.tasks.graders.words import bare_numbers, is_number, words
-from foreknow.tasks.reading.layouts import final_answer, last_boxed
-
-_NUMBER = re.compile(
-    r"(?<![\w.])(?P<sign>(?<!\))-)?(?:(?P<whole>\d{1,15}) (?=\d+/\d))?"
-    r"(?P<value>\d{1,99}/[1-9]\d{0,99}|(?:\d{1,300}(?:\.\d{1,300})?|\.\d{1,300})(?:[eE][-+]?\d{1,2}\b)?)(?!\d)"
-    r"(?: ?(?P<scale>thousand|million|billion)\b)?"
+from foreknow.tasks.graders import replies
+from foreknow.tasks.graders.quantities import (
+    FUNCTION,
+    NUMBER,
+    Quantity,
+    chinese_numbers,
+    is_formula,
+    plain_notation,
+    read_quantity,
+    read_several,
+    slashed_fractions,
 )
-_SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_DENIAL = re.compile(r"(?i)(?:\bnot|n['\u2019]t|rather than|instead of)(?: be| equal(?: to)?)?\s*$")
-_SYMBOLIC = re.compile(r"\\(?!text|mbox|%|[()\[\]])[a-zA-Z]|\^|√|π")
+from foreknow.tasks.graders.words import content, is_number, words
+from foreknow.tasks.solutions import boxed_answer, final_answer
+
+_DENIAL = re.compile(r"(?i)(?:\bnot|n['\u2019]t|rather than|instead of|不是)(?: be| equal(?: to)?)?[\s*]*$")
+_REJECTION = re.compile(r"\** is (?:not|wrong|incorrect)")
+# A number after these words gives a circumstance, as in "58 are left after 3 days".
+_CIRCUMSTANCE = re.compile(r"(?i)\b(?:after|before|in|over|per|within|during|out of|step)(?: \w+ing)?(?: the| all)? $")
+_PREPOSITION = re.compile(r"(?i)\b(?:for|of|on|at|with|from|to|by|among|the|all|each|every|her|his|their) $")
+_ASIDE = re.compile(r"(?<=[\w%*]) \((?:[^()]*[a-z=+*/-][^()]*)\)")
+_LIST_GAP = re.compile(r"\**\s*(?:(?P<word>,? (?:and|or) |[、和或])|[,;] ?)\s*\**(?:[a-z](?:_\{?\w\}?)? ?= ?)?")
+# What ends a stretch of mathematics: a word of prose, another script, or punctuation.
+_PROSE = re.compile(
+    r"[A-Za-z]{3,}|\b(?:is|so|we|to|of|as|it|be|in|on|at|by|if|or|an|he|my|no|up|I|a(?= [a-z]{2}))\b|"
+    r"[^\W\dA-Za-zπθ_]+|\*\*|[:;,]\s|[\n\"'?≈\u2014]|\.(?!\d)"
+)
+_ORDER_MATTERS = re.compile(r"(?i)\b(?:sort|order|sequence|arrange|rank|next|respectively|reverse|coordinates)")
 
 
 def numeric(item: Item, attempt: Attempt) -> bool:
-    """The reply's final number or expression equals an accepted one."""
+    """Pass a reply whose final number, list of numbers or expression equals an accepted one."""
     said = stated_value(item, attempt)
-    return said is not None and any(_equal(final_answer(answer), said) for answer in item.answers)
+    if said is None:
+        return False
+    return any(_equal(final_answer(answer), said, item.question) for answer in item.answers)
+
+
+def is_mathematics(answer: str) -> bool:
+    """Tell whether an answer is a number, a list of numbers or an expression."""
+    is_term = re.fullmatch(r"-?\d+[a-z]{1,2}", answer)
+    return bool(is_term or _quantity(answer) or read_several(answer) or is_formula(answer))
 
 
 def stated_value(item: Item, attempt: Attempt) -> str | None:
-    """The text of the final answer: boxed, or announced, or else the last number."""
-    text = without_echo(visible(attempt), item.question)
-    tail = final_part(text)
-    announced = tail != text
-    if (boxed := last_boxed(tail)) is not None:
+    """Return the text of the reply's final answer: what is boxed or announced, or else comes last."""
+    text = replies.answering_text(replies.visible(attempt), item.question)
+    tail = replies.final_part(text)
+    if (boxed := boxed_answer(tail)) is not None:
         return boxed
-    if attempt.cut_off and not STATEMENT.search(text):
+    is_announced = bool(replies.STATEMENT.search(replies.after_corrections(text)))
+    if attempt.cut_off and not is_announced:
         return None  # The last number of unfinished work is not an answer.
-    if not announced and (tail.strip() in item.answers or _SYMBOLIC.search(tail)):
-        return tail.strip()
-    if announced:
-        sentence = re.split(r"\n|(?<=[.!?])\s", tail)[0]
-        if _SYMBOLIC.search(sentence) or any(_value(answer) is None for answer in item.answers):
-            return sentence.rstrip(". ")
-        sentence = re.sub(r"\([^)]*[a-z=+*][^)]*\)", "", sentence)
-        for part in (re.split(r"(?i)\b(?:because|since|as)\b", sentence)[0].rpartition("=")[2], tail):
-            if numbers := _numbers(part):
-                return numbers[0]
-        if _NUMBER.search(tail):
-            return None
-    numbers = _numbers(re.sub(r"(?<=\w) \([^)]*\)\W*$", "", text))
-    return numbers[-1] if numbers else last_boxed(text) or text.strip() or None
+    keys = [final_answer(answer) for answer in item.answers]
+    if tail.strip().removesuffix(".") in keys:
+        return tail.strip().removesuffix(".")
+    sentences = replies.sentences(tail)
+    if keys and not any(map(is_mathematics, keys)):
+        return sentences[0 if is_announced else -1] if sentences else None
+    wants_number = all(_quantity(key) or read_several(key) for key in keys)
+    if is_announced and sentences:
+        # The value may follow a line of introduction, or be the end of some working.
+        sentences = [*sentences[1:], sentences[0]]
+    for sentence in reversed(sentences):
+        is_the_announcement = is_announced and sentence is sentences[-1]
+        found = _number_in(sentence, item.question, is_the_announcement) if wants_number else None
+        if found is None and (not wants_number or is_formula(sentence) or "\\" in sentence):
+            found = _formula_in(sentence, keys, is_the_announcement)
+        if found is not None:
+            return found or None
+    return boxed_answer(text) or _spelled_number(tail, item.question) or _earlier_number(text, tail, item)
 
 
-def _numbers(text: str) -> list[str]:
-    """The numbers that a text asserts: none that it denies, or offers as one of two."""
-    text = bare_numbers(text.replace("\u2013", "-"))
-    if not re.search(r"\d", text):
-        text = " ".join(words(text))
-    return [
-        match[0]
-        for match in _NUMBER.finditer(text)
-        if not _DENIAL.search(before := text[max(0, match.start() - 30) : match.start()])
-        and not re.search(r"\d or $", before)
-        and not re.match(r" or -?\d| is (?:not|wrong|incorrect)", text[match.end() : match.end() + 20])
+def _earlier_number(text: str, tail: str, item: Item) -> str | None:
+    """Look before a cue or a second thought that gave no value."""
+    for sentence in reversed(replies.sentences(text.removesuffix(tail))):
+        if (found := _number_in(sentence, item.question, False)) is not None:
+            return found or None
+    return None
+
+
+def _spelled_number(text: str, question: str) -> str | None:
+    spelled = " ".join(words(chinese_numbers(text.replace("一共", ""))))
+    return _number_in(spelled, question, False) or None
+
+
+def _number_in(sentence: str, question: str, is_announced: bool) -> str | None:
+    """Return the value that a sentence gives: empty if it only denies one, and None if it has no number."""
+    sentence = _ASIDE.sub("", slashed_fractions(plain_notation(sentence)))
+    if not NUMBER.search(sentence):
+        return None
+    main_clause = re.split(r"(?i)\b(?:because|since|which|as)\b", sentence)[0]
+    if is_announced and NUMBER.search(main_clause):
+        sentence = main_clause
+    numbers = [number for number in NUMBER.finditer(sentence) if not _is_denied(number)]
+    if not numbers:
+        return ""
+    chosen = _likeliest(numbers, question, is_announced)
+    listed = _list_around(chosen, numbers)
+    if len(listed) > 1:
+        return ", ".join(number[0] for number in listed)
+    return _with_its_neighbours(chosen)
+
+
+def _is_denied(number: re.Match[str]) -> bool:
+    return bool(_DENIAL.search(_before(number)) or _REJECTION.match(number.string, number.end()))
+
+
+def _before(number: re.Match[str]) -> str:
+    return number.string[max(0, number.start() - 30) : number.start()]
+
+
+def _likeliest(numbers: list[re.Match[str]], question: str, is_announced: bool) -> re.Match[str]:
+    """Choose the answer among a sentence's numbers: a result, in bold, announced, or else the last."""
+    sentence = numbers[0].string
+    last_equals = max(sentence.rfind(sign) for sign in ("=", "≈", "\\approx"))
+    results = [number for number in numbers if number.start() > last_equals] or numbers
+    bold = [
+        number for number in results if sentence.count("**", 0, number.start()) % 2 and "**" in sentence[number.end() :]
     ]
+    results = bold or results
+    opening = sentence[last_equals + 1 : results[0].start()]
+    if (is_announced or last_equals >= 0) and re.fullmatch(r"(?:\W|about|approx\w*|exactly|therefore)*", opening):
+        is_working = re.match(r"\D*\b(?:plus|minus|times|divided)\b", sentence[results[0].end() :])
+        if not is_working and (is_announced or len(results) == 1):
+            return results[0]
+    given = {number[0] for number in NUMBER.finditer(plain_notation(question))}
+    free = []
+    for number in results:
+        repeats_question = number[0] in given and _PREPOSITION.search(_before(number))
+        if not repeats_question and not _CIRCUMSTANCE.search(_before(number)):
+            free.append(number)
+    if is_announced:
+        free = [number for number in free if number[0] not in given] or free
+    return (free or results)[-1]
 
 
-def _value(text: str) -> Fraction | None:
-    """The value of a plain number, with or without a currency sign or a unit."""
-    text = bare_numbers(re.sub(r"\\(?:text|mbox)\{([^}]*)\}", r" \1", text)).strip()
+def _list_around(chosen: re.Match[str], numbers: list[re.Match[str]]) -> list[re.Match[str]]:
+    """Return the numbers that are listed with the chosen one, as in `16 and 81`."""
+    sentence = chosen.string
+    runs, is_worded = [[numbers[0]]], False
+    for number in numbers[1:]:
+        gap = _LIST_GAP.fullmatch(sentence, runs[-1][-1].end(), number.start())
+        if gap:
+            runs[-1].append(number)
+            is_worded = is_worded or bool(gap["word"])
+        else:
+            runs.append([number])
+    run = next(run for run in runs if chosen in run)
+    rest = sentence[run[-1].end() :]
+    # A comma alone may part two clauses: "On day 3, 58 jars are left".
+    is_list = is_worded or len(run) > 2 or not re.search(r"\w", rest)
+    return run if is_list and not re.match(r"\s*[-+*/^]\s*\d", rest) else [chosen]
+
+
+def _with_its_neighbours(number: re.Match[str]) -> str:
+    """Return a number with its unit, or the whole expression, time or code of which it is a part."""
+    sentence = number.string
+    start, end = next(
+        ((start, end) for start, end in _stretches(sentence, r"=|\\approx") if start <= number.start() < end),
+        number.span(),
+    )
+    stretch = sentence[start:end].strip(" *+,(" if ")" not in sentence[start:end] else " *+,").rstrip("-/! ")
+    stretch = re.sub(r"^- +", "", stretch)
+    is_part = is_formula(stretch) or re.search(r"\d(?: ?[-+*\u00d7x÷] ?|:|\.\d+\.|/\d+/)\d", stretch)
+    if is_part and not read_quantity(stretch):
+        return stretch
+    unit = re.match(r"[A-Za-z]+| ?[%°][CF]?| [A-Za-z]+", sentence[number.end() :])
+    if unit and (read_quantity(number[0] + unit[0]) or re.fullmatch("[a-z]", unit[0])):
+        return number[0] + unit[0]
+    return number[0]
+
+
+def _stretches(sentence: str, separators: str = "") -> list[tuple[int, int]]:
+    """Return the spans between a sentence's words of prose."""
+    masked = FUNCTION.sub(lambda name: "#" * len(name[0]), sentence)
+    masked = re.sub(r"[(\[{][^()\[\]{}]*[)\]}]", lambda group: group[0].replace(",", "#"), masked)
+    cuts = [found.span() for found in _PROSE.finditer(masked)]
+    cuts += [found.span() for found in re.finditer(separators, sentence)] if separators else []
+    spans, start = [], 0
+    for cut_start, cut_end in [*sorted(cuts), (len(sentence), len(sentence))]:
+        if re.search(r"[\w#∞]", masked[start:cut_start]):
+            spans.append((start, cut_start))
+        start = max(start, cut_end)
+    return spans
+
+
+def _formula_in(sentence: str, keys: list[str], is_announced: bool) -> str | None:
+    """Return the expression that a sentence gives, or its expressions if they form a list."""
+    sentence = plain_notation(sentence)
+    runs: list[list[str]] = []
+    previous_end = 0
+    for start, end in _stretches(sentence):
+        formula = sentence[start:end].strip(" *")
+        if not any("=" in key for key in keys) and not re.search("[<>]=", formula):
+            formula = formula.rpartition("=")[2].strip()
+        if runs and re.fullmatch(r"\s*(?:,|,?\s*(?:and|or))\s*", sentence[previous_end:start]):
+            runs[-1].append(formula)
+        elif not _DENIAL.search(sentence[:start]):
+            runs.append([formula])
+        previous_end = end
+    if not runs:
+        return None
+    # A lone letter is seldom the answer where there is more: "x + 1 for all x".
+    runs = [run for run in runs if not run[0].isalpha()] or runs
+    return ", ".join(runs[0 if is_announced else -1])
+
+
+def _quantity(text: str) -> Quantity | None:
+    """Read a number, which may be spelled out."""
     if not re.search(r"\d", text) and len(spelled := words(text)) == 1 and is_number(spelled[0]):
         text = spelled[0]
-    match = _NUMBER.match(text)
-    if not match or not re.fullmatch(r"\s*(?:\\?%|°[CF]?|\s[a-zA-Z]{2}[a-zA-Z ]*)?\.?", text[match.end() :]):
-        return None
-    value = (int(match["whole"] or 0) + Fraction(match["value"])) * _SCALES[match["scale"]]
-    return -value if match["sign"] else value
+    return read_quantity(text)
 
 
-def _equal(gold: str, said: str) -> bool:
-    a, b = _value(gold), _value(said)
-    if a is not None and b is not None:
-        # Six decimals, as in math-verify, so that 0.333333 is a third; but never zero for a small number.
-        return a == b or (a.denominator > 1 < b.denominator and abs(a - b) < min(5e-7, abs(a) * 1e-5))
-    if gold == said:
+def _equal(key: str, said: str, question: str) -> bool:
+    if key == said:
         return True
-    from math_verify import parse, verify
+    if not is_mathematics(key):
+        return content(plain_notation(key)) == content(plain_notation(said))
+    key_value, said_value = _quantity(key), _quantity(said)
+    if key_value and said_value and key_value.equals(said_value):
+        return True
+    key_values, said_values = read_several(key), read_several(said)
+    if key_values and said_values:
+        if not _ORDER_MATTERS.search(question):
+            key_values.sort(key=lambda quantity: quantity.value)
+            said_values.sort(key=lambda quantity: quantity.value)
+        return len(key_values) == len(said_values) and all(map(Quantity.equals, key_values, said_values))
+    if (key_value or key_values) and (said_value or said_values):
+        return False
+    said = plain_notation(said)
+    if key_value and "=" in said:
+        return "," not in said and _equal(key, said.rpartition("=")[2].strip(), question)
+    is_arithmetic = re.fullmatch(r"[\d\s.:+*\u00d7x÷-]+", said.replace("\\times", "*"))
+    if key_value and (is_arithmetic or said.replace(" ", "") in question.replace(" ", "")):
+        return False  # A sum that is not worked out, a range, or the question's own expression.
+    return _same_expression(str(key_value.value) if key_value else plain_notation(key), said)
+
+
+@lru_cache(maxsize=4096)
+def _same_expression(key: str, said: str) -> bool:
+    if key.replace(" ", "") == said.replace(" ", ""):
+        return True
+    from math_verify import LatexExtractionConfig, parse, verify
 
     # Its time limit uses a signal, which only the main thread may set.
     seconds = 5 if threading.current_thread() is threading.main_thread() else None
 
     def read(text: str) -> list[object]:
-        delimited = re.search(r"\$.+\$|\\[(\[]", text)
-        return parse(text if delimited else f"${text}$", parsing_timeout=seconds)
+        text = re.sub(r"(?:√|(?<!\\)sqrt)\s*(?:\(([^()]*)\)|(\w+))", r"\\sqrt{\1\2}", text)
+        text = re.sub(r"π|(?<![\\a-z])pi\b", r"\\pi ", text).replace("**", "^").replace("∞", r"\infty ")
+        # As LaTeX only: math-verify would otherwise fall back on some number inside the text.
+        return parse(rf"\boxed{{{text}}}", [LatexExtractionConfig()], parsing_timeout=seconds)
 
-    return bool(verify(read(gold), read(said), timeout_seconds=seconds))
+    return bool(verify(read(key), read(said), timeout_seconds=seconds))

@@ -2,41 +2,101 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from foreknow.records import Attempt, Item
-from foreknow.tasks.graders.replies import final_part, visible, without_echo
-from foreknow.tasks.graders.words import BREAK, fold, is_number, words
+from foreknow.tasks.graders import replies
+from foreknow.tasks.graders.numeric import numeric
+from foreknow.tasks.graders.quantities import is_formula, plain_notation, read_quantity, read_several, slashed_fractions
+from foreknow.tasks.graders.words import BREAK, accents_clash, content, is_number, is_unspaced, words
+from foreknow.tasks.solutions import boxed_answer
+
+__all__ = ["content", "exact", "lenient"]
 
 _ARTICLES = {"a", "an", "the"}
 _JOINERS = {"and", "of", "in", "on", "at", "to"}
 _NEGATIONS = {"not", "never", "neither", "nor", "cannot", "except", "unlike", "than", "instead"}
+_NEGATIONS |= {"nicht", "pas", "\u043d\u0435", "ليست", "ليس"}
 _NAME_STARTS = {"new", "north", "south", "east", "west", "northern", "southern", "equatorial", "non"}
 _MONTHS = "january february march april may june july august september october november december"
-
-
-def content(text: str) -> list[str]:
-    """The words that identify an answer. An article that is its last word, as in `vitamin A`, is one."""
-    found = [word for word in words(text) if word != BREAK]
-    return [word for word in found[:-1] if word not in _ARTICLES] + found[-1:] or fold(text).split()
+_SHORT_WORDS = "a i am an as at be he in is it of or so to us"
+_YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
+# Parts that a sign joins into one code or expression: Se-O-S, 2k+2, COVID-19, 2^10.
+_COMPOUND = re.compile(r"(?<![\w.])[\w.]*\w(?:(?:[-\u2013/_]|\^\{?| ?[+\u00d7] ?)\w+)+")
 
 
 def exact(item: Item, attempt: Attempt) -> bool:
-    """The whole reply is an accepted answer, apart from case, accents, punctuation and articles."""
-    said = content(visible(attempt))
-    return bool(said) and not attempt.cut_off and any(said == content(answer) for answer in item.answers)
+    """Pass a reply that is an accepted answer and no more, apart from case, accents, punctuation and articles."""
+    if attempt.cut_off:
+        return False
+    reply = replies.own_turn(replies.visible(attempt))
+    return any(is_same_text(answer, reply, item.question) for answer in item.answers)
+
+
+def is_same_text(answer: str, reply: str, question: str = "") -> bool:
+    """Tell whether two texts have the same words. In an expression the signs must be the same too."""
+    if is_formula(answer):
+        return _squeezed(answer) == _squeezed(reply)
+    reply = re.sub(r"^\s*<(\w+)>(.*)</\1>\s*$", r"\2", reply, flags=re.DOTALL)
+    said = _content(reply)
+    return bool(said) and said == _content(answer) and not accents_clash(answer, reply, question)
+
+
+def _content(text: str) -> list[str]:
+    return content(_without_latex(text))
+
+
+def _without_latex(text: str) -> str:
+    return slashed_fractions(plain_notation(text)) if "\\" in text else text
+
+
+def _squeezed(formula: str) -> str:
+    return re.sub(r"\s", "", plain_notation(formula)).strip("*`").removesuffix(".")
 
 
 def lenient(item: Item, attempt: Attempt) -> bool:
-    """The reply's final answer asserts an accepted one, as whole words."""
-    if exact(item, attempt) or (not attempt.cut_off and _shortened(item, content(visible(attempt)))):
+    """Pass a reply whose final answer asserts an accepted one, in whole words."""
+    if exact(item, attempt):
         return True
-    reply = final_part(without_echo(visible(attempt), item.question))
-    if any(is_number("".join(content(answer))) for answer in item.answers):
+    reply = _final_answer(item, attempt)
+    if not attempt.cut_off and (_shortened(item, content(reply)) or _same_quantity(item, reply)):
+        return True
+    truths = {_YES_OR_NO.get(answer.lower().strip(".")) for answer in item.answers}
+    if truths in ({True}, {False}):
+        return {_yes_or_no(reply)} == truths
+    for answer in item.answers:
+        if is_formula(answer) or (re.search(r"[,;] ", answer) and read_several(answer)):
+            if numeric(replace(item, answers=(answer,)), attempt):
+                return True
+        elif _asserts(item, answer, reply) and not accents_clash(answer, reply, item.question):
+            return True
+    return False
+
+
+def _final_answer(item: Item, attempt: Attempt) -> str:
+    """Return what is boxed, or the sentence that is announced as the answer, or else the whole reply."""
+    text = replies.after_corrections(replies.answering_text(replies.visible(attempt), item.question))
+    tail = replies.final_part(text)
+    if boxed := boxed_answer(tail):
+        return _without_latex(boxed)
+    if tail != text and all(len(replies.sentences(answer)) < 2 for answer in item.answers):
+        sentence = replies.first_sentence(tail)
+        is_whole = not sentence.endswith(":") and not re.match(r"[-*•] |1[.)] ", tail)
+        # "Answer:" may also open a whole explanation, whose first sentence names no answer yet.
+        if is_whole and len(sentence.split()) <= 6:
+            tail = sentence
+    return _without_latex(tail)
+
+
+def _asserts(item: Item, answer: str, reply: str) -> bool:
+    if is_number("".join(content(answer))):
         reply = reply.rpartition("=")[2]
-    said, asked = words(reply), content(item.question)
-    forms = [form for answer in item.answers for form in _forms(answer)]
-    accepted = {word for form in forms for word in form}
-    for form in forms:
+        if read_several(re.sub(r"^\D*?(?=-?\d)", "", reply)) and not re.search(r"\d,\d", reply):
+            return False  # It gives several values, and the key has one.
+    asked = content(item.question)
+    accepted = {word for other in item.answers for form in _forms(other) for word in form}
+    for form in _forms(answer):
+        said = words(_without_compounds(reply, accepted) if len(form) == 1 else reply)
         text = [word for word in said if word not in _ARTICLES or word in form]
         for start, end in _mentions(form, text):
             if _asserted(text, start, end, accepted) and not _echoed(text, start, end, asked):
@@ -44,28 +104,46 @@ def lenient(item: Item, attempt: Attempt) -> bool:
     return False
 
 
+def _without_compounds(reply: str, accepted: set[str]) -> str:
+    """Blank out codes and expressions, so that no part of one passes for the answer."""
+
+    def blank(compound: re.Match[str]) -> str:
+        is_adjective = re.fullmatch(r"[\w.]+(?:-[a-z]{3,})+|[a-z]{3,}-\d+s?", compound[0])  # 38-yard, mid-1990s
+        if is_adjective or read_quantity(compound[0]) or set(content(compound[0])) <= accepted:
+            return compound[0]
+        return "something"
+
+    return _COMPOUND.sub(blank, re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁹])", "^", reply))
+
+
+def _yes_or_no(reply: str) -> bool | None:
+    """Read a reply to a yes-or-no question, or None if it takes no side."""
+    said = " ".join(words(reply))
+    said = re.sub(r"\b(?:true or false|false or true|yes or no|no or yes|yes and no)\b", "", said)
+    # Inside a sentence, "no" is an answer only at the end of a clause.
+    no = r"no(?= \||$| (?:it|they|he|she|the|because)\b)"
+    first = re.search(rf"(?P<denied>(?:\bnot|n't) )?\b(?P<word>yes|true|false|{no})\b", said.strip())
+    return _YES_OR_NO[first["word"]] != bool(first["denied"]) if first else None
+
+
+def _same_quantity(item: Item, reply: str) -> bool:
+    """Tell whether the reply is an answer's number in another form: 0.5 for 1/2, or 58 for 58 jars."""
+    said = read_quantity(reply.strip(" *\n"))
+    if said is None:
+        return False
+    for answer in item.answers:
+        key = read_quantity(answer)
+        if key is None or said.unit or key.value != said.value:
+            continue
+        is_name = re.match(r"0\d", answer) or re.match("[A-Z][A-Za-z]", key.unit)  # 007, 12 Monkeys
+        if not is_name:
+            return True
+    return False
+
+
 def _in_its_case(form: list[str], item: Item, reply: str) -> bool:
     """Inside a sentence, the symbols `In` and `No` or the code `IT` must not be taken for plain words."""
-    if len(form) > 1 or len(form[0]) > 2 or not (form[0].isalpha() and form[0].isascii()):
-        return True
-    if form[0] not in {
-        "a",
-        "i",
-        "am",
-        "an",
-        "as",
-        "at",
-        "be",
-        "he",
-        "in",
-        "is",
-        "it",
-        "of",
-        "or",
-        "so",
-        "to",
-        "us",
-    }:
+    if len(form) > 1 or form[0] not in _SHORT_WORDS.split():
         return True
     spellings = "|".join(re.escape(answer) for answer in item.answers)
     return bool(re.search(rf"(?<!\w)(?:{spellings})(?!\s*\w)", reply))
@@ -78,7 +156,7 @@ def _forms(answer: str) -> Iterator[list[str]]:
     variants.append(re.sub(r"^([A-Z][a-z]+) [A-Z](?:\.|[a-z]+) ([A-Z][a-z]+)$", r"\1 \2", answer))
     if common_noun := re.search(r"\b[a-z]{4,}$", answer):
         variants.append(answer[:-1] if common_noun[0].endswith("s") else f"{answer}s")
-    return filter(None, map(content, dict.fromkeys(variants)))
+    return filter(None, map(_content, dict.fromkeys(variants)))
 
 
 def _shortened(item: Item, said: list[str]) -> bool:
@@ -109,7 +187,8 @@ def _mentions(form: list[str], text: list[str]) -> Iterator[tuple[int, int]]:
             if word in (left if any_order else left[:1]):
                 left.remove(word)
             elif word != BREAK and word not in _JOINERS:
-                strangers += 2 if word in _NEGATIONS or word == "or" or is_number(word) else 1
+                parts_them = word in _NEGATIONS or word == "or" or is_number(word) or is_unspaced(word)
+                strangers += 2 if parts_them else 1
             if strangers > 1:
                 break
             if not left:
@@ -125,6 +204,10 @@ def _asserted(text: list[str], start: int, end: int, accepted: set[str]) -> bool
     if any(word in _NEGATIONS or word.endswith("'t") for word in before):
         return False
     if re.match(r"(is|was|would be) (not|wrong|incorrect)\b|(is|was)n't", after):
+        return False
+    if "".join(before).endswith(("不是", "并非", "而非", "ไม่ใช่")):
+        return False
+    if re.match("ではな|ではあり|じゃな|[이가]아[니닙]", after.replace(" ", "")):
         return False
     if before[-1:] and before[-1] in _NAME_STARTS:
         return False

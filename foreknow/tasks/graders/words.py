@@ -4,6 +4,8 @@ import re
 import unicodedata
 from decimal import Decimal
 
+from foreknow.tasks.graders.quantities import ascii_digits, bare_numbers
+
 BREAK = "|"
 """Stands for the end of a clause."""
 _SMALL = (
@@ -16,46 +18,80 @@ _VALUES = {word: value for value, word in enumerate(_SMALL.split())}
 _VALUES |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
 _VALUES |= {word: value for value, word in enumerate(_ORDINALS.split(), 1)}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_ARTICLES = {"a", "an", "the"}
 _UNACCENTED = str.maketrans(
-    {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "\u2212": "-", "\u2013": "-"}
-    | {"\u2019": "'", "\u2018": "'", "\u2044": "/", "&": " and ", "%": " percent "}
+    {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"}
+    | {"\u2019": "'", "\u2018": "'", "&": " and ", "%": " percent "}
 )
-_CJK = "\u3040-\u30ff\u3400-\u9fff"
+# Marks that writers often leave out: Latin and Greek accents, and the vowel points of Hebrew and
+# Arabic. The marks of other scripts, and of the Cyrillic short i and yi, make another letter.
+_OPTIONAL_MARKS = re.compile(
+    r"(?!(?<=[\u0418\u0438\u0423\u0443])\u0306|(?<=[\u0406\u0456])\u0308)"
+    r"[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0655\u0670\u200b-\u200f\ufeff]"
+)
+_MARKS = "".join(chr(code) for code in range(0x300, 0x3100) if unicodedata.category(chr(code))[0] == "M")
+# Scripts that put no space between words, or none before a particle: each character is a token.
+_UNSPACED = "\u0e01-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 _TOKEN = re.compile(
-    rf"""(?P<number>(?:(?<![\w)])-)?(?:\d+(?:[.,/:]\d+)*|(?<![\w.])\.\d+))(?:st|nd|rd|th)?(?![^\W{_CJK}])
-    | (?P<word>[{_CJK}]|[^\W_{_CJK}]+(?:'t\b|\+\+|\#(?!\w))?)
-    | (?P<stop>[.,;:!?\n()\u2014]|\ -\ )""",
+    rf"""(?P<number>(?:(?<![^\W{_UNSPACED}])(?<!\))-)?(?:\d+(?:[.,/:]\d+)*|(?<![\w.])\.\d+))
+        (?:st|nd|rd|th)?(?![^\W{_UNSPACED}])
+    | (?P<word>[{_UNSPACED}][{_MARKS}]*
+        | \b[a-z]{{1,2}}[-+](?![\w+-])
+        | (?:[^\W_{_UNSPACED}][{_MARKS}]*)+(?:'t\b|\+\+|\#(?!\w))?)
+    | (?P<stop>[.,;:!?\n()\u2014。、]|\ -\ )""",
     re.VERBOSE,
 )
+_VIETNAMESE = re.compile("[ơư\u1ea0-\u1ef9]")
 
 
 def fold(text: str) -> str:
-    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
-    text = re.sub(r"(?<=\w)(?=[²³])", "^", text)
-    text = re.sub(r"[\u0300-\u036f\u200b-\u200d\ufeff]", "", unicodedata.normalize("NFKD", text))
+    """Drop case and optional accents, and write digits as ASCII."""
+    text = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", ascii_digits(text)))
     return unicodedata.normalize("NFC", text).casefold().translate(_UNACCENTED)
 
 
-def bare_numbers(text: str) -> str:
-    """Remove currency signs and thousands separators, and join a number to its sign."""
-    text = text.replace("\u2212", "-").replace("{,}", ",").replace(",\\!", ",").replace("\\,", " ")
-    text = re.sub(r"\\?[$€£¥₹]", "", text)
-    text = re.sub(r"(?i)(?<![\d] )\b(?:minus|negative) (?=\d)", "-", text)
-    text = re.sub(r"(?<![\d.,])\d{1,3}(?:\.\d{3}){2,}(?![\d.])", lambda m: m[0].replace(".", ""), text)
-    grouped = r"(?<![\d.,])[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}(?:,\d{3})*|(?:[ \u00a0\u202f\u2009']\d{3})+)(?!\d)"
-    return re.sub(grouped, lambda match: re.sub(r"\D", "", match[0]), text)
+def accents_clash(answer: str, reply: str, question: str) -> bool:
+    """Tell whether the reply has a short word of the answer only under other accents, as mà for má.
+
+    A word with no accents at all matches, unless the question is in Vietnamese, where it is another word.
+    """
+    if answer.isascii() and reply.isascii():
+        return False
+    is_strict = bool(_VIETNAMESE.search(question))
+    said = re.findall(r"\w+", unicodedata.normalize("NFC", reply).lower())
+    for word in re.findall(r"\b\w{1,6}\b", unicodedata.normalize("NFC", answer).lower()):
+        if word in said or not fold(word).isascii() or not word.isalpha():
+            continue
+        alike = [other for other in said if fold(other) == fold(word)]
+        if alike and (is_strict or not any(other.isascii() for other in (word, *alike))):
+            return True
+    return False
+
+
+def is_unspaced(word: str) -> bool:
+    """Tell whether a token is one character of a script that has no spaces between its words."""
+    return bool(re.match(f"[{_UNSPACED}]", word))
+
+
+def content(text: str) -> list[str]:
+    """Return the words that identify an answer. A last article, as in `vitamin A`, is one of them."""
+    found = [word for word in words(text) if word != BREAK]
+    return [word for word in found[:-1] if word not in _ARTICLES] + found[-1:] or fold(text).split()
 
 
 def is_number(word: str) -> bool:
+    """Tell whether a token is a whole or decimal number."""
     return bool(re.fullmatch(r"-?\d+(\.\d+)?", word))
 
 
 def words(text: str) -> list[str]:
-    """Words and numbers, with BREAK between clauses."""
+    """Split a text into words and numbers, with BREAK between clauses."""
     text = bare_numbers(fold(text))
     text = re.sub(r"\b(?:[a-z]\. ?)+[a-z]\b\.?", lambda match: re.sub(r"[. ]", "", match[0]), text)
     text = re.sub(r"'s\b", "", text)
     text = re.sub(r"(?<=\d)(?=(?:km|cm|mm|kg|mph|ft|am|pm|bc|ad)\b)", " ", text)
+    text = re.sub(r"(?<![\d,])(\d+),(\d\d?)(?!,?\d)", r"\1.\2", text)  # A decimal comma.
+    text = re.sub(r"(?<=\d) (?=\d/\d\d?\b(?!/))", ":", text)  # 3 1/2 is one number.
     found = []
     for match in _TOKEN.finditer(text):
         if number := match["number"]:

@@ -7,16 +7,18 @@ import struct
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from foreknow.errors import ForeknowError, first_line, suggest
+from foreknow.progress import notice
 from foreknow.records import Attempt, Item
+from foreknow.tasks.importers.lm_eval import is_vote, read_sample
 from foreknow.tasks.reading.cells import text_of, texts_of
 from foreknow.tasks.reading.files.structured import json_values
 from foreknow.tasks.reading.files.text import check_size, decode, read_bytes
-from foreknow.tasks.reading.layouts import QUESTION
+from foreknow.tasks.solutions import final_answer
 
 Record = Mapping[str, Any]
 _ZSTANDARD = 93
@@ -25,13 +27,15 @@ _INSPECT_VALUES = {"c": True, "i": False, "n": False, "true": True, "false": Fal
 
 @dataclass
 class Log:
+    """The prompts and attempts that one log holds."""
+
     task: str
     model: str | None
     entries: list[tuple[Item, Attempt]] = field(default_factory=list)
 
 
 def read_log(path: Path, score: str | None = None, filter_name: str | None = None) -> Log:
-    """`score` names the scorer or metric that is the outcome, and `filter_name` an lm-eval filter."""
+    """Read a log. `score` names the scorer or metric that is the outcome, and `filter_name` an lm-eval filter."""
     data = read_bytes(path)
     try:
         if data.startswith(b"PK"):
@@ -56,6 +60,7 @@ def read_log(path: Path, score: str | None = None, filter_name: str | None = Non
 
 
 def unpack_eval(path: Path, data: bytes) -> tuple[Record, list[Record]]:
+    """Return the header and the samples of an Inspect .eval archive."""
     archive = zipfile.ZipFile(io.BytesIO(data))
     entries = {entry.filename: entry for entry in archive.infolist()}
 
@@ -78,6 +83,7 @@ def unpack_eval(path: Path, data: bytes) -> tuple[Record, list[Record]]:
 
 
 def one_of(path: Path, kind: str, flag: str, found: list[str], chosen: str | None) -> str | None:
+    """Return the chosen scorer, metric or filter. Where a log has several, one must be chosen."""
     if chosen is not None and chosen not in found:
         raise ForeknowError(f"{path} has no {kind} {chosen!r}. {suggest(chosen, found)}")
     if chosen is None and len(found) > 1:
@@ -86,12 +92,13 @@ def one_of(path: Path, kind: str, flag: str, found: list[str], chosen: str | Non
 
 
 def chosen_scorer(path: Path, samples: list[Record], score: str | None) -> str | None:
-    """The Inspect scorer whose verdict is the outcome."""
+    """Return the Inspect scorer whose verdict is the outcome."""
     names = list(dict.fromkeys(name for sample in samples for name, _ in inspect_scores(sample)))
     return one_of(path, "scorer", "--score", names, score)
 
 
 def logged_outcome(value: Any) -> tuple[bool | None, str | None]:
+    """Read a logged score as a success or a failure, or else as None with the reason."""
     if value is None:
         return None, "the log has no score for it"
     text = text_of(value).lower()
@@ -101,12 +108,14 @@ def logged_outcome(value: Any) -> tuple[bool | None, str | None]:
 
 
 def message_text(message: Record, attachments: Record) -> str:
+    """Return the text of an Inspect message, with its attachments filled in."""
     content = message.get("content") or ""
     parts = [content] if isinstance(content, str) else [p["text"] for p in content if p.get("type") == "text"]
     return "\n".join(attachments.get(part.removeprefix("attachment://"), part) for part in parts)
 
 
 def inspect_scores(sample: Record) -> Iterator[tuple[str, Any]]:
+    """Yield the name and value of each score of an Inspect sample."""
     for name, score in (sample.get("scores") or {}).items():
         if isinstance(score["value"], Mapping):
             yield from ((f"{name}.{key}", value) for key, value in score["value"].items())
@@ -133,13 +142,15 @@ def _inspect(path: Path, header: Record, samples: list[Record], score: str | Non
         asked = [message_text(m, attachments) for m in given if m["role"] == "user"]
         metadata = sample.get("metadata") or {}
         topic = next((text_of(metadata[k]) for k in ("topic", "subject", "category") if metadata.get(k)), log.task)
+        targets = tuple(map(final_answer, texts_of(sample.get("target"))))
         item = Item(
             f"{log.task}/{sample['id']}",
             (asked or [turns[-1][1]])[-1],
-            tuple(texts_of(sample.get("target"))),
+            targets,
             tuple(map(text_of, sample.get("choices") or ())),
             topic=topic,
             turns=turns,
+            select_all=bool(sample.get("choices")) and len(targets) > 1 and all(len(t) == 1 for t in targets),
         )
         last = ((sample.get("output") or {}).get("choices") or [{}])[0]
         success, reason = logged_outcome(dict(inspect_scores(sample)).get(score or ""))
@@ -168,54 +179,10 @@ def _lm_eval(path: Path, rows: list[Record], score: str | None, filter_name: str
     score = one_of(path, "metric", "--score", metrics, score)
     seen: Counter[Any] = Counter()
     for row in rows:
-        requests = [_in_order(request) for request in _in_order(row["arguments"])]
-        prompt, doc = requests[0][0], row["doc"]
-        asked = next((doc[name] for name in QUESTION if isinstance(doc.get(name), str) and doc[name]), None)
-        topic = next((text_of(doc[k]) for k in ("topic", "subject", "category", "type") if doc.get(k)), log.task)
-        item = Item(
-            f"{log.task}/{row['doc_id']}",
-            asked or text_of(prompt),
-            tuple(texts_of(row.get("target"))),
-            topic=topic,
-        )
-        item = replace(item, turns=_lm_eval_turns([request[0] for request in requests]))
-        if isinstance(requests[0][1], str):
-            item, text = _by_likelihood(item, row, [request[1] for request in requests], score)
-        else:
-            text = row["resps"][0]
-            while isinstance(text, list):
-                text = text[0]
         success, reason = logged_outcome(row.get(score or ""))
-        log.entries.append((item, Attempt(item.id, text_of(text), seen[item.id], success=success, reason=reason)))
+        item, text = read_sample(row, log.task, score, success)
+        log.entries.append((item, Attempt(item.id, text, seen[item.id], success=success, reason=reason)))
         seen[item.id] += 1
+    if any(is_vote(row) for row in rows):
+        notice(f"{path.name}: the filter {filter_name} combines several replies, so each attempt is its result.")
     return log
-
-
-def _in_order(arguments: Any) -> list[Any]:
-    """Newer versions write a list as arg_0, arg_1 and so on."""
-    if isinstance(arguments, Mapping):
-        return [arguments[key] for key in sorted(arguments, key=lambda key: (len(key), key))]
-    return arguments
-
-
-def _lm_eval_turns(prompts: list[Any]) -> tuple[tuple[str, str], ...]:
-    """The harness has already applied any chat template, except for API models, whose turns are JSON."""
-    prompt = prompts[0][0] if isinstance(prompts[0], list) else prompts[0]
-    if re.match(r'\[\s*\{\s*"role"', prompt):
-        return tuple((message["role"], message_text(message, {})) for message in json.loads(prompt))
-    return (("raw", prompt),)
-
-
-def _by_likelihood(item: Item, row: Record, options: list[str], score: str | None) -> tuple[Item, str]:
-    """A log-likelihood task has no reply; its answer is the likeliest option."""
-    options = [option.strip() for option in options]
-    values = [float(response[0]) for response in row["filtered_resps"]]
-    if score == "acc_norm":
-        values = [value / max(1, len(option)) for value, option in zip(values, options, strict=True)]
-    target = item.answers[0] if item.answers else ""
-    if len(options) > 1 and target.isdigit() and int(target) < len(options):
-        item = replace(item, answers=(options[int(target)],))
-    listed = row["doc"].get("choices")
-    listed = listed.get("text") if isinstance(listed, Mapping) else listed
-    shown = tuple(map(text_of, listed if isinstance(listed, list) else options if len(options) > 1 else ()))
-    return replace(item, choices=shown), options[values.index(max(values))]
