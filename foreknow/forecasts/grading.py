@@ -9,7 +9,13 @@ from pathlib import Path
 from foreknow.config import SandboxConfig, Settings
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
-from foreknow.forecasts.task_check import check_task_keys, replying_in, sandbox_workers, without_unfair_labels
+from foreknow.forecasts.task_check import (
+    check_task_keys,
+    replying_in,
+    sandbox_workers,
+    try_users_grader,
+    without_unfair_labels,
+)
 from foreknow.forecasts.two_words import TwoWords
 from foreknow.probes.graded import Graded
 from foreknow.progress import progress
@@ -20,7 +26,7 @@ from foreknow.runner.stages import StageStore
 from foreknow.store import Run
 from foreknow.store.parts import Part, Parts
 from foreknow.tasks.checking import Replying, keys_as_replies
-from foreknow.tasks.graders import CALLABLE, NAMES, apply_grader, find_grader
+from foreknow.tasks.graders import CALLABLE, NAMES, Grader, apply_grader, find_grader
 from foreknow.tasks.graders.choosing import grader_for
 from foreknow.tasks.graders.code import unit_tests
 from foreknow.tasks.graders.programs import program
@@ -38,8 +44,14 @@ def note_choices(study: Study[Settings], style: str) -> None:
     study.resolved |= {"attempt.style": style, "grader": "imported" if imported else ", ".join(names)}
 
 
-def check_grader(settings: Settings, items: Sequence[Item], style: str) -> None:
-    """Stop before any model work if the grader cannot run, or would label this task wrongly."""
+def check_grader(settings: Settings, items: Sequence[Item], style: str, function: Grader | None = None) -> None:
+    """Stop before any model work if the grader cannot run, or would label this task wrongly.
+
+    A `function` is a user's grader that was passed as an object, in place of the settings' grader.
+    """
+    if function:
+        try_users_grader(function, items, replying_in(settings, style))
+        return
     check_grader_runs(settings, items, style)
     check_task_keys(settings, items, style)
 

@@ -119,7 +119,8 @@ def _fix(failing: Sequence[Pair], replying: Replying) -> str:
     if any(attempt.cut_off or "\n" in item.answers[0] for item, attempt in failing):
         return (
             f"A reply in the style {replying.style} is one line of at most {replying.max_tokens} tokens. "
-            "Choose a column of short answers with --answer, or use --style reasoning with --grader judge or a grader of your own."
+            "Choose a column of short answers with --answer, or use --style reasoning "
+            "with --grader judge or a grader of your own."
         )
     return _TRY_ANOTHER
 

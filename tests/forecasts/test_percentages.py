@@ -1,6 +1,6 @@
 import pytest
 
-from foreknow.forecasts.percentages import read_percentage
+from foreknow.forecasts.stated_confidence import read_confidence
 
 
 @pytest.mark.parametrize(
@@ -10,8 +10,9 @@ from foreknow.forecasts.percentages import read_percentage
         ("About 7.5 percent.", 0.075),
         ("0 %", 0),
         ("100%", 1),
-        *[(t, None) for t in ("42", "Paris", "", "120%", "60-70%", "10% or 90%")],
+        ("60-70%", 0.65),
+        *[(t, None) for t in ("42", "Paris", "", "120%", "10% or 90%")],
     ],
 )
 def test_only_a_clear_percentage_is_a_stated_confidence(text, value):
-    assert read_percentage(text) == value
+    assert read_confidence(text) == value

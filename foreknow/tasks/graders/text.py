@@ -91,7 +91,8 @@ def _final_answer(item: Item, attempt: Attempt) -> str:
 def _asserts(item: Item, answer: str, reply: str) -> bool:
     if is_number("".join(content(answer))):
         reply = reply.rpartition("=")[2]
-        if read_several(re.sub(r"^\D*?(?=-?\d)", "", reply)) and not re.search(r"\d,\d", reply):
+        is_date = re.search(_MONTHS.replace(" ", "|"), reply.lower())
+        if not is_date and read_several(re.sub(r"^\D*?(?=-?\d)", "", reply)) and not re.search(r"\d,\d", reply):
             return False  # It gives several values, and the key has one.
     asked = content(item.question)
     accepted = {word for other in item.answers for form in _forms(other) for word in form}
@@ -109,7 +110,8 @@ def _without_compounds(reply: str, accepted: set[str]) -> str:
 
     def blank(compound: re.Match[str]) -> str:
         is_adjective = re.fullmatch(r"[\w.]+(?:-[a-z]{3,})+|[a-z]{3,}-\d+s?", compound[0])  # 38-yard, mid-1990s
-        if is_adjective or read_quantity(compound[0]) or set(content(compound[0])) <= accepted:
+        is_years = re.fullmatch(r"[12]\d{3}[-\u2013/](?:[12]\d)?\d\d", compound[0])  # The season 2001-02.
+        if is_adjective or is_years or read_quantity(compound[0]) or set(content(compound[0])) <= accepted:
             return compound[0]
         return "something"
 
@@ -133,7 +135,7 @@ def _same_quantity(item: Item, reply: str) -> bool:
         return False
     for answer in item.answers:
         key = read_quantity(answer)
-        if key is None or said.unit or key.value != said.value:
+        if key is None or said.unit or key.unit == "%" or key.value != said.value:
             continue
         is_name = re.match(r"0\d", answer) or re.match("[A-Z][A-Za-z]", key.unit)  # 007, 12 Monkeys
         if not is_name:
