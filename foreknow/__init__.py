@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from foreknow.config import Settings
     from foreknow.errors import ForeknowError
     from foreknow.forecasts.attempting import attempt
+    from foreknow.forecasts.stated_confidence import read_confidence
     from foreknow.metrics import Estimate, Result
     from foreknow.metrics.effects import Effect
     from foreknow.records import Attempt, Direction, Forecast, Item
@@ -54,6 +55,7 @@ _NAMES_BY_HOME = {
     "config": "Settings",
     "errors": "ForeknowError",
     "forecasts.attempting": "attempt",
+    "forecasts.stated_confidence": "read_confidence",
     "metrics": "Estimate Result",
     "metrics.effects": "Effect",
     "records": "Attempt Direction Forecast Item",
@@ -101,6 +103,7 @@ __all__ = [
     "predict",
     "probe",
     "profit",
+    "read_confidence",
     "read_items",
     "replay",
     "run",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from foreknow.aggregate import Summary
 
 _KEYS = ("model", "task", "limit", "seed", "question", "answer", "encoding", "grader", "judge", "selfaware")
+_KEYS += ("passage", "ignore")
 _HARDWARE = ("device", "dtype", "device_map", "backend", "batch_tokens")
 
 
@@ -103,11 +104,12 @@ def predict_command(args: Namespace) -> None:
     from foreknow import api
     from foreknow.probes.saved import SavedProbe
     from foreknow.tasks.reading.files import read_table
-    from foreknow.tasks.reading.layouts import HINTS, to_items
+    from foreknow.tasks.reading.layouts import HINTS, read_layout
 
     settings, threshold = _settings(args), SavedProbe.load(args.folder).threshold
     table = read_table(args.file, [*HINTS, args.question or "question"], settings.pop("encoding", None))
-    items = to_items(table, settings.pop("question", None), optional="answer")
+    columns = {name: settings.pop(name) for name in ("question", "passage", "ignore") if name in settings}
+    items = read_layout(table, optional="answer", **columns).items
     for item, chance in zip(items, api.predict(args.folder, items, **settings).tolist(), strict=True):
         decision = {} if threshold is None else {"abstain": chance < threshold}
         _show_rows([{"id": item.id, "question": item.question, "chance": chance} | decision])
@@ -172,9 +174,10 @@ def prompts_command(args: Namespace) -> None:
 
 
 def items_command(args: Namespace) -> None:
+    from foreknow.forecasts.listing import item_rows
     from foreknow.tasks import read_items
 
-    _show_rows(item.to_json() for item in read_items(args.file, **_settings(args)))
+    _show_rows(item_rows(read_items(args.file, **_settings(args))))
 
 
 def grade_command(args: Namespace) -> None:

@@ -69,6 +69,8 @@ def _hardware(parser: Parser) -> None:
 def _columns(parser: Parser) -> None:
     parser.add_argument("--question", metavar="COL", help="the column of questions")
     parser.add_argument("--answer", metavar="COL", help="the column of accepted answers")
+    parser.add_argument("--passage", metavar="COL", help="the column to show before each question")
+    parser.add_argument("--ignore", metavar="COL", action="append", help="a column to leave out; repeatable")
     parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
 
 
@@ -162,6 +164,8 @@ def build_parser() -> Parser:
     parser = with_model("predict", "the chance of success for new questions, as JSONL")
     parser.add_argument("file", metavar="FILE", help="a table with a question column")
     parser.add_argument("--question", metavar="COL", help="the column of questions")
+    parser.add_argument("--passage", metavar="COL", help="the column to show before each question")
+    parser.add_argument("--ignore", metavar="COL", action="append", help="a column to leave out; repeatable")
     parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
 
     parser = command("replay", "confidence and probes by step, along recorded agent runs")

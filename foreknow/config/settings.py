@@ -40,6 +40,8 @@ class Settings(Section):
     task: PathName = "mixed"
     question: str | None = None
     answer: str | None = None
+    passage: str | None = Field(None, description="The task's column to show before each question.")
+    ignore: tuple[str, ...] = Field((), description="Columns of the task to leave out, whatever they look like.")
     encoding: str | None = None
     limit: Count | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
