@@ -22,12 +22,21 @@ def content_key(*inputs: Any) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:24]
 
 
+def file_hash(path: Path) -> str:
+    """Hash a file's content."""
+    import hashlib
+
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+
+
 def seed_from(*inputs: Any) -> int:
     """A random seed that depends on the inputs alone."""
     return int(content_key(*inputs)[:15], 16)
 
 
 def write_atomic(path: Path, data: bytes | memoryview) -> None:
+    """Write a file under a temporary name, put it on the disk, and then rename it."""
     temporary = path.with_name(f".{path.name}{TEMPORARY}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -50,6 +59,7 @@ def write_atomic(path: Path, data: bytes | memoryview) -> None:
 
 
 def write_error(path: Path, error: OSError) -> ForeknowError:
+    """Turn a failed write into a message that says what to do."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return ForeknowError(
             f"Cannot write {path}: the disk is full or over quota ({error.strerror}). Finished parts are "
@@ -58,15 +68,28 @@ def write_error(path: Path, error: OSError) -> ForeknowError:
     return ForeknowError(f"Cannot write {path}: {error.strerror}. Choose a folder that you can write to.")
 
 
+def as_json(value: Any) -> bytes:
+    """Encode a value as the content of a .json file."""
+    return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
+
+
+def as_jsonl(rows: Iterable[Mapping[str, Any]]) -> bytes:
+    """Encode rows as the content of a .jsonl file."""
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_atomic(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+    """Write a .json file, whole or not at all."""
+    write_atomic(path, as_json(value))
 
 
 def write_jsonl(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    write_atomic(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+    """Write a .jsonl file, whole or not at all."""
+    write_atomic(path, as_jsonl(rows))
 
 
 def read_json(path: Path, lines: bool = False, fix: str = _REPEAT) -> Any:
+    """Read a .json file or, with `lines`, a .jsonl file. `fix` is the advice to give if it is damaged."""
     try:
         data = path.read_bytes()
         return [json.loads(line) for line in data.splitlines()] if lines else json.loads(data)
@@ -88,5 +111,6 @@ def check_folder_format(file: Path) -> None:
 
 
 def damaged(path: Path, cause: Exception | str, fix: str = _REPEAT) -> Damaged:
+    """Make the error for a stored file that cannot be read."""
     reason = cause if isinstance(cause, str) else first_line(cause)
     return Damaged(f"{path} is missing or damaged ({reason}). {fix}.")

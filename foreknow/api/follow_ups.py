@@ -1,4 +1,4 @@
-"""The commands that work on a collected run of the main job."""
+"""The commands that work on a run that exists: analysing it again, and adding a section to it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -8,15 +8,16 @@ from foreknow.api import reports
 from foreknow.errors import ForeknowError
 from foreknow.experiments.main.reanalysis import Reanalysis, is_graded
 from foreknow.records import Forecast
-from foreknow.runner import Experiment, Study
-from foreknow.runner.jobs import stored_job
+from foreknow.runner import Experiment, Study, registry
+from foreknow.runner.jobs import Job, stored_job
 from foreknow.runner.running import complete
 from foreknow.store import Run
-from foreknow.store.run import RESULTS_OF
-from foreknow.store.writer import writing
+from foreknow.store.run import RUN_AGAIN
+from foreknow.store.writer import RunWriter, writing
 
 
 def reanalyse(run: Run, overrides: Mapping[str, Any], forecasts: Sequence[Callable[[Run], Forecast]]) -> Run:
+    """Probe a collected run and compare its forecasts, grading it again if a setting of the grader is given."""
     regrade = any(key.partition(".")[0] != "probe" for key in overrides)
     with writing(run) as writer:
         job = replace(stored_job(run, Reanalysis(regrade), overrides), forecasts=forecasts)
@@ -26,13 +27,34 @@ def reanalyse(run: Run, overrides: Mapping[str, Any], forecasts: Sequence[Callab
 
 
 def follow_up(run: Run, experiment: Experiment, overrides: Mapping[str, Any]) -> Run:
-    """Add a section to the run, which is first analysed if that is due."""
+    """Add the section of one of foreknow's own follow-ups to a run."""
     with writing(run) as writer:
-        if run.readable_results() is None or RESULTS_OF in run.manifest or not is_graded(run):
-            complete(Study(stored_job(run, Reanalysis(), {}), writer, begun=True))
-        results = run.results()
+        results = _finished_results(writer)
         if results["sweep"] is None and experiment.needs_probe:
             raise ForeknowError(f"{run.path} has no probe, as there are {results['reason']}. Run it on more items.")
         complete(Study(stored_job(run, experiment, overrides), writer, begun=True))
         reports.write_report(run)
     return run
+
+
+def users_follow_up(run: Run, job: Job) -> Run:
+    """Add the section of a user's follow-up to a run."""
+    name = job.experiment.name
+    with writing(run) as writer:
+        results = _finished_results(writer)
+        if name in results and name not in registry.follow_ups_in(results, run.experiment):
+            raise ForeknowError(f'The results of {run.path} have a key {name!r}. Set another, as name = "mine".')
+        result = complete(Study(job, writer, begun=True))
+        reports.write_report(run, job.experiment, result)
+    return run
+
+
+def _finished_results(writer: RunWriter) -> dict[str, Any]:
+    """Return the run's results. A collected run is first analysed, if that is due."""
+    run = writer.run
+    has_results = run.is_finished and run.readable_results() is not None
+    if run.is_collected and not (has_results and is_graded(run)):
+        complete(Study(stored_job(run, Reanalysis(), {}), writer, begun=True))
+    elif not has_results:
+        raise ForeknowError(f"{run.path} is not finished, so nothing can follow it yet. {RUN_AGAIN}.")
+    return run.results()

@@ -1,6 +1,7 @@
 """A run's report, made from its stored results. The code of a user's experiment is never run from a folder."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,72 +14,140 @@ from foreknow.report.listing import listed_section
 from foreknow.report.page import write_page
 from foreknow.report.tables import listed_fields
 from foreknow.runner import Experiment, registry
-from foreknow.runner.experiment import MADE_WITH
-from foreknow.store import Run
+from foreknow.runner.saving import PROMPT_FAILED, file_prefix
+from foreknow.store import Run, migrations
+from foreknow.store.outputs import REPORT
 from foreknow.store.run import RESULTS_OF, RUN_AGAIN
+from foreknow.store.sameness import MADE_WITH
+from foreknow.store.writer import RunWriter
 
 
 def write_report(run: Run, experiment: Experiment | None = None, result: Any = None) -> None:
-    """A user's `experiment` describes its `result` now, and what it says is kept for later commands."""
-    results, versions = run.results(), run.manifest["versions"]
-    made_with = None if run.experiment in registry.built_in() else results[run.experiment].get(MADE_WITH)
-    overview = f"{_models(made_with) if made_with else results['model']} on {results['task']}"
-    footer = (
-        f"{', '.join(f'{name} {version}' for name, version in versions.items())}. The numbers and the settings "
-        "that made them are in results.json, the tables in tables/ and the figures in figures/."
-    )
-    if experiment is None or registry.is_built_in(type(experiment)):
-        write_page(run.path, sections_of(run), overview, footer)
+    """Write report.html and its figures. The caller holds the folder's lock.
+
+    Args:
+        run: A run that has results.
+        experiment: The experiment that has just ended. If a later command could not find its code, as with a
+            user's, it describes its `result` now, and what it says is stored.
+        result: What its `measure` gave.
+    """
+    if experiment is None or experiment.name in registry.built_in():
+        _write(run, {})
         return
     with registry.mistakes_in(registry.source_file(type(experiment))):
-        section = experiment.section(result) or _listing(experiment.name, results)
+        section = experiment.section(result) or _listing(experiment.name, run.results())
         if not isinstance(section, Section):
             raise ForeknowError(f"{type(experiment).__name__}.section gave {section!r:.60}. Return a Section.")
-        write_json(run.path / "section.json", {"format_version": FORMAT_VERSION} | section.to_json())
-        write_page(run.path, [_with_origin(section, results[experiment.name])], overview, footer)
+        plots = [replace(plot, name=f"{file_prefix(experiment)}{plot.name}") for plot in section.plots]
+        _write(run, {experiment.name: replace(section, plots=plots)})
 
 
 def sections_of(run: Run) -> list[Section]:
-    """The run's first section, those of its follow-ups, and then its others."""
-    results = run.results()
-    if run.experiment not in registry.built_in():
-        return [_users_section(run, results)]
-    first, *others = own_sections(run, run.experiment)
-    following = [kind.name for kind in registry.follow_ups(run.experiment) if kind.name in results]
-    return [first, *(section for name in following for section in own_sections(run, name)), *others]
+    """Return the run's first section, those of its follow-ups, and then its others."""
+    return _in_order(run, {name: own_sections(run, name) for name in _experiments_in(run)})
 
 
 def own_sections(run: Run, name: str) -> list[Section]:
-    """Of one of foreknow's own experiments."""
-    experiment, results = registry.built_in()[name](), run.results()
+    """Return the sections of one experiment in a run: the run's own, or a follow-up."""
+    results = run.results()
+    if name not in registry.built_in():
+        return [_with_origin(_stored_section(run, name, results), results[name].get(MADE_WITH))]
+    experiment = registry.built_in()[name]()
+    try:
+        part = experiment.own_part(results)
+    except KeyError as error:
+        raise damaged(run.path / "results.json", f"it lacks {error}") from error
     try:
         result = experiment.from_results(results)
     except (ValidationError, KeyError):
-        stored = experiment.own_part(results)
-        first, others = listed_section(name, {k: v for k, v in stored.items() if k != MADE_WITH}), []
+        first, others = _as_it_was_stored(run, name, part), []
     else:
         first, *others = experiment.sections(run, result) or [_listing(name, results)]
-    part = experiment.own_part(results)
-    if MADE_WITH not in part and not experiment.follows:
-        # The first release kept the settings in the manifest alone.
-        manifest = run.manifest.get(RESULTS_OF, run.manifest)
-        hardware = {key: manifest.get(key) for key in ("dtype", "device")}
-        part = {MADE_WITH: manifest["config"] | manifest["model"] | hardware}
-    return [_with_origin(first, part), *others]
+    settings = part.get(MADE_WITH)
+    if settings is None and not experiment.follows:
+        settings = migrations.settings_of(run.manifest.get(RESULTS_OF, run.manifest))
+    return [_with_origin(first, settings), *others]
 
 
-def _users_section(run: Run, results: Row) -> Section:
-    file = run.path / "section.json"
-    lost = f"section.json is missing, so the result's fields are listed. {RUN_AGAIN}."
-    section = replace(_listing(run.experiment, results), cautions=[lost])
-    if file.is_file():
-        stored = read_json(file, fix=RUN_AGAIN)
-        check_format(stored, file)
-        try:
-            section = Section.from_json(stored)
-        except (KeyError, TypeError, ValueError) as error:
-            raise damaged(file, error, RUN_AGAIN) from error
-    return _with_origin(section, results[run.experiment])
+def _write(run: Run, described: dict[str, Section]) -> None:
+    """Write the page, with the sections that were `described` just now in place of their stored ones."""
+    results, by_experiment = run.results(), {}
+    for name in _experiments_in(run):
+        if name in described:
+            by_experiment[name] = [_with_origin(described[name], results[name].get(MADE_WITH))]
+        else:
+            by_experiment[name] = own_sections(run, name)
+    files, only_read = _report_files(run, by_experiment, described)
+    footer = (
+        f"{', '.join(f'{name} {version}' for name, version in run.manifest['versions'].items())}. The numbers and "
+        "the settings that made them are in results.json, the tables in tables/ and the figures in figures/."
+    )
+    with RunWriter(run).outputs.drawing(files, only_read):
+        for name, section in described.items():
+            write_json(run.path / _section_file(run, name), {"format_version": FORMAT_VERSION} | section.to_json())
+        write_page(run.path, _in_order(run, by_experiment), _overview(run), footer)
+
+
+def _report_files(
+    run: Run, by_experiment: dict[str, list[Section]], described: dict[str, Section]
+) -> tuple[dict[str, list[str]], list[str]]:
+    """Name the report's files by experiment, and those among them that cannot be made again now."""
+    files: dict[str, list[str]] = {name: [] for name in by_experiment}
+    files[run.experiment].append(REPORT)
+    only_read = []
+    for name, sections in by_experiment.items():
+        if name not in registry.built_in():
+            files[name].append(_section_file(run, name))
+            if name not in described:
+                only_read.append(_section_file(run, name))
+        for plot in (plot for section in sections for plot in section.plots):
+            figures = [f"figures/{plot.name}.{suffix}" for suffix in ("png", "pdf")]
+            files[name] += figures
+            if plot.draw is None:
+                only_read += figures
+    return files, only_read
+
+
+def _experiments_in(run: Run) -> list[str]:
+    return [run.experiment, *registry.follow_ups_in(run.results(), run.experiment)]
+
+
+def _in_order(run: Run, by_experiment: dict[str, list[Section]]) -> list[Section]:
+    (first, *others), *follow_ups = by_experiment.values()
+    if failure := run.results().get(PROMPT_FAILED):
+        first = replace(first, overview=f"{failure['reason']} {first.overview or _overview(run)}")
+    return [first, *(section for sections in follow_ups for section in sections), *others]
+
+
+def _overview(run: Run) -> str:
+    results = run.results()
+    made_with = None if run.experiment in registry.built_in() else results[run.experiment].get(MADE_WITH)
+    return f"{_models(made_with) if made_with else results['model']} on {results['task']}"
+
+
+def _section_file(run: Run, name: str) -> str:
+    return "section.json" if name == run.experiment else f"{Path(name).name}-section.json"
+
+
+def _stored_section(run: Run, name: str, results: Row) -> Section:
+    file = run.path / _section_file(run, name)
+    if not file.is_file():
+        lost = f"{file.name} is missing, so the result's fields are listed. {RUN_AGAIN}."
+        return replace(_listing(name, results), cautions=[lost])
+    stored = read_json(file, fix=RUN_AGAIN)
+    check_format(stored, file)
+    try:
+        return Section.from_json(stored)
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(file, error, RUN_AGAIN) from error
+
+
+def _as_it_was_stored(run: Run, name: str, part: Row) -> Section:
+    """List a result that today's `Result` cannot read, with the figures that were drawn for it."""
+    not_its_own = (MADE_WITH, "format_version", *_experiments_in(run)[1:]) if name == run.experiment else (MADE_WITH,)
+    drawn = map(Path, RunWriter(run).outputs.listing()["drawn"].get(name, ()))
+    figures = [file.stem for file in drawn if file.suffix == ".png"]
+    return listed_section(name, {key: value for key, value in part.items() if key not in not_its_own}, figures)
 
 
 def _listing(name: str, results: Row) -> Section:
@@ -87,14 +156,16 @@ def _listing(name: str, results: Row) -> Section:
 
 
 def _models(settings: Row) -> str:
-    """An experiment that only uses other models never loads the one of its settings."""
+    """Name the models that did the work. An experiment that only uses others never loads the one of its settings."""
     others = list(settings.get("other_models", ()))
     own = not others or settings.get("fingerprint") or settings["endpoint"]["url"]
     return " and ".join([settings["model"], *others] if own else others)
 
 
-def _with_origin(section: Section, part: Row) -> Section:
-    settings = part.get(MADE_WITH)
+def _with_origin(section: Section, settings: Row | None) -> Section:
+    """Add the line that says which model and settings made a section."""
+    if section.made_with:
+        return section
     if settings is None:
         return replace(section, made_with="The settings that made this section were not recorded.")
     facts = [f"Made with {_models(settings)}"]

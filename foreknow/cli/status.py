@@ -4,14 +4,17 @@ import shlex
 from pathlib import Path
 
 from foreknow.store import Run
+from foreknow.store.earlier import Pending
 from foreknow.store.health import Health, examine
-from foreknow.store.run import RESULTS_OF, UNSAVED
 
 _MOST_DAMAGE = 5
+_COMMANDS = {"steering": "steer"} | {name: name for name in ("controls", "transfer", "causal", "profit")}
+"""The command of each follow-up that has one."""
 _RESUME = "unfinished. If nothing is running, the same command resumes it"
 
 
 def status(run: Run) -> str:
+    """Describe a run in a few lines, ending with the next step."""
     manifest, health = run.manifest, examine(run)
     identity = manifest["identity"]
     model = identity.get("model") or manifest["imported"]["model"]
@@ -28,14 +31,13 @@ def status(run: Run) -> str:
 def _next_step(run: Run, health: Health) -> str:
     manifest, folder = run.manifest, _quoted(run.path)
     lacking = [own for own in health.stages if own.done < own.total]
-    current = (run.path / "results.json").exists() and not {RESULTS_OF, UNSAVED} & set(manifest)
+    current = run.is_finished
     if "shard" in manifest and not health.damage:
         return f"when all {manifest['shard'][1]} shards are done, foreknow merge {_quoted(run.path.parents[1])}"
     if run.experiment == "main" and lacking and all(own.stage == "grade" for own in lacking):
         return f"foreknow probe {folder}"
     if lacking and all(own.owner not in (None, run.experiment) for own in lacking):
-        command = "steer" if lacking[0].owner == "steering" else lacking[0].owner
-        return f"foreknow {command} {folder}, with the flags that it had"
+        return _repeating(lacking[0].owner, folder)
     if health.damage:
         return "repair the damage, as it says above"
     if list(manifest["stages"]) == ["imported"] and not lacking:
@@ -44,11 +46,20 @@ def _next_step(run: Run, health: Health) -> str:
         return _RESUME
     if not current:
         return f"foreknow probe {folder}" if manifest["stages"] else _RESUME
+    if (pending := Pending(run.path)).exists() and pending.owner:
+        return _RESUME if pending.owner == run.experiment else _repeating(pending.owner, folder)
     if manifest["config"].get("experiment", "main") == "main" and "steering" not in run.results():
         return f"foreknow steer {folder}"
     if not (run.path / "report.html").exists():
         return f"foreknow report {folder}"
     return f"complete. Open {run.path / 'report.html'}"
+
+
+def _repeating(follow_up: str | None, folder: str) -> str:
+    command = _COMMANDS.get(follow_up or "")
+    if command is None:
+        return f"repeat the `foreknow run` command of the follow-up {follow_up}"
+    return f"foreknow {command} {folder}, with the flags that it had"
 
 
 def _quoted(path: Path) -> str:

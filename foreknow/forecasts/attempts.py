@@ -10,6 +10,7 @@ import numpy as np
 from foreknow.activations import Model, Reply
 from foreknow.activations.requests import Decoding, Query, Read, Request, stacked
 from foreknow.config import Settings, Style
+from foreknow.errors import ForeknowError
 from foreknow.files import seed_from
 from foreknow.forecasts.styles import MAX_NEW_TOKENS, STOP
 from foreknow.records import Item, Row
@@ -19,39 +20,55 @@ from foreknow.store.residuals import StoredResiduals
 from foreknow.tasks.reading.choices import with_options
 
 
+def stored_layers(model: Model, settings: Settings) -> tuple[int, ...]:
+    """Return the layers whose activations a run stores: those of `attempt.layers`, or else all."""
+    chosen = settings.attempt.layers
+    if chosen is None:
+        return tuple(range(model.n_layers))
+    if max(chosen) >= model.n_layers:
+        raise ForeknowError(
+            f"attempt.layers has {max(chosen)}, and the layers of {model.name} are 0 to {model.n_layers - 1}."
+            " Choose among those."
+        )
+    return tuple(sorted(set(chosen)))
+
+
 class TaskPrompt:
     """Turns items into the queries and the request of one style, and replies into records."""
 
     def __init__(self, model: Model, settings: Settings, style: Style) -> None:
-        self._chat, self._style, self._thinking = model.chat, style, settings.attempt.thinking
+        self._model, self._style, self._thinking = model, style, settings.attempt.thinking
         self._prompt = settings.prompt("short" if style == "likelihood" else style)
         attempt, decoding = settings.attempt, None
         if style != "likelihood":
             budget = attempt.max_new_tokens or MAX_NEW_TOKENS[style] + THINKING_TOKENS * attempt.thinking
             decoding = Decoding(budget, attempt.temperature, STOP[style], attempt.thinking)
-            decoding = decoding.for_conversations(model.chat.reply_stops)
+            decoding = decoding.for_conversations(model.engine.reply_stops)
         self.request = Request(
-            tuple(range(model.n_layers)),
+            stored_layers(model, settings),
             moments=attempt.capture,
             during_tokens=attempt.during_tokens,
             decoding=decoding,
         )
 
     def query(self, item: Item) -> Query:
+        """Make the query that has the model attempt an item."""
+        encode = self._model.engine.encode
         if item.turns:
-            return self._chat.query(item.turns, item.question, self._thinking)
+            return encode(item.turns, item.question, self._thinking)
         if self._style == "likelihood":
-            query = self._chat.query(self._prompt.turns(question=item.question), item.question)
-            return replace(query, options=tuple(self._chat.continuation(text or " ") for text in item.choices))
+            query = encode(self._prompt.turns(question=item.question), item.question)
+            return self._model.with_replies(query, [text or " " for text in item.choices])
         question = with_options(item)
-        return self._chat.query(self._prompt.turns(question=question), question, self._thinking)
+        return encode(self._prompt.turns(question=question), question, self._thinking)
 
     def queries(self, items: Sequence[Item]) -> list[Query]:
-        """For reading the activations alone."""
+        """Make queries for reading the activations alone."""
         return [replace(self.query(item), options=()) for item in items]
 
     @staticmethod
     def record(item: Item, query: Query, reply: Reply) -> Row:
+        """Turn a reply into the record that a run stores."""
         row: Row = {"prompt_tokens": len(query.tokens), "logprob_first": reply.top_logprob, "entropy": reply.entropy}
         if query.options:
             # Per character, or the shortest option would nearly always win.
@@ -68,7 +85,7 @@ class TaskPrompt:
 def attempt_stage(
     model: StoredModel, settings: Settings, style: Style, items: Sequence[Item], imported: Sequence[Row] | None = None
 ) -> Stage:
-    """With imported attempts nothing is generated: their prompts are only read."""
+    """Make the stage of a local model's attempts. The prompts of `imported` attempts are only read."""
     prompt = TaskPrompt(model, settings, style)
     request = replace(prompt.request, decoding=None, moments=()) if imported else prompt.request
     by_id = {item.id: item for item in items}
@@ -85,15 +102,23 @@ def attempt_stage(
         asked = [by_id[labels[index]["item_id"]] for index in rows]
         return list(map(prompt.record, asked, queries, replies)), stacked(replies)
 
-    new = request.decoding.max_new_tokens if request.decoding else 0
-    key = keys.of_request(request)
-    # The first release hashed during_tokens even where it was not read.
-    former = None if key["during_tokens"] == request.during_tokens else key | {"during_tokens": request.during_tokens}
-    return Stage("attempt", model, labels, query, work, key, new, activations=True, former_settings=former)
+    return Stage(
+        "attempt",
+        model,
+        labels,
+        query,
+        work,
+        settings=keys.of_request(request),
+        new_tokens=request.decoding.max_new_tokens if request.decoding else 0,
+        activations=True,
+        layers=request.layers,
+        moments=len(request.outputs),
+        stored_dtype=settings.attempt.stored_dtype,
+    )
 
 
 def attempts_in_words(model: StoredModel, settings: Settings, style: Style, items: Sequence[Item]) -> Cases:
-    """The attempts of a model that gives text alone."""
+    """Make the stage of the attempts of a model that gives text alone."""
     attempt, prompt = settings.attempt, settings.prompt(style)
     budget = attempt.max_new_tokens or MAX_NEW_TOKENS[style]
     decoding = Decoding(budget + THINKING_TOKENS * attempt.thinking, attempt.temperature, (), attempt.thinking)
@@ -108,18 +133,19 @@ def attempts_in_words(model: StoredModel, settings: Settings, style: Style, item
             for row, reply in conversations.reply({row: cases[row][2] for row in rows}, decoding).items():
                 record = {"item_id": cases[row][0], "sample": cases[row][1], "text": reply.text, "stop": reply.stop}
                 record |= {"prompt_tokens": reply.prompt_tokens, "answer_tokens": reply.answer_tokens}
+                if reply.missing:
+                    record["reason"] = f"the endpoint's reply was {reply.missing}"
                 records.append(record | {"prompts": conversations.take_prompts(row)})
         return records, {}
 
-    asked = {"tokens": budget, "temperature": attempt.temperature, "thinking": attempt.thinking}
-    key = [model.conversation_key, asked | keys.PLAIN_ASK]
+    key = [model.conversation_key, keys.of_decoding(decoding), settings.seed]
     return Cases("attempt", key, cases, model.part_size(conversations=True), work)
 
 
 def at_the_task_prompt(
     model: StoredModel, prompt: TaskPrompt, items: Sequence[Item], reads: Sequence[Read] = (Read(),)
 ) -> list[StoredResiduals]:
-    """For each read, activations at every layer, with a row for each of `items`, which may repeat."""
+    """Capture every layer for each of the `reads`, with a row for each of `items`, which may repeat."""
     distinct = {item.id: item for item in items}
     request = Request(tuple(range(model.n_layers)), tuple(reads), logits=False)
     stored = model.named("capture", list(distinct)).store(prompt.queries(list(distinct.values())), request)

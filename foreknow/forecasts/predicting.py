@@ -10,16 +10,16 @@ from foreknow.config import Given, Settings
 from foreknow.forecasts.attempts import TaskPrompt
 from foreknow.probes.saved import SavedProbe
 from foreknow.records import Item
-from foreknow.runner.models import adopt_model, check_weights, open_model
+from foreknow.runner.models import adopt_model, check_model, open_model
 
 
 def predict(probe: SavedProbe, items: Sequence[Item], given: Mapping[str, Any]) -> np.ndarray:
-    """One pass per question, which ends at the probe's layer."""
+    """Give each item's chance of success, from one pass that ends at the probe's layer."""
     overrides = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
     loaded = adopt_model(overrides)
     settings = Given(probe.config).overridden(overrides).checked(Settings)
     model = open_model(settings, loaded)
     origin = f"this probe was made for ({probe.config['model']})"
-    check_weights(settings.model, model.fingerprint, probe.fingerprint, origin)
+    check_model(settings.model, model.fingerprint, probe.fingerprint, origin)
     prompt = TaskPrompt(model, settings, probe.config["attempt"]["style"])
     return probe.chance(model.capture(prompt.queries(items), [probe.layer])[:, 0])

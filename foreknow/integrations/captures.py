@@ -8,6 +8,7 @@ import numpy as np
 from foreknow.errors import ForeknowError
 from foreknow.files import FORMAT_VERSION, check_format, read_json, write_json
 from foreknow.records import Row
+from foreknow.records.fingerprints import same_model
 from foreknow.store.residuals import read_residuals, write_residuals
 
 
@@ -20,6 +21,7 @@ class Captures:
         self.folder, self._manifest = folder, folder / "captures.json"
 
     def manifest(self) -> Row:
+        """Read what the folder says of its model."""
         if not self._manifest.is_file():
             raise ForeknowError(
                 f"{self.folder} holds no captures. Give their folder with --captures, or read the runs "
@@ -33,10 +35,11 @@ class Captures:
         """Claim the folder for a model, or refuse it if it holds another's calls."""
         if not self._manifest.exists():
             write_json(self._manifest, {"format_version": FORMAT_VERSION} | manifest)
-        elif (theirs := self.manifest()["model"])["fingerprint"] != manifest["model"]["fingerprint"]:
+        elif not same_model((theirs := self.manifest()["model"])["fingerprint"], manifest["model"]["fingerprint"]):
             raise ForeknowError(f"{self.folder} holds captures of {theirs['name']}. Choose another with -M out=DIR.")
 
     def write(self, key: str, record: Row, moments: Mapping[str, np.ndarray]) -> None:
+        """Store a call's record, and its activations by moment."""
         write_residuals(self.folder / "calls" / f"{key}.h5", {name: values[None] for name, values in moments.items()})
         write_json(self.folder / "calls" / f"{key}.json", record | {"moments": list(moments)})
 

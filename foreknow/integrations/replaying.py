@@ -1,6 +1,7 @@
 """Replaying recorded runs: from what the Inspect provider captured where it served them, or else with a model."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from foreknow.experiments.agent.settings import AgentSettings
 from foreknow.experiments.agent.steps import analyse_steps
 from foreknow.integrations.captures import Captures
 from foreknow.records import Row
+from foreknow.records.fingerprints import same_model
 from foreknow.runner import Cases, Output, Study
 from foreknow.store.residuals import StoredResiduals
 from foreknow.tasks.importers.trajectories import Trajectory
@@ -49,7 +51,8 @@ class CapturedReplay(Replay):
         super().__init__(recorded)
         self._folder = folder
         manifests = [Captures(own).manifest() for own in dict.fromkeys(map(self._folder_of, recorded))]
-        if len({manifest["model"]["fingerprint"] for manifest in manifests}) > 1:
+        fingerprints = [manifest["model"]["fingerprint"] for manifest in manifests]
+        if not all(same_model(*pair) for pair in combinations(fingerprints, 2)):
             raise ForeknowError(
                 "These logs were served by different models. Replay each model's logs into its own folder."
             )

@@ -17,6 +17,8 @@ from foreknow.records import Row
 
 @dataclass(frozen=True)
 class SavedProbe:
+    """What probe.json holds: a calibrated probe on one layer."""
+
     config: Row
     """The settings that give the model and the prompt which it reads."""
     fingerprint: str
@@ -35,15 +37,16 @@ class SavedProbe:
         config = {
             "model": settings.model,
             "revision": settings.revision,
+            **settings.model_dump(include={"chat_template"}),
             "attempt": {"style": style, "thinking": settings.attempt.thinking},
             "prompts": {prompt: settings.prompt(prompt).model_dump(mode="json")},
         }
         intercept = float(slope * sweep.probe.intercept_[0] + shift)
-        return cls(config, fingerprint, sweep.best_layer, None, intercept, (slope * sweep.probe.coef_[0]).tolist())
+        return cls(config, fingerprint, int(sweep.best_layer), None, intercept, (slope * sweep.probe.coef_[0]).tolist())
 
     @classmethod
     def load(cls, source: str | Path) -> "SavedProbe":
-        """From a probe.json or an abstention.json, or from the probe.json of a run folder."""
+        """Read a probe.json or an abstention.json, or the probe.json of a run folder."""
         path = Path(source) / "probe.json" if Path(source).is_dir() else Path(source)
         if not path.is_file():
             raise ForeknowError(
@@ -60,7 +63,9 @@ class SavedProbe:
         return cls(**{name: stored[name] for name in names})
 
     def to_json(self) -> Row:
+        """The content of its file."""
         return {"format_version": FORMAT_VERSION} | asdict(self)
 
     def chance(self, residuals: Float[np.ndarray, "items width"]) -> Float[np.ndarray, " items"]:
-        return expit(residuals @ np.array(self.weights) + self.intercept)
+        """Give the chance of success for each residual of the probe's layer."""
+        return expit(np.asarray(residuals) @ np.array(self.weights) + self.intercept)

@@ -11,6 +11,7 @@ from foreknow.config.sources import presets
 from foreknow.errors import ForeknowError, suggest
 from foreknow.progress import notice
 from foreknow.runner import registry
+from foreknow.runner.adapter_notes import with_adapter_prompts
 from foreknow.runner.experiment import Experiment
 
 Source = str | Path | Mapping[str, Any] | type[Experiment] | None
@@ -23,7 +24,7 @@ def choose(source: Source, overrides: Mapping[str, Any]) -> tuple[type[Experimen
         given = Given({"experiment": named.name}).overridden(overrides)
     else:
         given = _given(source).overridden(overrides)
-        reference = str(given.data.get("experiment", "main"))
+        reference = str(given.data.get("experiment", Settings.model_fields["experiment"].default))
         named = registry.find(given.beside.get(reference, reference) if reference.endswith(".py") else reference)
     settings = given.checked(settings_class(named))
     name = named().done_by(settings)
@@ -38,17 +39,19 @@ def choose(source: Source, overrides: Mapping[str, Any]) -> tuple[type[Experimen
     _point_out_unread(experiment, settings)
     for name, unknown in settings.unknown_placeholders().items():
         notice(f"The prompt {name} holds {', '.join(unknown)}, which foreknow does not fill in. Check the spelling.")
-    return experiment, settings
+    return experiment, with_adapter_prompts(settings)
 
 
 def stored_settings(experiment: type[Experiment], config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Any:
     """A run's settings, for a later command. The sandbox is switched off by a command, never by a stored file."""
+    if not registry.is_built_in(experiment):
+        config = {name: value for name, value in config.items() if name in Settings.model_fields}
     given = Given(dict(config)).overridden({"sandbox.unsafe_off": False}).overridden(overrides)
     return given.checked(settings_class(experiment))
 
 
 def settings_class(experiment: type[Experiment]) -> type[Settings]:
-    """One config can serve all of foreknow's own experiments, so each also takes the others' keys."""
+    """Return the class that checks a config. foreknow's own experiments take each other's keys, so can share one."""
     if not registry.is_built_in(experiment):
         return experiment.Settings
     others: dict[str, Any] = {}

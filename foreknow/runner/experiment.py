@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from foreknow import config, metrics
 from foreknow.records import Item, Row
+from foreknow.store.sameness import MADE_WITH
 
 if TYPE_CHECKING:
     from foreknow.report import Section
     from foreknow.runner.study import Study
     from foreknow.store import Run
 
-MADE_WITH = "made_with"
-"""The key, in each section of results.json, of the settings that made it."""
-
 
 class Task(NamedTuple):
+    """Some items, and the name under which a run records them."""
+
     name: str
     items: list[Item]
 
@@ -43,6 +43,8 @@ class Experiment:
     Result: ClassVar[type[metrics.Result]]
     needs: ClassVar[frozenset[str]] = frozenset({"activations"})
     """What the model must offer. With `{"generation"}` alone it may be behind an endpoint."""
+    follows: ClassVar[str | None] = None
+    """Makes it a follow-up, which adds a section to a finished run. It names that run's experiment."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -65,8 +67,6 @@ class Experiment:
 
     # What follows is for foreknow's own experiments, and may change between releases.
 
-    follows: ClassVar[str | None] = None
-    """For a follow-up, the experiment to whose runs it adds a section."""
     place: ClassVar[int] = 0
     """Where a follow-up's section stands among the others."""
     needs_probe: ClassVar[bool] = True
@@ -78,11 +78,11 @@ class Experiment:
         return self.name
 
     def follow_ups(self, settings: Any) -> tuple[str, ...]:
-        """Those that `foreknow run` does straight afterwards."""
+        """Name the follow-ups that `foreknow run` does straight afterwards."""
         return ()
 
     def task(self, settings: Any, given: Any) -> Task | None:
-        """For an experiment that makes its items by rules of its own. `given` is what was passed as an object."""
+        """Make the items by rules of the experiment's own. `given` is the task, if it was passed as an object."""
         return None
 
     def supports_follow_ups(self, earlier: Row, results: Row) -> bool:
@@ -90,20 +90,21 @@ class Experiment:
         return False
 
     def sections(self, run: Run, result: Any) -> list[Section]:
-        """For a report that also reads the run's other files."""
+        """Give several sections, or some that also read the run's other files."""
         return [section] if (section := self.section(result)) else []
 
     def to_results(self, result: Any) -> Row:
         """The result's keys in results.json."""
         own = result.to_json()
-        headline = own.pop("headline") if isinstance(getattr(result, "headline", None), Headline) else {}
+        has_headline = isinstance(getattr(result, "headline", None), Headline) and not self.follows
+        headline = own.pop("headline") if has_headline else {}
         return headline | {self.name: own}
 
     def from_results(self, results: Row) -> Any:
         """The reverse of `to_results`."""
         own = {name: value for name, value in self.own_part(results).items() if name != MADE_WITH}
         field = self.Result.model_fields.get("headline")
-        if field and field.annotation is Headline:
+        if field and field.annotation is Headline and not self.follows:
             own["headline"] = {name: results[name] for name in Headline.model_fields if name in results}
         return self.Result.from_json(own)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from foreknow.files import content_key
 from foreknow.progress import notice
 from foreknow.records import Forecast, Item, Row
 from foreknow.runner import registry
+from foreknow.runner.adapter_notes import AdapterNotes
 from foreknow.runner.choosing import Source, choose, stored_settings
 from foreknow.runner.experiment import Experiment, Task
 from foreknow.runner.models import adopt_model
@@ -25,6 +26,9 @@ from foreknow.tasks import read_items
 from foreknow.tasks.graders import CALLABLE, Grader
 from foreknow.tasks.items import BUILT_IN
 from foreknow.tasks.reading.files import split_part
+
+_OF_THE_RUN = ("task", "limit", "seed", "question", "answer", "encoding")
+"""The settings that chose a run's items, which a follow-up cannot change."""
 
 
 @dataclass(frozen=True)
@@ -46,19 +50,28 @@ class Job:
         settings = self.settings
         task = Path(settings.task).name if Path(settings.task).is_absolute() else settings.task
         identity = {"model": settings.model, "task": task, "limit": settings.limit, "seed": settings.seed}
-        return identity | ({} if self.experiment.name == "main" else {"experiment": self.experiment.name})
+        return {"experiment": self.experiment.name} | identity
 
 
 def make_job(out: Run, source: Source, overrides: Mapping[str, Any], variant: Experiment | None = None) -> Job:
-    """For a command that starts or resumes a run in `out`. A `variant` stands in for the experiment that is named."""
+    """Make the job of a command that starts, resumes or follows a run in `out`.
+
+    Args:
+        out: The run's folder.
+        source: A preset, a config, a Python file or a class.
+        overrides: Settings, among which the model, the task and the grader may be objects.
+        variant: Stands in for the experiment that is named.
+    """
     overrides, model, grader = _without_objects(overrides)
     given = None if isinstance(overrides.get("task", ""), str) or overrides["task"] is NULL else overrides.pop("task")
     kind, settings = choose(source, overrides)
+    if kind.follows:
+        return replace(_following(out, kind, settings, given), model=model, grader=grader)
     imported = None if given is not None else _imported(settings, out)
     with registry.mistakes_in(registry.source_file(kind)):
         experiment = variant or kind()
         task = _imported_task(settings, imported, out) if imported else _task(experiment, settings, given)
-    if imported and experiment.name != "main":
+    if imported and experiment.name != imported.experiment:
         raise ForeknowError(f"The experiment {experiment.name!r} makes its own attempts. Give a task file for --task.")
     name = _model_for_imported(settings, imported) if imported else settings.model
     resolved = {"task": task.name, "model": name if settings.endpoint.url else absolute(name)}
@@ -66,14 +79,35 @@ def make_job(out: Run, source: Source, overrides: Mapping[str, Any], variant: Ex
 
 
 def stored_job(run: Run, experiment: Experiment, overrides: Mapping[str, Any]) -> Job:
-    """For a later command on a run, under the run's own settings and some overrides."""
+    """Make the job of a later command on a run, under the run's own settings and some overrides."""
     overrides, model, grader = _without_objects(overrides)
     settings = stored_settings(type(experiment), run.manifest["config"], overrides)
     return Job(experiment, settings, run.items(), model, grader)
 
 
+def _following(run: Run, kind: type[Experiment], settings: Settings, task: Any) -> Job:
+    """Make the job of a user's follow-up. It has the run's shared settings, under those that were given."""
+    if not (run.path / "manifest.json").exists():
+        raise ForeknowError(
+            f"{kind.name} follows a finished run of {kind.follows!r}, and {run.path} holds none. Give one for --out."
+        )
+    if run.experiment != kind.follows:
+        raise ForeknowError(
+            f"{kind.name} follows runs of {kind.follows!r}, and {run.path} holds the experiment {run.experiment!r}. "
+            f"Give another run, or set follows = {run.experiment!r} in {kind.__name__}."
+        )
+    overrides = settings.model_dump(exclude_unset=True)
+    for name in _OF_THE_RUN:
+        differs = name in overrides and overrides.pop(name) != run.manifest["config"].get(name)
+        if differs or (name == "task" and task is not None):
+            raise ForeknowError(f"A follow-up has the {name} of its run. Leave out that setting.")
+    with registry.mistakes_in(registry.source_file(kind)):
+        experiment = kind()
+    return stored_job(run, experiment, overrides)
+
+
 def absolute(name: str) -> str:
-    """So that a later command finds a file or folder from any working directory."""
+    """Make a name absolute if it is a path, so that a later command finds it from any working directory."""
     file = split_part(name)[0]
     path = Path(file).expanduser()
     return str(path.resolve()) + name[len(file) :] if name != BUILT_IN and path.exists() else name
@@ -92,7 +126,7 @@ def _without_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], Model | 
 def _task(experiment: Experiment, settings: Settings, given: Any) -> Task:
     if task := experiment.task(settings, given):
         return task
-    read = partial(_read, settings=settings, need_answers=registry.is_built_in(type(experiment)))
+    read = partial(_read_untaught, settings=settings, need_answers=registry.is_built_in(type(experiment)))
     if given is not None:
         items = read(given)
         return Task(f"items {content_key([item.question for item in items])[:8]}", items)
@@ -100,6 +134,13 @@ def _task(experiment: Experiment, settings: Settings, given: Any) -> Task:
     if own is None:
         return Task(absolute(settings.task), read(settings.task))
     return Task("its own items" if settings.task == BUILT_IN else absolute(settings.task), read(own))
+
+
+def _read_untaught(task: Any, settings: Settings, need_answers: bool) -> list[Item]:
+    """Read a task, less the items that the model was taught, if it is an adapter that lists them."""
+    if notes := AdapterNotes.read(settings):
+        task = notes.untaught(_read(task, settings.model_copy(update={"limit": None}), need_answers))
+    return _read(task, settings, need_answers)
 
 
 def _read(task: Any, settings: Settings, need_answers: bool = True) -> list[Item]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from foreknow.errors import ForeknowError
 from foreknow.files import content_key
 from foreknow.records import Row
-from foreknow.runner import models
+from foreknow.runner import keys, models
 from foreknow.runner.jobs import Job
-from foreknow.runner.planning import Work, fresh_plan, plan
+from foreknow.runner.planning import Planned, Work, plan
 from foreknow.runner.stages import Cases, Stage, StageStore, Stored
 from foreknow.store import Run
 from foreknow.store.parts import Part
-from foreknow.store.run import UNSAVED
-from foreknow.store.writer import RunWriter, readable_manifest
+from foreknow.store.writer import RunWriter
+
+_GROWTH = 1.125
+"""The manifest is written again once the calls have grown by this factor, so many small calls take linear time."""
 
 
 class ShareDone(BaseException):
@@ -21,48 +24,56 @@ class ShareDone(BaseException):
 
 
 class Ledger:
+    """Does an experiment's stages, and keeps the manifest's list of their parts.
+
+    Args:
+        job: The experiment, with its settings and items.
+        writer: The folder to work in.
+        begun: Whether the manifest stands already, as it does for a follow-up.
+        merged: For a shard, the run into which it will be merged.
+    """
+
     def __init__(self, job: Job, writer: RunWriter, begun: bool = False, merged: Run | None = None) -> None:
-        """`begun` says that the manifest stands already. A shard gives the run into which it will be `merged`."""
         self.begun = begun
         self.calls: dict[str, dict[Part, None]] = {}
-        """By stage, the parts that the experiment's calls have used."""
+        """The parts that the experiment's calls have used, by stage."""
         self._job, self._writer, self._run, self._merged = job, writer, writer.run, merged
-        self._stages = StageStore(self._run.parts)
+        self._stages = StageStore(self._run.parts, merged.parts if merged else None)
+        self._n_listed = 0
 
-    def begin(self, inputs_key: str, described: Row) -> None:
-        """Write the manifest, with what is `described`. Results that came from other inputs are set aside."""
+    def begin(self, inputs_key: str, described: Row, outdates: bool = False) -> None:
+        """Write the manifest, with what is `described`. `RunWriter.begin` explains the other arguments."""
         job = self._job
         manifest = {"identity": job.identity, "n_items": len(job.items), "inputs_key": inputs_key}
         manifest |= {"moments": [], "stages": {}, "calls": {job.experiment.name: {}}} | described
-        if job.experiment.name != "main":
-            manifest[UNSAVED] = True
         if job.shard:
             manifest["shard"] = list(job.shard)
         for run in filter(None, (self._merged, self._run)):
             models.check_identity(run, job.identity, described["model"].get("fingerprint"))
-        self._writer.begin(manifest, job.items)
+        self._writer.begin(manifest, job.items, outdates)
         self.begun = True
 
     def begin_with(self, stages: Sequence[Stage], described: Row, imported: Sequence[Row] | None = None) -> None:
         """Begin with the run's own stages, which are all known beforehand, and do them or a shard's share."""
-        items = [item.to_json() for item in self._job.items]
         works = [stage.as_work() for stage in stages]
-        item_keys = [content_key(item) for item in items]
-        inputs_key, former_key = (_inputs_key(works, item_keys, naming) for naming in (0, -1))
-        if (readable_manifest(self._run) or {}).get("inputs_key") == former_key:
-            inputs_key = former_key
         planned = [self._plan(work) for work in works]
+        shares, position = [], 0
+        for stored in planned:
+            shares.append(self._share(stored.plan, position))
+            position += len(stored.plan)
+        self._stages.check_space(sum(map(self._stages.bytes_needed, works, shares)))
+
         listed = {"imported": [Part(content_key(imported), len(imported))]} if imported else {}
         listed |= {stored.name: stored.listed for stored in planned}
         entries = {name: [part.to_json() for part in parts] for name, parts in listed.items()}
-        whatever_the_cut = content_key([work.work_keys for work in works], items)
-        self.begin(inputs_key, described | {"stages": entries, "work_key": whatever_the_cut})
+        # The rows name the inputs, and their parts do not: another part size changes no result.
+        inputs_key = content_key([work.work_keys for work in works], [item.to_json() for item in self._job.items])
+        self.begin(inputs_key, described | {"stages": entries})
         if imported:
             self._writer.write_rows("imported", imported)
-        position = 0
-        for stage, work, stored in zip(stages, works, planned, strict=True):
-            self._fill(stage, work, stored, position)
-            position += len(stored.plan)
+        for stage, work, share in zip(stages, works, shares, strict=True):
+            with stage.working():
+                self._stages.fill(work, share)
         if self._job.shard:
             raise ShareDone
 
@@ -73,7 +84,8 @@ class Ledger:
             self._writer.list_stage(stored.name, stored.listed)
         else:
             self.note_parts(stored.name, stored.listed)
-        self._fill(stage, work, stored)
+        with stage.working():
+            self._stages.fill(work, self._share(stored.plan))
         if self._merged and not all(self._merged.parts.intact(stored.name, part) for part in stored.listed):
             raise ShareDone
         return stored
@@ -81,10 +93,16 @@ class Ledger:
     def note_parts(self, stage: str, parts: Sequence[Part]) -> None:
         """List parts in the manifest, for `status`, `prompts` and `merge`."""
         self.calls.setdefault(stage, {}).update(dict.fromkeys(parts))
-        self.list_calls()
+        if self._n_parts() >= _GROWTH * self._n_listed:
+            self.list_calls()
 
     def list_calls(self) -> None:
+        """Write the list of all the calls' parts to the manifest now."""
         self._writer.list_calls(self._job.experiment.name, {name: list(own) for name, own in self.calls.items()})
+        self._n_listed = self._n_parts()
+
+    def _n_parts(self) -> int:
+        return sum(map(len, self.calls.values()))
 
     def keep_listed_calls(self) -> None:
         """Go on listing what the experiment's last run listed, without making those calls again."""
@@ -93,37 +111,34 @@ class Ledger:
                 self.calls[stage] = dict.fromkeys(parts)
 
     def tidy(self) -> None:
-        """Remove the parts whose rows have all moved to others. Finished work that stands nowhere else is kept."""
+        """Remove the parts that no command can want again. Finished work that stands nowhere else is kept."""
         in_use = {(stage, part.key) for _, stage, parts in self._run.listed() for part in parts}
         unused = self._stages.drawn_on - in_use
         for stage in {stage for stage, _ in unused}:
             by_part = self._stages.inventory.work_keys(stage)
             held = set().union(*(rows for key, rows in by_part.items() if (stage, key) in in_use))
             for key, rows in by_part.items():
-                if (stage, key) in unused and rows <= held:
+                if (stage, key) in unused and held.issuperset(rows):
                     self._run.parts.remove(stage, key)
+        for file in list(self._run.parts.folder.glob(f"*/{keys.ONCE}*.jsonl")):
+            if (file.parent.name, file.stem) not in in_use:
+                self._run.parts.remove(file.parent.name, file.stem)
 
     def _plan(self, work: Work) -> Stored:
-        """A shard plans by what has been merged, so that all the shards make one plan."""
-        if self._merged is None:
-            return Stored(self._run.parts, work.name, plan(work, self._stages.inventory))
-        planned = plan(work, StageStore(self._merged.parts).inventory)
-        for part, _ in planned:
-            if self._merged.parts.intact(work.name, part):
-                self._run.parts.adopt(self._merged.parts, work.name, part)
+        """Cut a stage into parts. A shard takes over those that have been merged already."""
+        planned = plan(work)
+        if self._merged is not None:
+            for part, _ in planned:
+                if part.key.startswith(keys.ONCE):
+                    raise ForeknowError(
+                        "Shards cannot share work under a hook that has no name. Name it with "
+                        "study.using(model, state=...), or run without --shard."
+                    )
+                if self._merged.parts.intact(work.name, part):
+                    self._run.parts.adopt(self._merged.parts, work.name, part)
         return Stored(self._run.parts, work.name, planned)
 
-    def _fill(self, stage: Stage | Cases, work: Work, stored: Stored, position: int = 0) -> None:
+    def _share(self, planned: Sequence[Planned], position: int = 0) -> list[Planned]:
+        """Pick this shard's parts, or all of them. `position` counts the parts of the stages before this one."""
         index, count = self._job.shard or (1, 1)
-        share = [planned for number, planned in enumerate(stored.plan, position) if number % count == index - 1]
-        with stage.working():
-            self._stages.fill(work, share)
-
-
-def _inputs_key(works: Sequence[Work], item_keys: Sequence[str], naming: int) -> str:
-    """`naming` picks among each part's keys: today's is the first, and the oldest release's the last."""
-    fresh = {}
-    for work in works:
-        parts = [part._replace(key=work.part_keys(rows)[naming]) for part, rows in fresh_plan(work)]
-        fresh[work.name] = [part.to_json() for part in parts]
-    return content_key(fresh, item_keys)
+        return [own for number, own in enumerate(planned, position) if number % count == index - 1]

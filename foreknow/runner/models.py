@@ -11,7 +11,9 @@ from foreknow.activations import Model
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError
 from foreknow.records import Row
-from foreknow.store import Run
+from foreknow.records.fingerprints import model_difference, same_model
+from foreknow.store import Run, migrations
+from foreknow.store.sameness import MADE_WITH
 from foreknow.store.writer import readable_manifest
 
 _LOADING = ("device", "dtype", "device_map", "backend")
@@ -24,6 +26,7 @@ def adopt_model(overrides: dict[str, Any]) -> Model | None:
     if source is None or (isinstance(source, str) and tokenizer is None):
         return None
     options = {key: overrides[key] for key in _LOADING if overrides.get(key)}
+    options["chat_template"] = overrides.get("chat_template", True)
     model = source if isinstance(source, Model) else Model(source, tokenizer, **options)
     overrides["model"] = model.name
     return model
@@ -37,7 +40,10 @@ def open_model(settings: Settings, given: Model | None = None) -> Model:
         from foreknow.activations.engines.endpoint import EndpointEngine
 
         return Model(EndpointEngine(settings.model, settings.endpoint))
-    return Model(settings.model, **settings.model_dump(include={*_LOADING, "revision", "engine", "batch_tokens"}))
+    return Model(
+        settings.model,
+        **settings.model_dump(include={*_LOADING, "revision", "chat_template", "engine", "batch_tokens"}),
+    )
 
 
 def open_other_model(settings: Settings, name: str) -> Model:
@@ -67,15 +73,15 @@ def describe(settings: Settings, model: Model | None, fingerprint: str = "") -> 
 def check_identity(run: Run, identity: Mapping[str, Any], fingerprint: str | None = None) -> None:
     """Refuse to write into the folder of a run on another experiment, model, task, limit or seed.
 
-    A model in a folder may have moved, so it is known by its weights, once their `fingerprint` is given.
+    A model in a folder may have moved, so it is known by its `fingerprint`, once that is given.
     """
     manifest = readable_manifest(run) or _recalled_manifest(run)
     if manifest is None:
         return
-    theirs, ours = ({"experiment": "main", **own} for own in (manifest["identity"], identity))
+    theirs, ours = manifest["identity"], dict(identity)
     stored = manifest.get("model", {}).get("fingerprint")
     may_have_moved = Path(ours.get("model", "")).is_absolute() and Path(ours["model"]).is_dir()
-    if may_have_moved and (fingerprint is None or stored in (None, fingerprint)):
+    if may_have_moved and (fingerprint is None or same_model(stored or "", fingerprint)):
         del ours["model"]
     changes = [
         f"{key} {theirs[key]!r}, not {value!r}" for key, value in ours.items() if theirs.get(key, value) != value
@@ -88,22 +94,30 @@ def check_identity(run: Run, identity: Mapping[str, Any], fingerprint: str | Non
 
 
 def _recalled_manifest(run: Run) -> Row | None:
-    """What the results tell of a run that has lost its manifest."""
+    """Return what the results tell of a run that has lost its manifest."""
     results = run.readable_results()
     if results is None:
         return None
-    name = results.get("experiment", "main")
-    settings = results.get("made_with") or results.get(name, {}).get("made_with") or {}
-    identity: Row = {key: results[key] for key in ("experiment", "model", "task") if key in results}
-    if name == "frontier":  # Its heading names both of its models.
-        identity.pop("model", None)
+    name = migrations.experiment_of(results)
+    settings = results.get(MADE_WITH) or results.get(name, {}).get(MADE_WITH) or {}
+    identity = {"experiment": name, "task": results.get("task")}
+    if model := settings.get("model") or migrations.model_of(results):
+        identity["model"] = model
     identity |= {key: settings[key] for key in ("limit", "seed") if key in settings}
     return {"identity": identity, "model": {"fingerprint": settings.get("fingerprint")}}
 
 
-def check_weights(name: str, fingerprint: str, expected: str, origin: str) -> None:
-    """A probe or a direction means nothing in other weights."""
-    if fingerprint != expected:
+def check_model(name: str, fingerprint: str, expected: str, origin: str) -> None:
+    """Refuse a model that is not the expected one, as a probe or a direction means nothing in another.
+
+    Args:
+        name, fingerprint: The model that was given.
+        expected: The fingerprint that was stored.
+        origin: Ends the sentence "This is not the model that ...".
+    """
+    part = model_difference(fingerprint, expected)
+    if part is not None:
+        differs = "are not those" if part.startswith("weights") else "is not the one"
         raise ForeknowError(
-            f"The weights of {name} are not those that {origin}. Give that model with --model, or start a new run."
+            f"The {part} of {name} {differs} that {origin}. Give that model with --model, or start a new run."
         )

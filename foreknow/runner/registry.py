@@ -3,6 +3,7 @@
 import importlib.util
 import inspect
 import pkgutil
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -21,15 +22,17 @@ from foreknow.config.sources import problems
 from foreknow.errors import ForeknowError, first_line, suggest
 from foreknow.files import content_key
 from foreknow.metrics import Result
+from foreknow.records import Row
 from foreknow.runner.experiment import MADE_WITH, Experiment, Headline
 
 ENTRY_POINTS = "foreknow.experiments"
-_TAKEN = {"format_version", "experiment", "model", "task", "basis", "compare", MADE_WITH, *Headline.model_fields}
+_TAKEN = {"format_version", "experiment", "model", "task", "basis", "compare", "pooled", "prompt_failed"}
+_TAKEN |= {MADE_WITH, *Headline.model_fields}
 
 
 @cache
 def built_in() -> dict[str, type[Experiment]]:
-    """The experiment of each module or package in foreknow/experiments."""
+    """Map each name to its experiment: there is one in each module or package in foreknow/experiments."""
     package = import_module("foreknow.experiments")
     found = {}
     for entry in pkgutil.iter_modules(package.__path__):
@@ -39,25 +42,35 @@ def built_in() -> dict[str, type[Experiment]]:
 
 
 def follow_ups(name: str) -> list[type[Experiment]]:
-    """In the order of their sections in a report."""
+    """List foreknow's own follow-ups of an experiment, in the order of their sections in a report."""
     following = [experiment for experiment in built_in().values() if experiment.follows == name]
     return sorted(following, key=lambda experiment: experiment.place)
 
 
+def follow_ups_in(results: Row, name: str) -> list[str]:
+    """Name the follow-ups that have a section in the results of an experiment: foreknow's own, and then users'."""
+    own = [experiment.name for experiment in follow_ups(name) if experiment.name in results]
+    users = [key for key, part in results.items() if isinstance(part, dict) and MADE_WITH in part]
+    return [*own, *(key for key in users if key != name and key not in own)]
+
+
 def installed() -> list[str]:
+    """Name the experiments that installed packages register."""
     return sorted(entry_points(group=ENTRY_POINTS).names)
 
 
 def runnable() -> list[str]:
+    """Name the experiments that `foreknow run` takes."""
     return [*(name for name, experiment in built_in().items() if not experiment.follows), *installed()]
 
 
 def is_built_in(experiment: type[Experiment]) -> bool:
+    """Tell whether an experiment is one of foreknow's own."""
     return experiment.__module__.startswith("foreknow.")
 
 
 def find(reference: str) -> type[Experiment]:
-    """By its name, or by the path of the Python file that defines it."""
+    """Find an experiment by its name, or by the path of the Python file that defines it."""
     if reference.endswith(".py"):
         return _from_file(Path(reference))
     if reference in built_in() and not built_in()[reference].follows:
@@ -93,6 +106,12 @@ def checked(experiment: Any) -> type[Experiment]:
         raise ForeknowError(f"foreknow itself writes {MADE_WITH}. Give that field of {title}.Result another name.")
     if not is_built_in(experiment) and experiment.name in {*built_in(), *_TAKEN}:
         raise ForeknowError(f'The name {experiment.name!r} is taken. Set another in {title}, as name = "mine".')
+    if not isinstance(experiment.follows, str | None):
+        raise ForeknowError(f"{title}.follows takes an experiment's name, as text. Write it in quotes.")
+    if experiment.follows and (
+        experiment.follows == experiment.name or not re.fullmatch(r"\w[\w -]*", experiment.name)
+    ):
+        raise ForeknowError(f"A follow-up needs a name of its own, in letters, digits, _ and -. Set one in {title}.")
     return experiment
 
 
@@ -115,14 +134,14 @@ def _from_file(path: Path) -> type[Experiment]:
 
 
 def _defined_in(module: ModuleType) -> list[type[Experiment]]:
-    """Leaving out those that only serve as a base for another."""
+    """List a module's experiments, leaving out those that only serve as a base for another."""
     classes = {value for value in vars(module).values() if inspect.isclass(value) and issubclass(value, Experiment)}
     own = [found for found in classes if f"{found.__module__}.".startswith(f"{module.__name__}.")]
     return sorted((found for found in own if not any(found in other.__mro__[1:] for other in own)), key=str)
 
 
 def source_file(experiment: type[Experiment]) -> Path | None:
-    """Of a user's experiment."""
+    """Return the file that defines the experiment, or None for a built-in one."""
     return None if is_built_in(experiment) else Path(experiment.measure.__code__.co_filename)
 
 

@@ -20,18 +20,37 @@ from foreknow.store.writer import writing
 
 @contextmanager
 def opened(job: Job, run: Run) -> Iterator[Study[Any]]:
-    """A study in `run` or, for a shard, in its folder under `run`. A shard leaves the block when its share is done."""
+    """Open a study in `run`, or in a shard's folder under it. A shard leaves the block when its share is done."""
     merged = run if job.shard else None
     folder = shards.shard_folder(run, job) if job.shard else run
     with writing(folder, create=True) as writer, suppress(ShareDone):
         check_identity(folder, job.identity)
-        yield Study(job, writer, merged=merged)
+        study: Study[Any] = Study(job, writer, merged=merged)
+        with _recording(study):
+            yield study
+
+
+@contextmanager
+def _recording(study: Study[Any]) -> Iterator[None]:
+    """Bring the manifest up to date however the block ends, so that `status` and `merge` know of all its work."""
+    try:
+        yield
+    except BaseException as error:
+        try:
+            study.update_manifest()
+        except ForeknowError:
+            if isinstance(error, ShareDone):
+                raise
+        raise
+    study.update_manifest()
 
 
 def complete(study: Study[Any]) -> Any:
     """Measure, save, and do the follow-ups that belong to the experiment. Gives the result."""
     experiment = study.job.experiment
-    with registry.mistakes_in(registry.source_file(type(experiment))):
+    source = registry.source_file(type(experiment))
+    study.writer.outputs.watch(experiment.name, any_file=source is not None)
+    with _recording(study), registry.mistakes_in(source):
         result = experiment.measure(study)
     if not isinstance(result, experiment.Result | Skipped):
         title = type(experiment).__name__

@@ -1,39 +1,48 @@
 """Putting a result into results.json, with the settings that made it. No figure is ever overwritten."""
 
-import math
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any
 
 from foreknow.config import Given
-from foreknow.files import FORMAT_VERSION
+from foreknow.errors import ForeknowError
+from foreknow.files import FORMAT_VERSION, as_json, as_jsonl
 from foreknow.progress import notice
 from foreknow.records import Row
 from foreknow.runner import registry
-from foreknow.runner.experiment import MADE_WITH
+from foreknow.runner.experiment import Experiment
 from foreknow.runner.study import Study
-from foreknow.store.health import products
+from foreknow.store import migrations
+from foreknow.store.health import inner_manifests
 from foreknow.store.run import RESULTS_OF
+from foreknow.store.sameness import MADE_WITH, same_figures
+from foreknow.store.tables import as_csv
+
+PROMPT_FAILED = "prompt_failed"
+"""The key at the top level of results.json that says why the task's prompt did not work, if it did not."""
 
 _HARDWARE = ("device", "dtype", "backend", "engine")
 
 
 def save(study: Study[Any], result: Any) -> None:
-    experiment, writer = study.job.experiment, study.writer
-    earlier = study.run.readable_results()
+    """Write the result, with its tables and files, in place of the experiment's earlier outputs."""
+    experiment, earlier = study.job.experiment, study.run.readable_results()
     own = experiment.to_results(result) if experiment.follows else _heading(study) | experiment.to_results(result)
     experiment.own_part(own)[MADE_WITH] = made_with(study)
-    results = _added(study, own, earlier or {}) if experiment.follows else _replacing(study, own, earlier)
-    writer.save(results, study.tables, study.files)
+    _check_json(own)
+    if inner := inner_manifests(study.run):
+        study.writer.update(inner_runs=inner)
     study.ledger.list_calls()
-    written = [name for name, content in study.files.items() if content is not None]
-    writer.list_files(experiment.name, written + products(study.run))
-    if not experiment.follows:
-        writer.mark_current()
+    if experiment.follows:
+        _add_section(study, own, earlier or {})
+    elif earlier is None:
+        _save_first(study, own)
+    else:
+        _save_again(study, own, earlier)
     study.ledger.tidy()
 
 
 def made_with(study: Study[Any]) -> Row:
-    """The settings that the experiment takes, with what each `auto` became, and the weights' fingerprint."""
+    """Return the settings that the experiment takes, with what each `auto` became, and the model's fingerprint."""
     model = study.loaded_model
     described = model.engine.describe() if model else study.run.manifest
     stored = study.run.manifest.get("model", {})
@@ -45,49 +54,67 @@ def made_with(study: Study[Any]) -> Row:
     return Given(taken).overridden(hardware | weights | {"other_models": others or None} | study.resolved).data
 
 
+def file_prefix(experiment: Experiment) -> str:
+    """Return what the names of an experiment's files begin with. A user's follow-up must not take the run's own."""
+    return f"{experiment.name}-" if experiment.follows and not registry.is_built_in(type(experiment)) else ""
+
+
 def _heading(study: Study[Any]) -> Row:
-    name, identity = study.job.experiment.name, study.run.manifest["identity"]
-    heading = {"format_version": FORMAT_VERSION} | ({} if name == "main" else {"experiment": name})
-    return heading | {"model": identity["model"], "task": identity["task"]}
+    identity = study.run.manifest["identity"]
+    heading = {"format_version": FORMAT_VERSION} | {name: identity[name] for name in ("experiment", "model", "task")}
+    return heading | ({PROMPT_FAILED: study.prompt_failed} if study.prompt_failed else {})
 
 
-def _added(study: Study[Any], own: Row, earlier: Row) -> Row:
-    """The results with a follow-up's section."""
+def _check_json(results: Row) -> None:
+    try:
+        as_json(results)
+    except (TypeError, ValueError) as error:
+        raise ForeknowError(
+            f"The result cannot be written as JSON ({error}). Give None for a missing number, and keep to "
+            "numbers, text, lists and dicts."
+        ) from error
+
+
+def _files(study: Study[Any]) -> dict[str, bytes]:
+    """Encode the tables and files that go with the result, by their paths in the folder."""
+    prefix, files = file_prefix(study.job.experiment), {}
+    for name, content in study.files.items():
+        if content is not None:
+            files[f"{prefix}{name}"] = as_jsonl(content) if PurePosixPath(name).suffix == ".jsonl" else as_json(content)
+    for name, rows in study.tables.items():
+        if rows:
+            files[f"tables/{prefix}{name}.csv"] = as_csv(rows)
+    return files
+
+
+def _add_section(study: Study[Any], own: Row, earlier: Row) -> None:
     name = study.job.experiment.name
-    if name in earlier and not same_figures(earlier[name], own[name]):
-        study.writer.set_results_aside(keep=True)
-    return earlier | own
+    changed = name in earlier and not same_figures(earlier[name], own[name])
+    study.writer.outputs.replace(_files(study), earlier | own, changed)
 
 
-def _replacing(study: Study[Any], own: Row, earlier: Row | None) -> Row:
-    """The run's own results, with the sections of follow-ups that still hold."""
-    experiment = study.job.experiment
-    names = [follow_up.name for follow_up in registry.follow_ups(experiment.name)]
-    if earlier is None:
-        study.writer.set_results_aside()  # Whatever is left of results that were damaged.
-        done_now = experiment.follow_ups(study.settings)
-        if lost := [name for name in names if name in study.run.manifest.get("files", ()) and name not in done_now]:
-            notice(f"To have their sections back, repeat the commands for {', '.join(lost)}. Finished work is reused.")
-        return own
-    later = {name: earlier[name] for name in names if name in earlier}
-    if same_figures({name: value for name, value in earlier.items() if name not in (*later, "model")}, own):
-        return own | later
-    manifest = study.run.manifest
-    earlier = {MADE_WITH: manifest.get(RESULTS_OF, manifest)["config"]} | earlier
-    standing = bool(later) and experiment.supports_follow_ups(earlier, own)
-    study.writer.set_results_aside(keep=standing)
-    return own | later if standing else own
+def _save_first(study: Study[Any], own: Row) -> None:
+    """Save into a folder that has no results, or only what is left of damaged ones."""
+    experiment, outputs = study.job.experiment, study.writer.outputs
+    left_over = [name for name in outputs.listing()["files"] if name != experiment.name]
+    if lost := [name for name in left_over if name not in experiment.follow_ups(study.settings)]:
+        notice(f"To have their sections back, repeat the commands for {', '.join(lost)}. Finished work is reused.")
+    outputs.replace(_files(study), own, changed=(study.run.path / "results.json").exists(), dropped=left_over)
 
 
-def same_figures(earlier: Any, now: Any) -> bool:
-    """Whether `now` holds all that `earlier` does, apart from rounding, settings and the folders of models."""
-    if isinstance(earlier, dict) and isinstance(now, dict):
-        names = [name for name in earlier if name != MADE_WITH]
-        return all(name in now and same_figures(earlier[name], now[name]) for name in names)
-    if isinstance(earlier, list) and isinstance(now, list | tuple):
-        return len(earlier) == len(now) and all(map(same_figures, earlier, now))
-    if isinstance(earlier, float) and isinstance(now, float):
-        return math.isclose(earlier, now, rel_tol=1e-5, abs_tol=1e-12)
-    if isinstance(earlier, str) and isinstance(now, str) and Path(earlier).is_absolute():
-        return Path(earlier).name == Path(now).name
-    return earlier == now
+def _save_again(study: Study[Any], own: Row, earlier: Row) -> None:
+    """Replace the run's own results, and keep the sections of follow-ups if they still hold."""
+    experiment, manifest = study.job.experiment, study.run.manifest
+    made_under = manifest.get(RESULTS_OF, manifest)
+    follow_ups = {name: earlier[name] for name in registry.follow_ups_in(earlier, experiment.name)}
+    figures = {name: value for name, value in earlier.items() if name not in (*follow_ups, "model")}
+    changed = not same_figures(figures, own)
+    if changed:
+        settings = migrations.upgraded_settings(earlier.get(MADE_WITH) or migrations.settings_of(made_under))
+        standing = bool(follow_ups) and experiment.supports_follow_ups(earlier | {MADE_WITH: settings}, own)
+    else:  # A collected run's figures name its attempts. Another's may be the same for other attempts.
+        standing = study.run.is_collected or made_under["stages"] == manifest["stages"]
+    if standing:
+        study.writer.outputs.replace(_files(study), own | follow_ups, changed)
+    else:
+        study.writer.outputs.replace(_files(study), own, changed, dropped=list(follow_ups))

@@ -7,13 +7,14 @@ from foreknow.errors import ForeknowError
 from foreknow.runner.jobs import Job
 from foreknow.runner.models import check_identity
 from foreknow.store import Run
+from foreknow.store.outputs import LISTINGS
 from foreknow.store.parts import Part
 from foreknow.store.run import RESULTS_OF
 from foreknow.store.writer import check_usable, writing
 
 
 def shard_folder(out: Run, job: Job) -> Run:
-    """Each shard writes a folder of its own, so that shards can share an `out` and need no common lock."""
+    """Return a shard's own folder. Shards can thus share an `out`, and need no common lock."""
     index, count = job.shard or (1, 1)
     if not job.experiment.shardable:
         raise ForeknowError(
@@ -45,8 +46,8 @@ def merge(sources: Sequence[str | Path], out: Run) -> None:
         )
     with writing(out, create=True) as writer:
         check_identity(out, first["identity"], first["model"].get("fingerprint"))
-        manifest = {name: value for name, value in first.items() if name not in ("shard", RESULTS_OF)}
-        writer.begin(manifest, shards[0].items())
+        manifest = {name: value for name, value in first.items() if name not in ("shard", RESULTS_OF, *LISTINGS)}
+        writer.begin(manifest, shards[0].items(), outdates=not shards[0].is_collected)
         for (stage, part), holder in holders.items():
             assert holder is not None
             out.parts.adopt(holder.parts, stage, part)
@@ -59,9 +60,13 @@ def _shards_in(sources: Sequence[str | Path]) -> list[Run]:
     for shard in shards:
         if "shard" not in shard.manifest:
             raise ForeknowError(f"{shard.path} is not a shard. Shards come from `foreknow collect --shard i/n`.")
-        if shard.manifest["inputs_key"] != shards[0].manifest["inputs_key"]:
+        if _what_is_shared(shard) != _what_is_shared(shards[0]):
             raise ForeknowError(
                 f"{shard.path} and {shards[0].path} are shards of different runs. Every shard needs the same "
                 "model, task, settings and kind of device."
             )
     return shards
+
+
+def _what_is_shared(shard: Run) -> tuple[str, int | None]:
+    return shard.manifest["inputs_key"], shard.manifest["config"].get("part_size")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -13,13 +14,14 @@ import numpy as np
 from foreknow.activations import Model
 from foreknow.activations.engine import check_context
 from foreknow.activations.requests import Query
+from foreknow.errors import ForeknowError
 from foreknow.files import content_key
 from foreknow.progress import progress
 from foreknow.records import Row
 from foreknow.runner import keys
-from foreknow.runner.planning import Inventory, Output, Planned, Work, plan
+from foreknow.runner.planning import Holder, Inventory, Output, Planned, Work, plan
 from foreknow.store.parts import PROMPTS, WORK_KEY, Part, Parts, packed
-from foreknow.store.residuals import StoredResiduals, read_residuals
+from foreknow.store.residuals import Storage, StoredResiduals, read_residuals
 
 if TYPE_CHECKING:
     from foreknow.runner.stored_model import StoredModel
@@ -34,28 +36,27 @@ class Stage:
     labels: Sequence[Row]
     """What each row is about: its `item_id`, and its `sample` where there are several. Its record starts as this."""
     query: Callable[[int], Query]
-    """Made on demand, so that memory does not grow with the tokens of a whole task."""
+    """Makes a row's query on demand, so that memory does not grow with the tokens of a whole task."""
     work: Callable[[Model, list[int], list[Query]], Output]
     """Gets the model itself, some rows and their queries. Any further text it sends goes in a record's `prompts`."""
     settings: Any
     """All else that affects a record, as JSON."""
     new_tokens: int = 0
     activations: bool = False
-    former_settings: Any = None
-    """What an earlier release hashed in place of `settings`."""
-    logits: bool = True
+    layers: Sequence[int] = ()
+    """The layers of its activations. By default all of the model's."""
+    moments: int = 1
+    """How many sets of activations each row has."""
+    stored_dtype: str = "float32"
 
     def working(self) -> AbstractContextManager[Any]:
+        """A block inside which the stage's calls may share work."""
         return self.model.engine.working()
 
     def as_work(self) -> Work:
-        """Also checks every prompt against the context, so that a run fails now and not in an hour."""
-        # A 16-bit model's log-odds come from a float32 head, which those of the first release did not.
-        new_head = self.logits and not self.new_tokens and self.model.in_16_bits
-        shared = [keys.REVISION, *self.model.key, self.settings, *(["float32 head"] if new_head else [])]
-        names = [shared]
-        if self.former_settings is not None and not new_head:
-            names.append([keys.REVISION, *self.model.identity.key, self.former_settings])
+        """Key each row, and check its prompt against the context, so that a run fails now and not in an hour."""
+        state = self.model.state_now()
+        shared = [keys.REVISION, state.key, self.settings, self.stored_dtype]
         lengths, row_keys, work_keys, shared_key = [], [], [], content_key(shared)
         for index, label in enumerate(self.labels):
             query = self.query(index)
@@ -66,14 +67,31 @@ class Stage:
             without_ids = {name: value for name, value in label.items() if name not in keys.IDS}
             work_keys.append(content_key(shared_key, without_ids, keys.of_query(query)))
 
-        def part_keys(rows: Sequence[int]) -> list[str]:
-            return [content_key(name, [row_keys[row] for row in rows]) for name in names]
+        def part_key(rows: Sequence[int]) -> str:
+            key = content_key(shared_key, [row_keys[row] for row in rows])
+            return key if state.is_known else f"{keys.ONCE}{key}"
 
         order = sorted(range(len(lengths)), key=lambda index: (lengths[index], row_keys[index]))
-        size = self.model.part_size()
+        storage = Storage(tuple(map(int, self.layers)), state.fingerprint, self.stored_dtype)
         return Work(
-            self.name, self.labels, work_keys, order, size, part_keys, self._compute, self.activations, keys.IDS
+            self.name,
+            self.labels,
+            work_keys,
+            order,
+            self.model.part_size(),
+            part_key,
+            self._compute,
+            self.activations,
+            label_fields=keys.IDS,
+            storage=storage,
+            bytes_per_row=self._values_per_row() * storage.bytes_per_value,
         )
+
+    def _values_per_row(self) -> int:
+        if not self.activations:
+            return 0
+        n_layers = len(self.layers) or self.model.n_layers
+        return self.moments * n_layers * self.model.network.config.hidden_size
 
     def _compute(self, rows: list[int]) -> Output:
         queries = [self.query(row) for row in rows]
@@ -91,22 +109,25 @@ class Cases:
     key: Any
     """All that affects a record, beside its case, as JSON. It holds the model's key."""
     cases: Sequence[Any]
-    """As JSON."""
+    """What each row is about, as JSON."""
     size: int
     work: Callable[[list[int]], Output]
     """Gets the indices of some cases. The text that each sent goes in its record's `prompts`."""
     activations: bool = False
 
     def working(self) -> AbstractContextManager[Any]:
+        """Nothing: each conversation opens its own block."""
         return nullcontext()
 
     def as_work(self) -> Work:
-        def part_keys(rows: Sequence[int]) -> list[str]:
-            return [content_key(keys.REVISION, self.key, [self.cases[row] for row in rows])]
+        """Key each case."""
+
+        def part_key(rows: Sequence[int]) -> str:
+            return content_key(shared_key, [self.cases[row] for row in rows])
 
         shared_key, count = content_key(keys.REVISION, self.key), len(self.cases)
         work_keys = [content_key(shared_key, case) for case in self.cases]
-        return Work(self.name, [{}] * count, work_keys, range(count), self.size, part_keys, self.work, self.activations)
+        return Work(self.name, [{}] * count, work_keys, range(count), self.size, part_key, self.work, self.activations)
 
 
 @dataclass(frozen=True)
@@ -119,10 +140,12 @@ class Stored:
 
     @property
     def listed(self) -> list[Part]:
+        """Its parts, as the manifest lists them."""
         return [part for part, _ in self.plan]
 
     @cached_property
     def rows(self) -> list[Row]:
+        """Its records."""
         records = self.parts.records(self.name, self.listed)
         return [records[index] for index in self._order]
 
@@ -131,6 +154,7 @@ class Stored:
         return np.array([row.get(name) for row in self.rows], dtype=float)
 
     def residuals(self, name: str = "before") -> StoredResiduals:
+        """Its activations of one name, which stay on disk."""
         return self.parts.residuals(self.name, self.listed, name, self._order)
 
     @cached_property
@@ -139,54 +163,88 @@ class Stored:
 
 
 class StageStore:
-    """Computes the parts that a folder lacks."""
+    """Computes the parts that a folder lacks.
 
-    def __init__(self, parts: Parts) -> None:
+    Args:
+        parts: The folder.
+        also: Another folder, whose finished rows are used too.
+    """
+
+    def __init__(self, parts: Parts, also: Parts | None = None) -> None:
         self.parts, self.inventory = parts, Inventory(parts)
+        self._inventories = [self.inventory, *([Inventory(also)] if also else [])]
         self.drawn_on: set[tuple[str, str]] = set()
         """The stage and key of each part whose rows were carried over into another."""
 
     def store(self, stage: Stage | Cases) -> Stored:
+        """Do a stage, or read it back."""
         work = stage.as_work()
-        planned = plan(work, self.inventory)
+        planned = plan(work)
         with stage.working():
             self.fill(work, planned)
         return Stored(self.parts, work.name, planned)
 
+    def bytes_needed(self, work: Work, planned: Sequence[Planned]) -> int:
+        """Estimate the disk space for the activations of the parts that are not there yet."""
+        return work.bytes_per_row * sum(part.rows for part, _ in planned if not self.parts.started(work.name, part))
+
+    def check_space(self, needed: int) -> None:
+        """Refuse work that the disk cannot hold."""
+        existing = next(folder for folder in (self.parts.folder, *self.parts.folder.parents) if folder.exists())
+        free = shutil.disk_usage(existing).free
+        if needed > free:
+            raise ForeknowError(
+                f"The activations need {_size(needed)}, and the disk of {self.parts.folder.parent} has {_size(free)} "
+                "free. Free some space, choose another folder or fewer items, or store less of the attempts: "
+                "--set attempt.stored_dtype=bfloat16 halves them, and --set 'attempt.layers=[8, 16]' keeps some layers."
+            )
+
     def fill(self, work: Work, planned: Sequence[Planned]) -> None:
+        """Write each of these parts that is missing or damaged."""
         waiting = [(part, rows) for part, rows in planned if not self.parts.intact(work.name, part)]
         if not waiting:
             return
-        total = sum(part.rows for part, _ in planned)
-        holders = self.inventory.holders(work, [row for _, rows in waiting for row in rows])
-        with progress(work.name, total, total - sum(part.rows for part, _ in waiting)) as bar:
+        total, left = (sum(part.rows for part, _ in some) for some in (planned, waiting))
+        self.check_space(work.bytes_per_row * left)
+        wanted = [row for _, rows in waiting for row in rows]
+        holders = [holder for inventory in self._inventories for holder in inventory.holders(work, wanted)]
+        with progress(work.name, total, total - left) as bar:
             for part, rows in waiting:
                 self._write(work, part, rows, holders)
                 bar.update(len(rows))
+                left -= len(rows)
+                if work.activations and not work.bytes_per_row:  # Their size shows only now.
+                    self.check_space(self.parts.file(work.name, part.key, ".h5").stat().st_size * left // len(rows))
 
-    def _write(self, work: Work, part: Part, rows: list[int], holders: dict[Part, dict[int, int]]) -> None:
+    def _write(self, work: Work, part: Part, rows: list[int], holders: Sequence[Holder]) -> None:
         results = self._carried_over(work, rows, holders)
         if new := [row for row in rows if row not in results]:
             records, activations = work.compute(new)
             for index, (row, record) in enumerate(zip(new, records, strict=True)):
                 kept = {WORK_KEY: work.work_keys[row], PROMPTS: packed(record.get(PROMPTS, ()))}
-                results[row] = work.labels[row] | record | kept, {n: own[index] for n, own in activations.items()}
+                own = {name: np.asarray(values)[index] for name, values in activations.items()}
+                results[row] = work.labels[row] | record | kept, own
         stacked = {name: np.stack([results[row][1][name] for row in rows]) for name in results[rows[0]][1]}
-        self.parts.write(work.name, part.key, [results[row][0] for row in rows], stacked)
+        self.parts.write(work.name, part.key, [results[row][0] for row in rows], stacked, work.storage)
+        self.inventory.add(work.name, part.key, [work.work_keys[row] for row in rows])
 
     def _carried_over(
-        self, work: Work, rows: list[int], holders: dict[Part, dict[int, int]]
+        self, work: Work, rows: list[int], holders: Sequence[Holder]
     ) -> dict[int, tuple[Row, dict[str, np.ndarray]]]:
-        """The record and activations of each of these rows that another part holds already."""
+        """Read the record and activations of each of these rows that another part holds already."""
         results = {}
-        for holder, lines in holders.items():
+        for folder, part, lines in holders:
             if not (held := [row for row in rows if row in lines]):
                 continue
-            self.drawn_on.add((work.name, holder.key))
-            records = self.parts.read(work.name, holder)
-            activations = read_residuals(self.parts.file(work.name, holder.key, ".h5")) if work.activations else {}
+            self.drawn_on.add((work.name, part.key))
+            records = folder.read(work.name, part)
+            activations = read_residuals(folder.file(work.name, part.key, ".h5")) if work.activations else {}
             for row in held:
                 ids = {name: value for name, value in work.labels[row].items() if name in keys.IDS}
                 record = {name: value for name, value in records[lines[row]].items() if name not in work.label_fields}
-                results[row] = record | ids, {n: own[lines[row]].copy() for n, own in activations.items()}
+                results[row] = record | ids, {name: own[lines[row]].copy() for name, own in activations.items()}
         return results
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"

@@ -4,63 +4,83 @@ from __future__ import annotations
 
 import copy
 import re
+import secrets
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from foreknow.activations import Model, Reply
-from foreknow.activations.engine import Identity
 from foreknow.activations.requests import Edits, Grid, Query, Request, stacked
 from foreknow.errors import ForeknowError
+from foreknow.progress import notice
 from foreknow.records import Row
 from foreknow.runner import keys
 from foreknow.runner.stages import Output, Stage, Stored
 
 _FIRST_TOKEN = ("top_token", "top_logprob", "entropy")
-_GENERATED = ("text", "tokens", "stop", "thought", "reasoned", "prompt_tokens", "answer_tokens")
+_GENERATED = ("text", "tokens", "stop", "thought", "reasoned", "missing", "prompt_tokens", "answer_tokens")
+
+
+class State(NamedTuple):
+    """What a model is at one moment."""
+
+    key: list[Any]
+    """All that affects what it computes from a query."""
+    fingerprint: str
+    is_known: bool
+    """False under a hook that has no name. The key is then new each time, so that no work is read back."""
 
 
 class StoredModel(Model):
-    """What `Study.model` and `Study.using` give. Its weights are hashed once, so they must not change."""
+    """A model whose calls are stored in a run. `Study.model` and `Study.using` give one.
+
+    Each call is stored under the model as it is at that call, so it may be trained or changed in between.
+    """
 
     def __init__(
-        self,
-        live: Model,
-        store: Callable[[Stage], Stored],
-        identity: Identity | None = None,
-        part_size: int | None = None,
-        state: str = "",
+        self, live: Model, store: Callable[[Stage], Stored], part_size: int | None = None, state: str = ""
     ) -> None:
         super().__init__(live.engine)
         self.live = live
         """The same model, with nothing stored."""
-        self.identity = identity or live.engine.identity()
         self._store, self._part_size, self._state = store, part_size, state
         self._stage: str | None = None
         self._labels: Sequence[Row] | None = None
+        self._hooks_pointed_out: set[str] = set()
+        self.identity = None
+        self.as_given = self.state_now()
+        """The model's state when it was given to the study."""
 
-    @property
-    def fingerprint(self) -> str:
-        """A hash of the weights."""
-        return self.identity.fingerprint
+    def state_now(self) -> State:
+        """Identify the model as it is now. This reads its weights once."""
+        identity = self.engine.identity()
+        if not identity.hooks:
+            return State([*identity.key, self._state], identity.fingerprint, True)
+        if self._state:
+            return State([*identity.key, self._state, identity.hooks], identity.fingerprint, True)
+        if not self._hooks_pointed_out.issuperset(identity.hooks):
+            self._hooks_pointed_out.update(identity.hooks)
+            notice(
+                f"{self.name} has {identity.hooks[0]}, so its work is computed again each time. To have it read "
+                'back, name what the hook does: study.using(model, state=f"scale {scale}").'
+            )
+        return State([*identity.key, secrets.token_hex(16)], identity.fingerprint, False)
 
     @property
     def key(self) -> list[Any]:
-        """All that affects what the model computes from a query."""
-        return [*self.identity.key, self._state] if self._state else self.identity.key
+        """All that affected what the model computes, when it was given to the study."""
+        return self.as_given.key
 
     @property
     def conversation_key(self) -> list[Any]:
-        """All that affects its replies to conversations, which also pass through its chat template."""
-        tokens = self.encode([("system", "a"), ("user", "b")]).tokens
-        return [*self.key, tokens] if tokens else self.key
-
-    @property
-    def in_16_bits(self) -> bool:
-        return "activations" in self.supports and self.dtype.itemsize == 2
+        """All that affects its replies now, for work whose prompts are not known beforehand."""
+        turns = [("system", "a"), ("user", "b")]
+        rendered = [self.engine.encode(turns, None, thinking).tokens for thinking in (False, True)]
+        return [*self.state_now().key, rendered]
 
     def part_size(self, conversations: bool = False) -> int:
+        """How many prompts, or whole conversations, are done between two saves."""
         return self._part_size or self.engine.part_size(conversations)
 
     def named(self, stage: str, labels: Sequence[str | Row] | None = None) -> Self:
@@ -78,10 +98,11 @@ class StoredModel(Model):
         return model
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
+        """Answer each query, or read its reply back."""
         stored = self.store(queries, request)
         replies = [_as_reply(row) for row in stored.rows]
         for name in request.outputs:
-            for reply, values in zip(replies, stored.residuals(name)[:], strict=True):
+            for reply, values in zip(replies, np.asarray(stored.residuals(name)), strict=True):
                 reply.activations[name] = values
         return replies
 
@@ -96,22 +117,22 @@ class StoredModel(Model):
         labels = self._labels_for(queries) or [{}] * len(queries)
         if request.edits:
             labels = [label | {"amounts": keys.of_amounts(request.edits, row)} for row, label in enumerate(labels)]
-        thinking = request.decoding is not None and request.decoding.thinking
         stage = Stage(
             name,
             self,
             labels,
             queries.__getitem__,
             work,
-            settings=keys.of_request(request) | ({"thinking": True} if thinking else {}),
+            settings=keys.of_request(request),
             new_tokens=request.decoding.max_new_tokens if request.decoding else 0,
             activations=bool(request.layers),
-            logits=request.logits,
-            former_settings=keys.in_the_first_release(name, request, self._state),
+            layers=request.layers,
+            moments=len(request.outputs),
         )
         return self._store(stage)
 
     def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
+        """Give the next token under each cell of an intervention, or read it back."""
         fields = ["logprobs", "top_token", *(["divergence"] if divergence else [])]
 
         def work(model: Model, rows: list[int], some: list[Query]) -> Output:

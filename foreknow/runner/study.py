@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from foreknow.activations import Model
-from foreknow.activations.engine import Identity
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
@@ -38,7 +37,9 @@ class Study(Generic[S]):
         self.ledger = Ledger(job, writer, begun, merged)
         self.tables: dict[str, list[Row]] = {}
         self.files: dict[str, Any] = {}
-        """JSON by file name, written with the result. None removes a file."""
+        """JSON by file name, written with the result. None stands for no file."""
+        self.prompt_failed: Row | None = None
+        """What showed that the task's prompt did not work, if anything."""
         self.resolved: Row = {}
         """What a setting of `auto` became, by its dotted key."""
         self.used: dict[str, str] = {}
@@ -49,33 +50,39 @@ class Study(Generic[S]):
         """The model of the settings, loaded on first use. Its calls are stored."""
         given = self.job.model
         if isinstance(given, StoredModel):
-            return self.using(given.live, identity=given.identity)
+            return self.using(given.live)
         model = self.using(models.open_model(self.settings, given))
+        fingerprint = model.as_given.fingerprint
         if self.job.experiment.follows:
             stored = self.run.manifest["model"]
             origin = f"{self.run.path} was collected with ({stored['name']})"
-            models.check_weights(self.settings.model, model.fingerprint, stored["fingerprint"], origin)
+            models.check_model(self.settings.model, fingerprint, stored.get("fingerprint", ""), origin)
         elif self.ledger.begun and "fingerprint" not in self.run.manifest["model"]:  # Another model went first.
-            self.writer.update(**models.describe(self.settings, model, model.fingerprint))
+            self.writer.update(**models.describe(self.settings, model, fingerprint))
         return model
 
-    def using(self, model: Model | str, state: str = "", identity: Identity | None = None) -> StoredModel:
-        """Another model, with its calls stored in this run too.
+    def using(self, model: Model | str, state: str = "", identity: Any = None) -> StoredModel:
+        """Return another model, with its calls stored in this run too.
 
         Args:
-            model: A `Model`, or a name or folder to load on the same hardware. After changing a model's
-                weights, pass it here again, or results of the old weights would be read back.
-            state: Names anything that changes the model and not its weights, such as a hook of your own.
-            identity: For foreknow's own use: a hash of the weights that is known already.
+            model: A `Model`, or a name or folder to load on the same hardware.
+            state: Names what your own hooks do, with every value that they depend on, as in `f"scale {scale}"`.
+                Work under a hook that has no name is never read back.
         """
         live = models.open_other_model(self.settings, model) if isinstance(model, str) else model
         live = live.live if isinstance(live, StoredModel) else live
-        stored = StoredModel(live, self.store, identity, self.settings.part_size, state)
-        self.used[stored.name] = stored.fingerprint
+        stored = StoredModel(live, self.store, self.settings.part_size, state)
+        self.used[stored.name] = stored.as_given.fingerprint
         return stored
 
     def table(self, name: str, rows: Iterable[Mapping[str, Any] | Result]) -> None:
-        """Have tables/NAME.csv written with the result: a DataFrame, or a line for each mapping or `Result`."""
+        """Have tables/NAME.csv written with the result.
+
+        Args:
+            name: Letters, digits, spaces, `_` and `-`.
+            rows: A DataFrame, or a mapping or `Result` for each line. An `Estimate` called `x` becomes the columns
+                `x`, `x_low` and `x_high`, a mapping becomes a column for each key, and a list is written as JSON.
+        """
         if not re.fullmatch(r"\w[\w -]*", name):
             raise ForeknowError(f"A table's name becomes a file's, so {name!r} may hold only letters, digits, _ and -.")
         lines = [plain(row) for row in (_records(rows) if hasattr(rows, "iloc") else rows)]
@@ -83,7 +90,7 @@ class Study(Generic[S]):
             raise ForeknowError(
                 'A table takes a DataFrame, or a dict for each row, such as [{"dose": 2, "tokens": 9}].'
             )
-        self.tables[name] = [{str(column): value for column, value in line.items()} for line in lines]
+        self.tables[name] = [dict(zip(_distinct(line), line.values(), strict=True)) for line in lines]
 
     def keep(self, direction: Direction) -> None:
         """Have direction.json written with the result, for `Direction.load(folder)`. The last one given counts."""
@@ -93,22 +100,34 @@ class Study(Generic[S]):
 
     @property
     def loaded_model(self) -> StoredModel | None:
+        """The study's own model, if it has been used."""
         return vars(self).get("model")
 
     def begin(self, *inputs: Any, described: Row | None = None) -> None:
         """Write the manifest. Results that came from other items or other `inputs` are set aside."""
         inputs_key = content_key([item.to_json() for item in self.items], inputs)
-        self.ledger.begin(inputs_key, self.described() | (described or {}))
+        self.ledger.begin(inputs_key, self.described() | (described or {}), outdates=True)
 
     def ensure_begun(self) -> None:
-        """Unless `begin` has been called, the one input is the study's own model, if that has been loaded."""
+        """Call `begin` if that is still to do. The one input is then the study's own model, if that has been loaded."""
         if not self.ledger.begun:
             self.begin(*([self.loaded_model.key] if self.loaded_model else []))
 
     def described(self) -> Row:
         """What the manifest says of the settings, the model and the machine."""
         model = self.loaded_model
-        return models.describe(self.settings, model, model.fingerprint if model else "")
+        return models.describe(self.settings, model, model.as_given.fingerprint if model else "")
+
+    def update_manifest(self) -> None:
+        """Record the calls that have been made, and any slower path that the model has had to take."""
+        if not self.ledger.begun:
+            return
+        if self.ledger.calls:
+            self.ledger.list_calls()
+        fallbacks = self.loaded_model.engine.describe().get("fallbacks") if self.loaded_model else None
+        if fallbacks:
+            recorded = self.run.manifest.get("fallbacks", [])
+            self.writer.update(fallbacks=list(dict.fromkeys([*recorded, *fallbacks])))
 
     def store(self, stage: Stage | Cases, own: bool = False) -> Stored:
         """Do a stage, or read it back. With `own` it is the run's one stage of that name, which `Run` reads."""
@@ -118,6 +137,21 @@ class Study(Generic[S]):
 
 
 def _records(frame: Any) -> list[Row]:
-    """An index that has a name, as `groupby` leaves it, is a column too."""
-    is_named = any(name is not None and name not in frame.columns for name in frame.index.names)
-    return (frame.reset_index() if is_named else frame).to_dict("records")
+    """Turn a DataFrame into rows. Its index is a column too, unless that only numbers the rows or repeats one."""
+    index = frame.index
+    is_a_count = index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
+    if not is_a_count and not all(name in list(frame.columns) for name in index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = _distinct(frame.columns)
+    return frame.set_axis(columns, axis=1).to_dict("records")
+
+
+def _distinct(columns: Iterable[Any]) -> list[str]:
+    """Name each column by a text of its own."""
+    names: list[str] = []
+    for column in columns:
+        name = ".".join(filter(None, map(str, column))) if isinstance(column, tuple) else str(column)
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names

@@ -7,19 +7,15 @@ from typing import NamedTuple
 
 from foreknow.errors import Damaged
 from foreknow.files import check_format, damaged, read_json
+from foreknow.store import migrations
 from foreknow.store.run import RUN_AGAIN, Run
 
 _ADAPTERS = "adapters/*/*.safetensors"
-_WRITTEN_BY = {
-    "scores.jsonl": "Repeat `foreknow probe` on this folder",
-    "probe.json": "Repeat `foreknow probe` on this folder",
-    "abstention.json": "Repeat `foreknow controls` on this folder",
-    "direction.json": RUN_AGAIN,
-    "section.json": RUN_AGAIN,
-}
 
 
 class Progress(NamedTuple):
+    """How many of a stage's rows are stored."""
+
     owner: str | None
     """The experiment whose calls these are, or None for one of the run's own stages."""
     stage: str
@@ -28,6 +24,8 @@ class Progress(NamedTuple):
 
 
 class Health(NamedTuple):
+    """What `examine` finds."""
+
     stages: list[Progress]
     damage: list[Damaged]
 
@@ -58,10 +56,9 @@ def examine(run: Run) -> Health:
     return Health(stages, list({str(problem): problem for problem in damage}.values()))
 
 
-def products(run: Run) -> list[str]:
-    """The files that stand for the run's adapters and for the runs inside it."""
-    files = [*run.path.glob(_ADAPTERS), *(inner.path / "manifest.json" for inner in _inner_runs(run))]
-    return sorted(file.relative_to(run.path).as_posix() for file in files)
+def inner_manifests(run: Run) -> list[str]:
+    """Name the manifest of each run that lies inside this one."""
+    return [f"{inner.path.name}/manifest.json" for inner in _inner_runs(run)]
 
 
 def _inner_runs(run: Run) -> list[Run]:
@@ -72,30 +69,35 @@ def _inner_runs(run: Run) -> list[Run]:
 def _file_checks(run: Run) -> Iterator[Callable[[], object]]:
     yield run.items
     if (run.path / "results.json").exists():
-        yield run.scores if run.experiment == "main" else run.results
-    for name in _expected_files(run):
-        yield partial(_check_exists, run.path / name, _WRITTEN_BY.get(name, RUN_AGAIN))
-    for name, fix in _WRITTEN_BY.items():
-        if (file := run.path / name).exists() and file.suffix == ".json":
-            yield partial(_check_json, file, fix)
+        yield run.scores if run.is_collected else run.results
+    for name, fix in _expected_files(run).items():
+        yield partial(_check_exists, run.path / name, fix)
+        if name.endswith(".json"):
+            yield partial(_check_json, run.path / name, fix)
+    for file in run.path.glob("*section.json"):
+        yield partial(_check_json, file, RUN_AGAIN)
     for file in [*run.path.glob(_ADAPTERS), *run.path.glob("parts/training/*.safetensors")]:
         yield partial(_check_weights, file)
 
 
-def _expected_files(run: Run) -> list[str]:
-    """Those that were written with the sections which results.json holds now."""
-    results, listed = run.readable_results(), run.manifest.get("files", {})
+def _expected_files(run: Run) -> dict[str, str]:
+    """Map each file that later commands read to the way to get it back. Tables and figures are only for people."""
+    results, manifest = run.readable_results(), run.manifest
     if results is None:
-        return []
-    # The first release listed none, so these two are inferred.
-    names = []
-    if run.experiment == "main" and results.get("sweep") and "imported" not in run.manifest:
-        names.append("probe.json")
-    if "layer" in results.get("steering", {}):
-        names.append("direction.json")
+        return {}
+    expected = dict.fromkeys(manifest.get("inner_runs", ()), RUN_AGAIN)
+    listed = migrations.written_files(manifest, results)
     for owner in (run.experiment, *results):
-        names += listed.get(owner, [])
-    return names
+        adapters = [name for name in manifest.get("saved", {}).get(owner, ()) if name.startswith("adapters/")]
+        files = [name for name in listed.get(owner, ()) if not name.startswith("tables/")]
+        expected |= dict.fromkeys([*files, *adapters], _repair(run, owner))
+    return expected
+
+
+def _repair(run: Run, owner: str) -> str:
+    if owner != run.experiment:
+        return f"Repeat the command that made the section {owner!r}; finished work is reused"
+    return "Repeat `foreknow probe` on this folder" if run.is_collected else RUN_AGAIN
 
 
 def _check_exists(file: Path, fix: str) -> None:
@@ -104,7 +106,8 @@ def _check_exists(file: Path, fix: str) -> None:
 
 
 def _check_json(file: Path, fix: str) -> None:
-    check_format(read_json(file, fix=fix), file)
+    if file.exists():
+        check_format(read_json(file, fix=fix), file)
 
 
 def _check_weights(file: Path) -> None:

@@ -12,7 +12,7 @@ from foreknow.files import damaged, read_json, write_atomic, write_jsonl
 from foreknow.records import Row
 
 if TYPE_CHECKING:
-    from foreknow.store.residuals import Activations, StoredResiduals
+    from foreknow.store.residuals import Moments, Storage, StoredResiduals
 
 WORK_KEY, PROMPTS = "work_key", "prompts"
 """Kept in each record beside what was measured: a hash of what that row depends on, and the text that was sent."""
@@ -29,6 +29,7 @@ class Part(NamedTuple):
     """Whether it has activations. None for a stage that runs no model."""
 
     def to_json(self) -> Row:
+        """The entry that the manifest has for it."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 
 
@@ -39,16 +40,19 @@ class Parts:
         self.folder = folder
 
     def file(self, stage: str, key: str, suffix: str = ".jsonl") -> Path:
+        """The path of one file of a part."""
         return self.folder / stage / f"{key}{suffix}"
 
     def files(self, stage: str, part: Part) -> list[Path]:
-        """In the order in which they are written, so that the last one marks a finished part."""
+        """A part's files in the order in which they are written, so that the last one marks a finished part."""
         return [self.file(stage, part.key, suffix) for suffix in [".h5"] * bool(part.residuals) + [".jsonl"]]
 
     def keys(self, stage: str) -> list[str]:
+        """The keys of all the parts of a stage that are on disk."""
         return sorted(file.stem for file in (self.folder / stage).glob("*.jsonl"))
 
     def started(self, stage: str, part: Part) -> bool:
+        """Tell whether a part's records are on disk, whole or not."""
         return self.file(stage, part.key).exists()
 
     def damage(self, stage: str, part: Part) -> Damaged | None:
@@ -62,10 +66,11 @@ class Parts:
         return None
 
     def intact(self, stage: str, part: Part) -> bool:
+        """Tell whether a part is on disk and undamaged."""
         return self.started(stage, part) and self.damage(stage, part) is None
 
     def read(self, stage: str, part: Part) -> list[Row]:
-        """Its records as they are stored."""
+        """A part's records as they are stored."""
         file = self.file(stage, part.key)
         rows = read_json(file, lines=True, fix=REPAIR)
         if len(rows) != part.rows or not all(isinstance(row, dict) for row in rows):
@@ -80,22 +85,34 @@ class Parts:
             row.pop(PROMPTS, None)
         return rows
 
-    def residuals(self, stage: str, parts: Sequence[Part], moment: str, rows: Sequence[int]) -> StoredResiduals:
+    def residuals(
+        self, stage: str, parts: Sequence[Part], moment: str, rows: Sequence[int], fingerprint: str = ""
+    ) -> StoredResiduals:
+        """One moment's activations, for some rows of these parts. `fingerprint` serves where the files have none."""
         from foreknow.store.residuals import Block, StoredResiduals
 
         blocks = [Block(self.file(stage, part.key, ".h5"), moment, part.rows) for part in parts]
         for block in blocks:  # A kept fit reads no activations, so it would pass over a damaged file.
             _check_length(block.path)
-        return StoredResiduals(blocks, rows)
+        return StoredResiduals(blocks, rows, fingerprint)
 
-    def write(self, stage: str, key: str, rows: Sequence[Row], activations: Activations | None = None) -> None:
+    def write(
+        self,
+        stage: str,
+        key: str,
+        rows: Sequence[Row],
+        activations: Moments | None = None,
+        storage: Storage | None = None,
+    ) -> None:
+        """Write a part: its activations, if any, and then its records."""
         if activations:
             from foreknow.store.residuals import write_residuals
 
-            write_residuals(self.file(stage, key, ".h5"), activations)
+            write_residuals(self.file(stage, key, ".h5"), activations, storage)
         write_jsonl(self.file(stage, key), rows)
 
     def remove(self, stage: str, key: str) -> None:
+        """Delete a part's files."""
         for suffix in (".jsonl", ".h5"):
             self.file(stage, key, suffix).unlink(missing_ok=True)
 
@@ -137,6 +154,7 @@ def packed(prompts: Sequence[str]) -> list[tuple[int, str]]:
 
 
 def unpacked(pieces: Sequence[tuple[int, str]]) -> Iterator[str]:
+    """The reverse of `packed`."""
     prompt = ""
     for shared, rest in pieces:
         prompt = prompt[:shared] + rest

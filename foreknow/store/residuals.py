@@ -11,23 +11,76 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Float
 
+from foreknow.errors import ForeknowError
 from foreknow.files import content_key, damaged, write_atomic
+from foreknow.records.activations import Activations, Layer, places_of
 
-Activations = Mapping[str, Float[np.ndarray, "rows layers width"]]
+Moments = Mapping[str, Float[np.ndarray, "rows layers width"]]
+"""Activations by the name of the moment, or of the place, at which they were read."""
+
+_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 
 
-def write_residuals(path: Path, moments: Activations) -> None:
+class Storage(NamedTuple):
+    """What a stage's activations are, and the number format in which they are stored."""
+
+    layers: tuple[int, ...] = ()
+    """The model's layer at each place. Empty for all of its layers."""
+    fingerprint: str = ""
+    dtype: str = "float32"
+
+    @property
+    def bytes_per_value(self) -> int:
+        """The size of one stored number."""
+        return _BYTES[self.dtype]
+
+
+def write_residuals(path: Path, moments: Moments, storage: Storage | None = None) -> None:
+    """Write the activations of one part."""
+    storage = storage or Storage()
     # Built in memory because HDF5 does not survive a full disk; layer-major so that a layer is one read.
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         for moment, values in moments.items():
-            file[moment] = rearrange(values.astype(np.float32, copy=False), "r l w -> l r w")
+            file[moment] = _encoded(rearrange(np.asarray(values, np.float32), "r l w -> l r w"), storage.dtype)
+        if storage.layers:
+            file.attrs["layers"] = storage.layers
+        if storage.fingerprint:
+            file.attrs["fingerprint"] = storage.fingerprint
     write_atomic(path, buffer.getbuffer())
 
 
-def read_residuals(path: Path) -> Activations:
+def read_residuals(path: Path) -> Moments:
+    """Read all the activations of one part, in float32."""
     with _opened(path) as file:
-        return {moment: rearrange(values[()], "l r w -> r l w") for moment, values in file.items()}
+        return {moment: rearrange(_decoded(values[()]), "l r w -> r l w") for moment, values in file.items()}
+
+
+def _encoded(values: np.ndarray, dtype: str) -> np.ndarray:
+    """Round to the stored format. HDF5 has no bfloat16, so that is kept as the upper 16 bits of a float32."""
+    if dtype == "float32":
+        return values
+    if dtype == "float16":
+        with np.errstate(over="ignore"):
+            stored = values.astype(np.float16)
+    else:
+        bits = np.ascontiguousarray(values).view(np.uint32)
+        half_to_even = 0x7FFF + ((bits >> 16) & 1)
+        stored = ((bits + half_to_even) >> 16).astype(np.uint16)
+    overflowed = np.isfinite(values) & ~np.isfinite(_decoded(stored))
+    if overflowed.any():
+        wider = "bfloat16" if dtype == "float16" else "float32"
+        raise ForeknowError(
+            f"An activation of {np.abs(values[overflowed]).max():.3g} is too large to be stored in {dtype}. "
+            f"Set attempt.stored_dtype to {wider}."
+        )
+    return stored
+
+
+def _decoded(stored: np.ndarray) -> np.ndarray:
+    if stored.dtype == np.uint16:
+        return (stored.astype(np.uint32) << 16).view(np.float32)
+    return stored.astype(np.float32, copy=False)
 
 
 @contextmanager
@@ -48,34 +101,44 @@ class Block(NamedTuple):
 
 
 class StoredResiduals:
-    """A read-only (rows, layers, width) array that stays on disk. It indexes as NumPy does."""
+    """A read-only (rows, layers, width) array that stays on disk. Indexing it gives `Activations` in float32.
+
+    Plain numbers index it as they index any array. A `Layer`, such as an entry of `layers`, picks that layer.
+    """
 
     ndim, dtype = 3, np.dtype(np.float32)
 
-    def __init__(self, blocks: Sequence[Block], rows: Sequence[int] | np.ndarray) -> None:
+    def __init__(self, blocks: Sequence[Block], rows: Sequence[int] | np.ndarray, fingerprint: str = "") -> None:
         self._blocks, self._rows = list(blocks), np.asarray(rows, dtype=int)
+        moment = blocks[0].moment
         with _opened(blocks[0].path) as file:
-            layers, _, width = file[blocks[0].moment].shape
-        self.shape: tuple[int, int, int] = (len(self._rows), layers, width)
+            n_layers, _, width = file[moment].shape
+            self.layers = tuple(map(Layer, file.attrs.get("layers", range(n_layers))))
+            self.fingerprint: str = file.attrs.get("fingerprint", fingerprint)
+        kind = moment.partition(".")[0]
+        self.site = kind if kind in ("attention", "mlp") else "residual"
+        self.shape: tuple[int, int, int] = (len(self._rows), n_layers, width)
 
     @classmethod
     def joined(cls, stores: Sequence["StoredResiduals"]) -> "StoredResiduals":
         """Several stores as one, row after row."""
+        if len({store.layers for store in stores}) > 1:
+            raise ForeknowError("These runs hold different layers. Make them with the same attempt.layers.")
         blocks: list[Block] = []
         rows = []
         for store in stores:
             rows.append(store._rows + sum(block.rows for block in blocks))
             blocks += store._blocks
-        return cls(blocks, np.concatenate(rows))
+        return cls(blocks, np.concatenate(rows), stores[0].fingerprint)
 
     @property
     def key(self) -> str:
-        """Changes whenever the values may."""
+        """A hash that changes whenever the values may."""
         return content_key([(block.path.name, block.moment) for block in self._blocks], self._rows.tolist())
 
     def take(self, rows: np.ndarray) -> "StoredResiduals":
         """The same store, narrowed to some rows."""
-        return StoredResiduals(self._blocks, self._rows[rows])
+        return StoredResiduals(self._blocks, self._rows[rows], self.fingerprint)
 
     def __repr__(self) -> str:
         return f"StoredResiduals(shape={self.shape})"
@@ -95,9 +158,12 @@ class StoredResiduals:
         steps = list(index) if isinstance(index, tuple) else [index]
         loaded = [np.arange(self.shape[0]), np.arange(self.shape[1])]
         for place, axis in _axes(steps).items():
+            if axis == 1:
+                steps[place] = places_of(steps[place], self.layers)
             if axis < 2:
                 loaded[axis], steps[place] = _narrowed(loaded[axis], steps[place])
-        return self._load(*loaded)[tuple(steps)]
+        layers = [self.layers[place] for place in loaded[1]]
+        return Activations(self._load(*loaded), layers, self.site, self.fingerprint)[tuple(steps)]
 
     def _load(self, rows: np.ndarray, layers: np.ndarray) -> np.ndarray:
         values = np.empty((len(rows), len(layers), self.shape[2]), np.float32)
@@ -110,7 +176,7 @@ class StoredResiduals:
                     if stored.shape[1] != block.rows:
                         raise damaged(block.path, f"{stored.shape[1]} of {block.rows} rows")
                     for column, layer in enumerate(layers):
-                        values[inside, column] = stored[layer][wanted[inside] - start]
+                        values[inside, column] = _decoded(stored[layer][wanted[inside] - start])
             start += block.rows
         return values
 

@@ -12,16 +12,14 @@ from foreknow.errors import Damaged, ForeknowError, suggest
 from foreknow.files import check_format, damaged, read_json
 from foreknow.progress import notice
 from foreknow.records import Attempt, Item, Row
+from foreknow.store import migrations
 from foreknow.store.parts import PROMPTS, Part, Parts, unpacked
 
 if TYPE_CHECKING:
     from foreknow.store.residuals import StoredResiduals
 
 RESULTS_OF = "results_of"
-"""While settings have changed and results.json is still the old one, the manifest holds the old manifest here."""
-
-UNSAVED = "unsaved"
-"""In the manifest from when an experiment begins until its result is saved."""
+"""While results.json is out of date, the manifest holds the manifest that made it under this key."""
 
 RUN_AGAIN = "Repeat the `foreknow run` command that made this run; finished work is reused"
 _IMPORT_AGAIN = "Repeat the `foreknow import` command that made this run, and then any `foreknow run` after it"
@@ -60,7 +58,7 @@ class Run:
         return list(items)
 
     def attempts(self) -> list[Attempt]:
-        """In the order of the items, then of the samples, with their outcomes once graded."""
+        """The attempts in the order of the items, then of the samples, with their outcomes once graded."""
         attempts = self.attempt_records()
         if "grade" in self.manifest["stages"]:
             grades = {(row["item_id"], row["sample"]): row for row in self.records("grade")}
@@ -70,27 +68,30 @@ class Run:
     def residuals(self, moment: str = "before") -> StoredResiduals:
         """The activations as (attempts, layers, width). They stay on disk until indexed, as an array is.
 
+        Their `layers` says which of the model's layers they are: all of them, unless `attempt.layers` chose some.
+
         Args:
             moment: `before` the attempt, or `during`, `after` or `confidence` if the run captured those.
         """
         if moment not in self.manifest["moments"]:
             fix = "Capture them with `foreknow collect`; attempt.capture in the config adds moments"
-            if self.experiment != "main":
+            if not self.is_collected:
                 fix = "An experiment has them when it calls `foreknow.attempt` on a local model"
             raise ForeknowError(f"{self.path} holds no activations from {moment!r} the attempt. {fix}.")
         attempts = self.records("attempt")
         order = self._item_order(attempts)
+        fingerprint = self.manifest.get("model", {}).get("fingerprint", "")
         if moment != "confidence":
-            return self.parts.residuals("attempt", self.stage("attempt"), moment, order)
+            return self.parts.residuals("attempt", self.stage("attempt"), moment, order, fingerprint)
         place = {row["item_id"]: index for index, row in enumerate(self.records("confidence"))}
         rows = [place[attempts[index]["item_id"]] for index in order]
-        return self.parts.residuals("confidence", self.stage("confidence"), "before", rows)
+        return self.parts.residuals("confidence", self.stage("confidence"), "before", rows, fingerprint)
 
     def results(self) -> Row:
         """What results.json holds."""
         file = self.path / "results.json"
         if not file.is_file():
-            fix = f"Run `foreknow probe {self.path}` first" if self.experiment == "main" else RUN_AGAIN
+            fix = f"Run `foreknow probe {self.path}` first" if self.is_collected else RUN_AGAIN
             raise ForeknowError(f"{self.path} has no results yet. {fix}.")
         if (self.path / "manifest.json").is_file():
             with suppress(Damaged):  # It is read to refuse a newer format, and is kept for the next call.
@@ -127,7 +128,19 @@ class Run:
 
     @property
     def experiment(self) -> str:
-        return self.manifest["identity"].get("experiment", "main")
+        """The name of the experiment that the folder holds."""
+        return self.manifest["identity"]["experiment"]
+
+    @property
+    def is_collected(self) -> bool:
+        """Whether its attempts were collected or imported ahead of any analysis, which `foreknow probe` then does."""
+        return "style" in self.manifest or "imported" in self.manifest
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether results.json is there, and comes from the last command that was started."""
+        has_results = (self.path / "results.json").is_file()
+        return has_results and RESULTS_OF not in self.manifest
 
     @property
     def holds_work(self) -> bool:
@@ -142,14 +155,14 @@ class Run:
         return _IMPORT_AGAIN if self.parts.keys("imported") else RUN_AGAIN
 
     def readable_results(self) -> Row | None:
-        """None if there are none yet, or if they are damaged."""
+        """Return the results. None if there are none yet, or if they are damaged."""
         if (self.path / "results.json").is_file():
             with suppress(Damaged):
                 return self.results()
         return None
 
     def listed(self) -> Iterator[tuple[str | None, str, list[Part]]]:
-        """Every stage's parts, after the experiment whose stored calls they are, or None for the run's own stages."""
+        """Yield each stage as (experiment, name, parts). The experiment is None for the run's own stages."""
         manifest = self.manifest
         for owner, stages in ({None: manifest["stages"]} | manifest.get("calls", {})).items():
             for name, parts in stages.items():
@@ -158,7 +171,7 @@ class Run:
     def stage(self, name: str) -> list[Part]:
         """The parts of a finished stage."""
         listed = self.manifest["stages"].get(name)
-        if listed is None and self.experiment != "main":
+        if listed is None and not self.is_collected:
             raise ForeknowError(
                 f"{self.path} holds the experiment {self.experiment!r}, which has no {name} stage. Use a run of the "
                 "main job here, or repeat the command that made this one with other settings."
@@ -166,7 +179,7 @@ class Run:
         parts = [Part(**part) for part in listed or ()]
         if listed is None or not all(self.parts.started(name, part) for part in parts):
             fix = "Run the `foreknow run` or `foreknow collect` command that started it again; it resumes"
-            if name == "grade" and self.experiment == "main":
+            if name == "grade" and self.is_collected:
                 fix = f"`foreknow probe {self.path}` grades it"
             elif name == "imported":
                 fix = _IMPORT_AGAIN
@@ -178,11 +191,12 @@ class Run:
         return self.parts.records(stage, self.stage(stage))
 
     def in_item_order(self, stage: str) -> list[Row]:
+        """A finished stage's records, in the order of the items and then of their samples."""
         rows = self.records(stage)
         return [rows[index] for index in self._item_order(rows)]
 
     def attempt_records(self) -> list[Row]:
-        """In the order of `attempts()`, and without their outcomes unless they were imported."""
+        """The stored records of `attempts()`, without their outcomes unless they were imported."""
         return self.in_item_order("imported" if list(self.manifest["stages"]) == ["imported"] else "attempt")
 
     def scores(self) -> list[Row]:
@@ -221,7 +235,7 @@ class Run:
             if self.holds_work:
                 raise damaged(file, "it lacks some of its entries", self.repair)
             raise ForeknowError(f"{file} was not written by foreknow. Choose another folder.")
-        return manifest
+        return migrations.upgraded_manifest(manifest)
 
     def _read_items(self, file: Path) -> list[Item]:
         try:
@@ -231,4 +245,5 @@ class Run:
 
 
 def as_attempt(record: Row) -> Attempt:
+    """Make an `Attempt` from its stored record."""
     return Attempt(**{field.name: record[field.name] for field in fields(Attempt) if field.name in record})
