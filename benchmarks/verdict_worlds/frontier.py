@@ -21,7 +21,7 @@ def routed(score, long_is_hard, rng):
     scores = {
         "noise": rng.normal(size=ITEMS),
         "length": np.log(length) * (-1 if long_is_hard else 1) + 0.1 * rng.normal(size=ITEMS),
-        "difficulty": -difficulty + 0.5 * rng.normal(size=ITEMS) - np.log(length),
+        "difficulty": -difficulty + 0.5 * rng.normal(size=ITEMS) + np.log(length),
     }[score]
     free = np.zeros(ITEMS)
     seed = int(rng.integers(2**31))

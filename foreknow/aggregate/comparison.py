@@ -238,10 +238,15 @@ def _estimate(figures: Row, key: str) -> Estimate:
 
 
 def _slopes(rows: Sequence[ComparedRun]) -> list[Slope]:
+    """Fit each measure against capability within each family, and within each task if a model has several."""
+    by_task = len({(row.model, row.task) for row in rows}) > len({row.model for row in rows})
+    members: dict[str, list[ComparedRun]] = {}
+    for row in rows:
+        members.setdefault(f"{row.family} on {row.task}" if by_task else row.family, []).append(row)
     slopes = []
-    for family in dict.fromkeys(row.family for row in rows):
+    for family, own in members.items():
         for field, measure in _MEASURES.items():
-            known = [row for row in rows if row.family == family and getattr(row, field).value is not None]
+            known = [row for row in own if getattr(row, field).value is not None]
             capabilities = [row.capability for row in known]
             if len(set(capabilities)) > 1:
                 values = [getattr(row, field).value for row in known]

@@ -69,7 +69,7 @@ def probe_against_stated(result: Comparison) -> Figure:
         axes.set_xlabel(title, fontsize=_POINTS)
         axes.spines["left"].set_visible(False)
         axes.tick_params(labelsize=_POINTS - 1)
-        axes.locator_params(axis="x", nbins=4)
+        axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
     figure.legend(loc="outside lower center", ncols=2, fontsize=_POINTS)
     return figure
 

@@ -24,9 +24,16 @@ def read_delimited(name: str, text: str, hints: Collection[str], headed: bool = 
     if '"' not in text:
         check_rows(name, text.count("\n") - 1)
     try:
-        quoted = '"' in text and _quotes_enclose_cells(name, text, separator)
+        quoted = '"' in text and (separator != "\t" or _quotes_enclose_cells(name, text))
         lines = _parse(text, separator, strict=quoted, quoted=quoted)
-        return from_grid(name, islice(lines, MAX_ROWS + 100), hints, headed)
+        table = from_grid(name, islice(lines, MAX_ROWS + 100), hints, headed)
+        may_span_lines = quoted and len(table.rows) + table.has_header <= text.count("\n", 0, -1)
+        if may_span_lines and (line := _cell_that_swallows_rows(text, separator)):
+            notice(
+                f"{name}, line {line}: a quoted cell runs over lines that each look like a row. If they "
+                "are rows, a stray quote has joined them."
+            )
+        return table
     except csv.Error as error:
         raise ForeknowError(
             f"{name}, {error}. Close the quotes, double any quote inside them, and keep a cell "
@@ -34,30 +41,21 @@ def read_delimited(name: str, text: str, hints: Collection[str], headed: bool = 
         ) from None
 
 
-def _quotes_enclose_cells(name: str, text: str, separator: str) -> bool:
-    """Tell whether quotes enclose cells, as in CSV, or are ordinary characters, as they often are in TSV."""
+def _quotes_enclose_cells(name: str, text: str) -> bool:
+    """Tell whether a TSV's quotes enclose cells, as in CSV, or are ordinary characters, as they often are."""
     try:
-        swallowing = _cell_that_swallows_rows(text, separator)
+        line = _cell_that_swallows_rows(text, "\t")
     except csv.Error:
-        if separator == "\t":
-            return False
-        raise
-    if swallowing is None:
-        return True
-    if separator == "\t":
-        notice(f"{name}, line {swallowing}: a quote would join whole rows into one cell, so quotes are read as text.")
         return False
-    notice(
-        f"{name}, line {swallowing}: a quoted cell runs over lines that each look like a row. If they "
-        "are rows, a stray quote has joined them."
-    )
-    return True
+    if line:
+        notice(f"{name}, line {line}: a quote would join whole rows into one cell, so quotes are read as text.")
+    return line is None
 
 
 def _cell_that_swallows_rows(text: str, separator: str) -> int | None:
     """Return the line of a quoted cell that spans several lines, if each such line is a whole row by itself."""
     physical: list[str] = []
-    first = None
+    first, has_true_breaks = None, False
     for line, cells in _parse(text, separator, strict=True):
         breaks = "".join(cells).count("\n")
         if not breaks:
@@ -65,9 +63,10 @@ def _cell_that_swallows_rows(text: str, separator: str) -> int | None:
         physical = physical or text.split("\n")
         spanned = filter(str.strip, physical[line - 1 : line + breaks])
         if any(own.count(separator) != len(cells) - 1 for own in spanned) or len(cells) < 2:
-            return None
-        first = first or line
-    return first
+            has_true_breaks = True
+        else:
+            first = first or line
+    return None if has_true_breaks else first
 
 
 def _fit(text: str, separator: str, hints: Collection[str]) -> tuple[int, float, int]:
