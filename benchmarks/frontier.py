@@ -52,7 +52,7 @@ def coverage(args):
     print(f"{'share covered':22}{'oracle':14}error reduction")
     for kind in worlds.KINDS:
         covered = []
-        for seed in range(200, 200 + args.worlds):
+        for seed in range(300, 300 + args.worlds):
             rng = np.random.default_rng(seed)
             true, n = worlds.rates(kind, 100_000, 4, rng), np.full((200, 4), args.samples)
             oracle = true.max(axis=1).mean()

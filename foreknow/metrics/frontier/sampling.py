@@ -1,7 +1,8 @@
 """How the frontier's figures would vary with another sample of items.
 
 Items are drawn with replacement, and the best single model is chosen again in each draw. The latent
-models are not fitted again, so the estimates that rest on them borrow the spread of the others.
+models are not fitted again, so the estimates that rest on them borrow the spread of the others,
+and gain a term for the error of the correction itself.
 """
 
 from collections.abc import Mapping, Sequence
@@ -65,7 +66,11 @@ def sampling_errors(x: Cells, n: Cells, cost: Rates | None, pairs: Pairs, groups
     for figure in ("oracle", *SAVINGS):
         if (figure, "cross_fit") in errors:
             wider = max(errors[figure, "naive"], errors[figure, "cross_fit"], key=lambda own: np.nan_to_num(own).var())
-            errors[figure, "corrected"] = errors[figure, "graphical"] = wider
+            # The correction may be off by up to half the gap between the two estimates that bracket the truth.
+            # The offsets are the same in every benchmark, as that error does not average away.
+            gap = drawn[figure, "naive"][0] - drawn[figure, "cross_fit"][0]
+            offsets = np.linspace(-0.5, 0.5, len(wider))
+            errors[figure, "corrected"] = errors[figure, "graphical"] = wider + gap * offsets
     return errors
 
 

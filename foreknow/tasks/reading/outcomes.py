@@ -92,7 +92,10 @@ def _wide(table: Table, columns: dict[str, str | None], chosen: Sequence[str]) -
             f"{table.source} has no `model` column. Give columns item, model, success and optionally sample and cost; "
             "or one column of true and false for each model, which --models can name."
         )
-    success = np.array([column_outcomes(table, name) for name in models], dtype=float)
+    try:
+        success = np.array([column_outcomes(table, name) for name in models], dtype=float)
+    except ForeknowError as error:
+        raise ForeknowError(f"{error} If that column is no model, name the models with --models.") from None
     priced = {name: table.find(f"{name} cost", f"{name} total cost") for name in models}
     costs = [_costs(table, column) if column else None for column in priced.values()]
     cost = np.concatenate([np.full(len(table.rows), np.nan) if own is None else own for own in costs])

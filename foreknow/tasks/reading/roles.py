@@ -27,6 +27,10 @@ _CONFIDENCE = re.compile(
     r"conf\d*|.*confidence.*|certain(ty)?|sure(ness)?|prob|proba|probability|p|chance|percent(age)?|pct"
     r"|verbal(ized|ised)?|stated|forecast|belief|credence"
 )
+_QUANTITY = re.compile(
+    r"log|logit|logprobs?|nll|entropy|perplexity|loss|tokens?|words|chars|length|len|n|num|count|steps|turns|rank"
+    r"|time|seconds|ms|latency|cost|price|age|size|difficulty|level|grade|temperature"
+)
 _OUTCOME = r"(?:is[\W_]?)?(?:correctness|correct|success|outcome|passed|solved)"
 _GAP = r"[\W_]+"
 
@@ -44,9 +48,12 @@ def is_label(column: str) -> bool:
 
 def is_confidence(column: str) -> bool:
     """Tell whether a column's name speaks of confidence or probability, and not of a logarithm or a length."""
-    words = name_words(column)
-    other = {"log", "logit", "tokens", "length", "rank", "time", "entropy"} & set(words)
-    return not other and any(map(_CONFIDENCE.fullmatch, words))
+    return not is_quantity(column) and any(map(_CONFIDENCE.fullmatch, name_words(column)))
+
+
+def is_quantity(column: str) -> bool:
+    """Tell whether a column's name speaks of a count, a time, a logarithm or the like, which is no probability."""
+    return any(map(_QUANTITY.fullmatch, name_words(column)))
 
 
 def outcomes_by_model(columns: Sequence[str], word: str | None = None) -> dict[str, str]:

@@ -225,9 +225,9 @@ def _scales(
     doubtful = []
     for name, part in parts.items():
         for column in part.columns:
-            if scales[name][column] is None and roles.is_confidence(column):
+            if scales[name][column] is None and not roles.is_quantity(column):
                 values = numbers[column].values[part.rows]
-                shared = _shared_scale(scales, column, name)
+                shared = _shared_scale(scales, column, name) if roles.is_confidence(column) else None
                 if shared and not ((values < 0) | (values > shared)).any():
                     scales[name][column] = shared
                 elif not np.isnan(values).all():
@@ -235,7 +235,7 @@ def _scales(
     if doubtful:
         notice(
             f"No calibration figures for {', '.join(dict.fromkeys(doubtful))}: the values leave doubt about the "
-            "scale. Give its top with --scale, such as --scale 10."
+            f"scale. If it is confidence, give its top, as in --scale {doubtful[0]}=100."
         )
     return scales
 

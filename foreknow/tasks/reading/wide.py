@@ -20,6 +20,8 @@ _FLAG_WORD = re.compile(
     r"is|has|was|in|needs?|requires?|uses?|flag|valid|hard|easy|difficult|test|train|keep|skip|include|exclude"
     r"|duplicate|ambiguous|answerable|any|all|both|agree|oracle|majority|gold|truth|label|answer|\w{3,}ed"
 )
+_FEW_VALUES = 6
+"""Outcomes with partial credit, or with words such as `error`, still take few different values."""
 _ABOUT_A_MODEL = re.compile(r"response|output|answer|prediction|pred|cost|tokens|latency|confidence|conf|prob")
 
 
@@ -67,6 +69,9 @@ def _holds_outcomes(table: Table, column: str) -> bool:
             other_numbers += count * (not is_share)
     if _sounds_like_a_model(column):
         return outcomes + shares > other_numbers
+    is_binary = {"0", "1", "true", "false"} & set(map(outcome_label, counts))
+    if is_binary and not other_numbers and len(counts) <= _FEW_VALUES:
+        return True
     return outcomes > 0.8 * counts.total() or (outcomes >= counts.total() / 2 > 0 and not other_numbers)
 
 

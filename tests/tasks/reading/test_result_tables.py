@@ -230,3 +230,10 @@ def test_capability_is_a_mean_of_benchmarks_on_one_scale(written):
     assert [own.score for own in found] == pytest.approx([0.3275, 0.4575, 0.556])
     file = written(model="ab", params_B=[7, 70], arena=[1100, 1250], mmlu=[40, 80], gsm8k=[20, 60])
     assert [own.score for own in read_capabilities(file, ["a", "b"])] == [30, 70]
+
+
+@pytest.mark.parametrize("models", [("small", "large"), ("alpha", "beta")])
+@pytest.mark.parametrize("cells", [[1, *["timeout"] * 7], [1, *[0.5] * 7]])
+def test_a_model_with_few_readable_outcomes_does_not_vanish(written, models, cells):
+    with pytest.raises(ForeknowError, match=r"zeta.*--models"):
+        read_outcomes(written(**dict.fromkeys(models, Y), zeta=cells))
