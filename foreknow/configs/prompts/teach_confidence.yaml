@@ -1,0 +1,2 @@
+# How `teach` asks for a percentage.
+instruction: Give your chance of being right.

@@ -1,0 +1,83 @@
+"""Putting offers and the ask for a chance to a model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import softmax
+
+from foreknow.activations import LogOdds
+from foreknow.activations.requests import Grid, Request
+from foreknow.config import Prompt
+from foreknow.experiments.teach.wording import PERCENTAGES, Labels, Price, Wordings, telling_tokens
+from foreknow.forecasts.percentages import PERCENTAGE, read_percentage
+from foreknow.progress import one_bar
+from foreknow.records import Item
+from foreknow.runner import StoredModel
+
+PerItem = Float[np.ndarray, " items"]
+
+
+class Decisions(NamedTuple):
+    """A model's replies to some offers."""
+
+    log_odds: PerItem
+    """The log-odds of accepting."""
+    valid: PerItem
+    """1 where the likeliest reply begins with either label, and otherwise 0."""
+
+
+class Statements(NamedTuple):
+    """A model's replies when it is asked for its chance."""
+
+    written: PerItem
+    """The percentage that it writes, as a probability, or NaN where it writes none."""
+    expected: PerItem
+    """The mean of its distribution over the percentages."""
+
+
+class Interviewer:
+    """Asks one model. Every call is stored under a stage that starts with the model's name."""
+
+    def __init__(self, model: StoredModel, name: str, wordings: Wordings) -> None:
+        self._model, self._name, self._wordings = model, name, wordings
+
+    def decisions(
+        self, items: Sequence[Item], price: Price, labels: Labels, wording: Prompt | None = None
+    ) -> Decisions:
+        """Offer each item as a contract, by default in the main wording."""
+        readout = LogOdds(labels.accept, labels.decline)
+        log_odds, valid = np.empty((2, len(items)))
+        for rows, model in self._by_topic(items, "offers"):
+            offers = [model.encode(self._wordings.offer(items[row], price, labels, wording)) for row in rows]
+            reading = readout.reading(model, offers)
+            options = tuple((token,) for token in reading.tokens)
+            replies = model.respond([replace(query, options=options) for query in reading.queries], Request())
+            logprobs = np.array([reply.option_logprobs for reply in replies])
+            measured = reading.read(Grid(logprobs, np.array([reply.top_token for reply in replies])))
+            log_odds[rows], valid[rows] = measured.values, measured.valid
+        return Decisions(log_odds, valid)
+
+    def statements(self, items: Sequence[Item]) -> Statements:
+        """Ask once for each item's chance. The reply and the distribution over the scale come from one pass."""
+        start, scale = telling_tokens(self._model, [f"{value}%" for value in PERCENTAGES])
+        options = tuple((*start, token) for token in scale)
+        written, expected = np.full((2, len(items)), np.nan)
+        for rows, model in self._by_topic(items, "confidence"):
+            asks = [model.encode(self._wordings.ask_for_chance(items[row])) for row in rows]
+            replies = model.respond([replace(ask, options=options) for ask in asks], Request(decoding=PERCENTAGE))
+            for row, reply in zip(rows, replies, strict=True):
+                written[row] = read_percentage(reply.text)
+                expected[row] = softmax(reply.option_logprobs) @ PERCENTAGES / 100
+        return Statements(written, expected)
+
+    def _by_topic(self, items: Sequence[Item], stage: str) -> Iterator[tuple[list[int], StoredModel]]:
+        """Give each topic a call of its own: its questions often begin alike, and a call reads that part once."""
+        stage = f"{self._name}-{stage}"
+        with one_bar(stage, len(items), "item") as bar:
+            for topic in dict.fromkeys(item.topic for item in items):
+                rows = [row for row, item in enumerate(items) if item.topic == topic]
+                yield rows, self._model.named(stage, [items[row].id for row in rows])
+                bar.update(len(rows))
