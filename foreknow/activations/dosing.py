@@ -53,11 +53,11 @@ class DoseResponse:
         return self.values[:, len(self.names) :].mean(axis=0)
 
     def curve(self, name: str | None = None) -> Float[np.ndarray, " doses"]:
-        """The mean readout at each dose, for a named direction. By default the first."""
+        """Return the mean readout at each dose, for a named direction. By default the first."""
         return self.values[:, self._index(name)].mean(axis=0)
 
     def effect(self, name: str | None = None) -> Effect:
-        """A named direction's mean slope, with its 95% interval and its rank among the controls' slopes."""
+        """Return a named direction's mean slope, with its 95% interval and its rank among the controls' slopes."""
         if len(np.unique(self.groups)) < 2:
             raise ForeknowError("An effect's interval needs two or more prompts, in different groups. Add some.")
         every = self.slopes
@@ -97,7 +97,7 @@ def dose_response(
             of 0.05 needs 19.
         positions, layers, mode: As for `Intervention`.
         groups: Prompts that are not independent share a value here. It widens the intervals.
-        seed: Of the random directions.
+        seed: Fixes the random directions.
     """
     named = _named(directions)
     listed = as_list(prompts)
@@ -126,7 +126,7 @@ def dose_response(
 
 
 def with_controls(directions: Sequence[Direction], controls: int, seed: int) -> list[Direction]:
-    """The directions and then some random ones, all in the first one's unit of dose."""
+    """Return the directions and then some random ones, all in the first one's unit of dose."""
     first = directions[0]
     random = [replace(first, vector=vector) for vector in random_units(controls, len(first.vector), seed)]
     return [*(replace(direction, spread=first.spread) for direction in directions), *random]
@@ -156,7 +156,7 @@ def _named(directions: Any) -> dict[str, Direction]:
 def _cells(
     first: Intervention, directions: Sequence[Direction], doses: Sequence[float]
 ) -> tuple[list[Intervention], np.ndarray]:
-    """Every direction at every dose, and where each lies among the cells. Adding nothing is one cell for all."""
+    """Return every direction at every dose, and where each lies among the cells. Adding nothing is one cell for all."""
     cells = [replace(first, dose=0.0)] if first.mode == "add" and 0 in doses else []
     layout = np.zeros((len(directions), len(doses)), int)
     for row, direction in enumerate(directions):

@@ -61,8 +61,6 @@ def _finding(result: ContractSteering) -> list[str]:
         unsettled = f"That should multiply its odds of accepting by {factor}, but other questions did not bear it out."
     elif result.effect.sign() > 0:
         unsettled = f"That multiplies its odds of accepting by {factor}, which may be too little to matter."
-    if not (result.decision and result.decision.replies_validly and result.decision.follows_labels):
-        unsettled = f"It found that {result.reason}."
     return ["There is too little data to tell.", nudged, unsettled]
 
 

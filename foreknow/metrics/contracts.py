@@ -34,7 +34,7 @@ def by_dose(
     groups: np.ndarray,
     seed: int,
 ) -> list[AtDose]:
-    """One row per direction and dose. Direction 0 is the probe's; an invalid reply earns nothing."""
+    """Return a row for each direction and dose. Direction 0 is the probe's; an invalid reply earns nothing."""
 
     def mean(values: np.ndarray) -> Estimate:
         low, high = mean_interval(values, groups, seed)
@@ -60,7 +60,7 @@ def by_dose(
 
 
 def share(hits: np.ndarray, groups: np.ndarray) -> Estimate:
-    """With exact bounds that count each group as one observation, which is conservative for clusters."""
+    """Return the share of hits. Its exact interval counts each group as one observation, which is conservative."""
     if not len(hits):
         return Estimate(None)
     sizes = np.unique(groups, return_counts=True)[1]

@@ -36,18 +36,20 @@ class Effect(Result):
 
 
 def slopes(values: Float[np.ndarray, "*cases doses"], doses: Sequence[float]) -> Float[np.ndarray, "*cases"]:
+    """Return the least-squares slope of the values on the doses, along the last axis."""
     centred = np.asarray(doses) - np.mean(doses)
     return (values - values[..., :1]) @ centred / (centred @ centred)
 
 
 def rank_test(size: float, controls: Sequence[float] | np.ndarray) -> float:
-    """The chance that one of these directions, drawn blindly, is at least as large as the first."""
+    """Return the chance that one of these directions, drawn blindly, is at least as large as the first."""
     return (1 + int((np.abs(controls) >= abs(size)).sum())) / (1 + len(controls))
 
 
 def against_controls(
     effects: Float[np.ndarray, " items"], controls: Float[np.ndarray, "items controls"], groups: np.ndarray
 ) -> Effect:
+    """Return the mean effect with its interval, and its rank in size among the controls' mean effects."""
     effect, others = float(effects.mean()), controls.mean(axis=0)
     low, high = t_interval(effects, groups)
     p = rank_test(effect, others)

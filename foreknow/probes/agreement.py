@@ -15,7 +15,7 @@ Labelled = tuple[Float[np.ndarray, "items layers width"], Float[np.ndarray, " it
 
 
 class Agreement(NamedTuple):
-    """One entry for each layer."""
+    """How alike two directions are, with one entry for each layer."""
 
     corrected: list[float | None]
     """None where a direction does not agree with itself."""
@@ -25,14 +25,14 @@ class Agreement(NamedTuple):
 
 
 def corrected(across: float, within_first: float, within_second: float) -> float | None:
-    """Noise pulls a cosine towards 0, so it is divided by how well each direction agrees with itself."""
+    """Divide a cosine by how well each direction agrees with itself, as noise pulls it towards 0."""
     if min(within_first, within_second) < LEAST_RELIABILITY:
         return None
     return float(np.clip(across / np.sqrt(within_first * within_second), -1, 1))
 
 
 def random_half(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Whether each row is in it. Groups stay whole."""
+    """Return a mask that picks a random half of the groups."""
     codes = np.unique(groups, return_inverse=True)[1]
     return rng.permutation(codes.max() + 1)[codes] % 2 == 0
 
@@ -40,7 +40,7 @@ def random_half(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def corrected_cosines(
     first: Labelled, second: Labelled, topics: np.ndarray, groups: np.ndarray, seed: int
 ) -> Agreement:
-    """Between differences of means within topics, on the same items.
+    """Compare two directions at every layer. Each is a difference of means within topics, on the same items.
 
     Two directions from the same items share their noise, so each is compared with the other's other half. Noise
     that lies along a few axes agrees with itself, so a direction's reliability must also beat its shuffled labels'.

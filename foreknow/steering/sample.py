@@ -88,8 +88,8 @@ class Sample:
         held_groups = rng.permutation(n_groups)[: min(n_groups // 3, most_held)]
         order = self._a_round_of_groups_at_a_time(rng)
         is_held = np.isin(self.groups[order], held_groups)
-        if is_held.sum() < len(self.pairs):
-            raise Undefined("too few items are held out to offer one under every labelling")
+        if is_held.sum() < len(self.pairs) or (~is_held).sum() < 2 * len(self.pairs):
+            raise Undefined("the groups leave too few items to offer some under every labelling")
         return Split(order[~is_held][:most_fitted], order[is_held][:most_held], np.sort(order[is_held]))
 
     def _a_round_of_groups_at_a_time(self, rng: np.random.Generator) -> Rows:

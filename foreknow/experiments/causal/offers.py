@@ -32,13 +32,16 @@ class Directions:
 
     @property
     def probe(self) -> Direction:
+        """The direction under test."""
         return self.named["probe"]
 
     @property
     def probe_alone(self) -> "Directions":
+        """The same direction with no controls."""
         return Directions(self.study, {"probe": self.probe}, 0)
 
     def added(self, queries: Sequence[Query], readout: NextToken, groups: np.ndarray | None = None) -> DoseResponse:
+        """Measure a readout with each direction added at each dose."""
         settings = self.study.settings
         return dose_response(
             self.study.model,
@@ -55,6 +58,8 @@ class Directions:
 
 @dataclass
 class LabelledOffers:
+    """The held-out items as contracts, under any labelling and intervention."""
+
     study: Study[CausalSettings]
     held: HeldOut
     examples: list[Item]
@@ -62,15 +67,17 @@ class LabelledOffers:
     layers: tuple[int, ...]
 
     def offer(self, labelling: str) -> Offer:
+        """Return the contract under one labelling."""
         return labelled_offer(self.study.model, self.study.settings, labelling, self.study.settings.contract)
 
     def added(self, directions: Directions, labelling: str) -> DoseResponse:
+        """Measure the log-odds of accepting with each direction added at each dose."""
         offer = self.offer(labelling)
         return directions.added(offer.queries(self.held.items), offer.readout, self.held.groups)
 
     @cached_property
     def residuals(self) -> dict[str, Float[np.ndarray, "items layers width"]]:
-        """At each labelling's last token: the examples' rows, then the held-out items'."""
+        """The activations at each labelling's last token: the examples' rows, then the held-out items'."""
         items = [*self.examples, *self.held.items]
         model = self.study.model.named("capture", [item.id for item in items])
         return {labelling: model.capture(self.offer(labelling).queries(items), self.layers) for labelling in SWAPPED}
@@ -86,7 +93,7 @@ class LabelledOffers:
         return np.mean(axes, axis=0)
 
     def replaced(self, directions: Directions, unsteered: Mapping[str, np.ndarray]) -> dict[str, Effects]:
-        """The effects of ablating, clamping and patching, each signed so that using the direction is positive."""
+        """Return the effects of ablating, clamping and patching, signed so that using the direction is positive."""
         success, doses = self.held.success, self.study.settings.causal.doses
         order = np.argsort(success, kind="stable")
         donor = order[::-1][np.argsort(order)]
