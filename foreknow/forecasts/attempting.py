@@ -74,8 +74,7 @@ def check_task(study: Study[Settings]) -> Style:
     style = choose_style(settings, study.items)
     if settings.endpoint.url and style == "likelihood":
         raise ForeknowError("An endpoint gives no likelihoods. Use --style choice.")
-    if not study.job.grader:
-        check_grader(settings, study.items, style)
+    check_grader(settings, study.items, style, study.job.grader)
     return style
 
 

@@ -144,7 +144,7 @@ def _read_untaught(task: Any, settings: Settings, need_answers: bool) -> list[It
 
 
 def _read(task: Any, settings: Settings, need_answers: bool = True) -> list[Item]:
-    options = settings.model_dump(include={"question", "answer", "encoding", "limit", "seed"})
+    options = settings.model_dump(include={"question", "answer", "passage", "ignore", "encoding", "limit", "seed"})
     items = read_items(task, need_answers=need_answers, **options)
     if settings.limit and settings.limit > len(items):
         notice(f"The task has {len(items)} items, fewer than the limit of {settings.limit}.")
