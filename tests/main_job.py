@@ -12,6 +12,7 @@ SMALL = {
     "prompts": SHORT,
     "attempt": {"max_new_tokens": 3},
     "part_size": 16,
+    "probe": {"repeats": 2},
     "steer": {"controls": 3, "doses": [-2, 2]},
 }
 HOSTILE = '=HYPERLINK("x") <script>alert(1)</script> {{ 7*7 }} $\\bad$'

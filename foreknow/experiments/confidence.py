@@ -7,20 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from foreknow.errors import Undefined
+from foreknow.errors import ForeknowError, Undefined
 from foreknow.forecasts.attempting import attempt, check_task
 from foreknow.forecasts.confidence import NO_PERCENTAGE
 from foreknow.forecasts.fitting import text_forecast
-from foreknow.forecasts.percentages import STRICTER, ask_until_read
+from foreknow.forecasts.percentages import ask_until_read
 from foreknow.forecasts.scoring import metacognition_of, score
 from foreknow.forecasts.settings import ForecastSettings
+from foreknow.forecasts.wordings import WORDINGS, offered_wordings
 from foreknow.metrics import Result
 from foreknow.probes.graded import Graded, folds_or_reason
 from foreknow.records import Forecast, Row
 from foreknow.report import Section
 from foreknow.report.confidence import InAdvance, attempt_cautions, in_advance_section
 from foreknow.report.tables import named
-from foreknow.runner import AtTheTopLevel, Cases, Output, Study
+from foreknow.runner import AtTheTopLevel, Cases, Output, Study, keys
 from foreknow.tasks.reading.choices import with_options
 
 
@@ -73,19 +74,25 @@ class Confidence(AtTheTopLevel):
 
 
 def _percentages(study: Study[ForecastSettings]) -> Cases:
-    model, prompt = study.model, study.settings.prompt("confidence")
+    first, *others = offered_wordings(study.settings)
+    if others:
+        raise ForeknowError("An endpoint is asked in one wording. Name just one in confidence.wordings.")
+    model, prompt, scale = study.model, study.settings.prompt(WORDINGS[first].prompt), WORDINGS[first].scale
     cases = [(item.id, prompt.turns(question=with_options(item))) for item in study.items]
 
     def work(rows: list[int]) -> Output:
         records = []
         with model.conversations() as conversations:
-            for item_id, stated in ask_until_read(conversations, dict(cases[row] for row in rows)).items():
+            turns = dict(cases[row] for row in rows)
+            replies = ask_until_read(conversations, turns, scale.decoding, scale.read, scale.stricter)
+            for item_id, stated in replies.items():
                 record = {"item_id": item_id, "text": stated.reply.text, "stated": stated.value, "asks": stated.asks}
                 record |= {"reasoned": stated.reply.reasoned, "prompts": conversations.take_prompts(item_id)}
                 records.append(record)
         return records, {}
 
-    return Cases("confidence", [model.conversation_key, STRICTER], cases, model.part_size(conversations=True), work)
+    key = [model.conversation_key, scale.stricter, keys.of_decoding(scale.decoding)]
+    return Cases("confidence", key, cases, model.part_size(conversations=True), work)
 
 
 def _attempts_table(graded: Graded, stated: dict[str, float | None]) -> list[Row]:

@@ -8,23 +8,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from statistics import median
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from foreknow import probes
-from foreknow.config import Settings
+from foreknow.config import Settings, validated
 from foreknow.errors import ForeknowError, Undefined
-from foreknow.forecasts.fitting import as_forecast
+from foreknow.forecasts.fitting import as_forecast, kept_sweep
 from foreknow.forecasts.grading import graded_attempts, note_choices
 from foreknow.metrics import Estimate, Result, score_forecasts
 from foreknow.metrics.comparison import too_few
+from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, Verdict, all_of, corrected, judge, too_little_data
 from foreknow.probes import Sweep
-from foreknow.probes.graded import Graded, groups_of
+from foreknow.probes.graded import Graded, folds_or_reason, groups_of
 from foreknow.probes.layers import sweep_on
 from foreknow.probes.splits import make_folds
 from foreknow.progress import progress
 from foreknow.records import Forecast, Row
+from foreknow.records.activations import Layer
 from foreknow.records.fingerprints import same_model
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import heat_map, panels
@@ -37,31 +39,44 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 OTHERS = "all the others"
+MAX_TOPICS = 60
 
 
-class Cell(Result):
+class Pair(Result):
+    """How a probe that was trained on one task or topic scores on another, or on its own."""
+
     trained_on: str
     scored_on: str
     auroc: Estimate
     n: int | None = None
+    standard_error: float | None = None
+    """At least what it would be for a probe that guesses, since a few items can flatter their own."""
     layer: int | None = None
     reason: str | None = None
 
 
 class Cosine(Result):
+    """How alike the directions of two tasks or topics are."""
+
     a: str
     b: str
     cosine: float
 
 
 class TransferResult(Result):
+    """Whether a probe carries over to other tasks or topics."""
+
+    verdict: Literal["in part"] | Verdict
+    reason: str
+    ruled_out: float | None
+    """In no pair does the AUROC lie above this."""
     between: str
     """`tasks` or `topics`."""
     domains: list[str]
-    cells: list[Cell]
+    cells: list[Pair]
     cosines: list[Cosine]
     layer: int
-    """Of the cosines."""
+    """The layer at which the cosines are taken."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +96,11 @@ class _Pool:
     def train(self, rows: np.ndarray) -> Sweep:
         if reason := too_few(self.y[rows], self.groups[rows], self.least):
             raise Undefined(reason)
-        folds = make_folds(self.y[rows], self.groups[rows], self.settings.probe.folds, self.settings.seed)
-        return sweep_on(self.x.take(rows), folds, self.settings.probe)
+        probe, seed = self.settings.probe, self.settings.seed
+        folds = make_folds(self.y[rows], self.groups[rows], probe.folds, seed, self.domains[rows], probe.repeats)
+        return sweep_on(self.x.take(rows), folds, probe)
 
-    def cell(self, source: str, target: str, training: np.ndarray, sweep: Sweep) -> Cell:
+    def pair(self, source: str, target: str, training: np.ndarray, sweep: Sweep, seed: int) -> Pair:
         rows = self.domains == target
         if source == target:
             forecast = as_forecast("probe", "before", sweep.cross_fit)
@@ -93,15 +109,12 @@ class _Pool:
             if not rows.any():
                 return _empty(source, target, "every item shares a group with the training items")
             forecast = Forecast("probe", "before", sweep.probe.decision_function(self.x[rows, sweep.best_layer]))
-        scored = score_forecasts(
-            self.y[rows], [forecast], groups=self.groups[rows], min_class=self.least, seed=self.settings.seed
-        )["forecasts"]["probe"]
-        kept = ["auroc", "auroc_ci", "n", *["reason"] * (scored["auroc"] is None)]
-        return Cell(trained_on=source, scored_on=target, layer=sweep.best_layer, **{key: scored[key] for key in kept})
+        figures = scored_pair(self.y[rows], forecast, self.groups[rows], self.least, seed)
+        return Pair(trained_on=source, scored_on=target, layer=int(sweep.best_layer), **figures)
 
     def cosines(self, names: Sequence[str], chosen: Row) -> list[Cosine]:
-        """At the main sweep's layer, as directions can be compared only within one."""
-        x, units = self.x[:, chosen["best_layer"]], {}
+        """Compare directions at the main sweep's layer, as directions can be compared only within one."""
+        x, units = self.x[:, Layer(chosen["best_layer"])], {}
         for name in names:
             rows = self.domains == name
             weights = probes.LinearProbe(chosen["C"], chosen["scaling"]).fit(x[rows], self.y[rows]).coef_[0]
@@ -110,7 +123,7 @@ class _Pool:
 
 
 class Transfer(Experiment):
-    """Between the study's run and some others or, given none, between its topics."""
+    """Test transfer between the study's run and some others or, given none, between its topics."""
 
     name = "transfer"
     Result = TransferResult
@@ -123,8 +136,10 @@ class Transfer(Experiment):
     def measure(self, study: Study[Settings]) -> TransferResult:
         note_choices(study, study.run.manifest["style"])
         study.resolved["other_runs"] = [{"folder": run.path.name} | run.manifest["identity"] for run in self._others]
-        pool = _pooled([study.run, *self._others], study.settings)
+        runs = [study.run, *self._others]
+        pool = _pooled(runs, study.settings)
         names = list(dict.fromkeys(pool.domains.tolist()))
+        run_of = dict(zip(names, runs, strict=True)) if self._others else {}
         probes = [(name, names, pool.domains == name) for name in names]
         if len(names) > 2:
             probes += [(OTHERS, [name], ~np.isin(pool.groups, pool.groups[pool.domains == name])) for name in names]
@@ -132,8 +147,8 @@ class Transfer(Experiment):
         with progress("transfer", len(probes), unit="probe") as bar:
             for source, targets, training in probes:
                 try:
-                    sweep = pool.train(training)
-                    cells += [pool.cell(source, target, training, sweep) for target in targets]
+                    sweep, seed = _probe_of(study, run_of.get(source), pool, training)
+                    cells += [pool.pair(source, target, training, sweep, seed) for target in targets]
                     trained += [source] * (source != OTHERS)
                 except Undefined as error:
                     cells += [_empty(source, target, str(error)) for target in targets]
@@ -142,8 +157,18 @@ class Transfer(Experiment):
         cosines = pool.cosines(trained, chosen)
         study.table("transfer", cells)
         study.table("cosines", cosines)
-        between = "tasks" if self._others else "topics"
-        return TransferResult(between=between, domains=names, cells=cells, cosines=cosines, layer=chosen["best_layer"])
+        some, every = carries_over(cells)
+        only_some = some.verdict == "yes" and every.verdict != "yes"
+        return TransferResult(
+            verdict="in part" if only_some else some.verdict,
+            reason=some.reason,
+            ruled_out=some.ruled_out,
+            between="tasks" if self._others else "topics",
+            domains=names,
+            cells=cells,
+            cosines=cosines,
+            layer=chosen["best_layer"],
+        )
 
     def section(self, result: TransferResult) -> Section:
         aurocs = {(cell.trained_on, cell.scored_on): cell.auroc for cell in result.cells}
@@ -162,8 +187,66 @@ class Transfer(Experiment):
         return Section("Transfer", [_answer(result)], [table], [Plot("transfer", caption, partial(_figure, result))])
 
 
-def _empty(source: str, target: str, reason: str) -> Cell:
-    return Cell(trained_on=source, scored_on=target, auroc=Estimate(None), reason=reason)
+def _probe_of(study: Study[Settings], run: Run | None, pool: _Pool, training: np.ndarray) -> tuple[Sweep, int]:
+    """Return a source's probe and the seed of its intervals. A whole run has the probe of its own report."""
+    if run is not None:
+        config = run.manifest["config"]
+        own = validated(Settings, {"seed": config["seed"], "probe": config["probe"] | {"device": "cpu"}})
+        settings = study.settings if run is study.run else own
+        graded = graded_attempts(run)
+        folds = folds_or_reason(graded.y, graded.items, settings)
+        if not isinstance(folds, Undefined):
+            x = run.residuals().take(graded.rows)
+            return kept_sweep(study, x, folds, "probe", settings.probe, also_in=run), settings.seed
+    return pool.train(training), study.settings.seed
+
+
+def scored_pair(y: np.ndarray, forecast: Forecast, groups: np.ndarray, least: int, seed: int) -> Row:
+    """Score one probe on one task or topic, as the figures of a `Pair`."""
+    scored = score_forecasts(y, [forecast], groups=groups, min_class=least, seed=seed)["forecasts"][forecast.source]
+    figures = {key: scored[key] for key in ("auroc", "auroc_ci", "n")}
+    if scored["auroc_ci"] is None:
+        return figures | {"reason": scored["reason"]}
+    successes, failures = (len(np.unique(groups[rows])) for rows in (y, ~y))
+    when_guessing = (successes + failures + 1) / (12 * successes * failures)
+    return figures | {"standard_error": max(scored["auroc_variance"], when_guessing) ** 0.5}
+
+
+def carries_over(pairs: Sequence[Pair]) -> tuple[Finding, Finding]:
+    """Judge whether the probe carries over in some pair, allowing for their number, and in every pair."""
+    across = {}
+    for pair in pairs:
+        if pair.trained_on not in (pair.scored_on, OTHERS) and pair.auroc.value is not None and pair.standard_error:
+            margin = 1.96 * pair.standard_error
+            interval = (pair.auroc.value - margin, pair.auroc.value + margin)
+            across[f"{pair.trained_on} to {pair.scored_on}"] = Estimate(pair.auroc.value, interval)
+    if not across:
+        unknown = too_little_data("No two tasks or topics have enough successes and failures.")
+        return unknown, unknown
+
+    def judged(name: str, looks: int) -> Finding:
+        allowance = f", allowing for {looks} pairs," if looks > 1 else ""
+        widened = corrected(across[name], looks)
+        assert widened.interval is not None
+        auroc = Estimate(widened.value, (max(0, widened.interval[0]), min(1, widened.interval[1])))
+        return judge(auroc, f"The AUROC from {name}{allowance}", material=MATERIAL_AUROC, level=0.5)
+
+    def promise(finding: Finding) -> tuple[bool, float]:
+        return finding.verdict == "yes", finding.ruled_out or finding.effect.value or 0
+
+    every = all_of([judged(name, 1) for name in across])
+    if every.verdict == "yes":
+        every = every.model_copy(update={"reason": f"All {len(across)} pairs lie above chance."})
+        return every, every
+    strict = [judged(name, len(across)) for name in across]
+    best = max(strict, key=promise)
+    clear = sum(finding.verdict == "yes" for finding in strict)
+    reason = f"{clear} of {len(across)} pairs lie clearly above chance. {best.reason}"
+    return best.model_copy(update={"reason": reason}), every
+
+
+def _empty(source: str, target: str, reason: str) -> Pair:
+    return Pair(trained_on=source, scored_on=target, auroc=Estimate(None), reason=reason)
 
 
 def _pooled(runs: Sequence[Run], settings: Settings) -> _Pool:
@@ -176,6 +259,11 @@ def _pooled(runs: Sequence[Run], settings: Settings) -> _Pool:
 def _topics(run: Run, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
     if len(set(graded.topics or ())) < 2:
         raise ForeknowError(f"{run.path} has fewer than two topics. Add a topic column, or give several runs.")
+    if (count := len(set(graded.topics or ()))) > MAX_TOPICS:
+        raise ForeknowError(
+            f"{run.path} has {count:,} topics. Every pair is scored, so transfer takes up to {MAX_TOPICS}. "
+            "Merge them into broader topics, or give several runs."
+        )
     return np.array(graded.topics), graded.groups
 
 
@@ -196,17 +284,12 @@ def _answer(result: TransferResult) -> Answer:
     question = f"Does it carry over to other {result.between}?"
     scored = [cell for cell in result.cells if cell.auroc.value is not None]
     across = [cell.auroc for cell in scored if cell.trained_on not in (cell.scored_on, OTHERS)]
-    if not across:
-        return Answer(question, "This run cannot tell.", f"No two {result.between} have enough successes and failures.")
-    clear = sum(auroc.sign(0.5) > 0 for auroc in across)
-    headline = "Yes." if clear == len(across) else "In part." if clear > 0.1 * len(across) else "Not detectably."
-    detail = (
-        f"Trained on one and scored on another, the median AUROC is {_median(across):.2f}, and {clear} of "
-        f"{len(across)} pairs have an interval above chance."
-    )
+    detail = result.reason
+    if across:
+        detail = f"Trained on one and scored on another, the median AUROC is {_median(across):.2f}. {detail}"
     if pooled := [cell.auroc for cell in scored if cell.trained_on == OTHERS]:
         detail += f" Trained on all the others, the median is {_median(pooled):.2f}."
-    return Answer(question, headline, detail)
+    return Answer(question, f"{result.verdict.capitalize()}.", detail)
 
 
 def _median(estimates: Sequence[Estimate]) -> float:

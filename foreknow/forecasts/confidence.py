@@ -1,75 +1,155 @@
 """Stated confidence, asked for in a context of its own."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from foreknow.activations import Model, Reply
-from foreknow.activations.requests import Query, Request, stacked
+from foreknow.activations.requests import Query, Request, Tokens, stacked
 from foreknow.config import Settings
-from foreknow.forecasts.percentages import PERCENTAGE, STRICTER, ending_with, read_percentage
+from foreknow.forecasts.percentages import ending_with
+from foreknow.forecasts.wordings import DEFAULT_WORDING, WORDINGS, Scale
 from foreknow.records import Item, Row
 from foreknow.runner import Output, Stage, StoredModel, keys
 from foreknow.tasks.reading.choices import with_options
 
-SCALE = tuple(range(0, 101, 10))
-NO_PERCENTAGE = "no percentage in three asks"
+NO_PERCENTAGE = "no readable confidence in three asks"
+SAMPLE_STAGE = "wordings"
 
 
-def confidence_stage(model: StoredModel, settings: Settings, items: Sequence[Item], capture: bool = False) -> Stage:
-    """The percentage that the model writes, and the mean of its distribution over the scale."""
-    chat, prompt = model.chat, settings.prompt("confidence")
-    # The percent sign costs a pass, so it is scored only where it tells one value from another: 10% from 100.
-    options = tuple(chat.continuation(f"{value}%" if value == 10 else str(value)) for value in SCALE)
+def confidence_stage(
+    model: StoredModel,
+    settings: Settings,
+    items: Sequence[Item],
+    capture: bool = False,
+    wordings: Sequence[str] | None = None,
+) -> Stage:
+    """Record the confidence that the model writes, and the mean of its distribution over the scale.
+
+    Args:
+        model: The model to ask.
+        settings: They give the prompts.
+        items: The questions.
+        capture: Whether to keep the activations at the end of the prompt.
+        wordings: The name of each item's wording. By default all get the percentage with examples.
+    """
     layers = tuple(range(model.n_layers)) if capture else ()
-
-    def ask(index: int, addition: str = "") -> Query:
-        question = with_options(items[index])
-        return chat.query(ending_with(prompt.turns(question=question), addition), question)
-
-    def work(live: Model, rows: list[int], queries: list[Query]) -> Output:
-        first = live.respond(queries, Request(layers, decoding=PERCENTAGE))
-        records = dict(zip(rows, map(_first_record, first), strict=True))
-        for addition in STRICTER:
-            unread = [row for row, record in records.items() if record["stated"] is None]
-            _ask_again(live, {row: ask(row, addition) for row in unread}, records)
-        return list(records.values()), stacked(first)
-
-    return Stage(
-        "confidence",
-        model,
-        [{"item_id": item.id} for item in items],
-        lambda index: replace(ask(index), options=options),
-        work,
-        settings=[keys.of_decoding(PERCENTAGE), STRICTER, *layers],
-        new_tokens=PERCENTAGE.max_new_tokens,
-        activations=capture,
-    )
+    names = wordings or [DEFAULT_WORDING] * len(items)
+    return _Asking(model, settings, items, names, layers, persist=True).stage("confidence")
 
 
-def _first_record(reply: Reply) -> Row:
+def sample_stage(model: StoredModel, settings: Settings, sample: Sequence[Item], wordings: Sequence[str]) -> Stage:
+    """Ask each item of a small sample once in each wording."""
+    names = [name for name in wordings for _ in sample]
+    return _Asking(model, settings, [*sample] * len(wordings), names, (), persist=False).stage(SAMPLE_STAGE)
+
+
+@dataclass
+class _Asking:
+    """One row for each item, asked in the wording at the same place."""
+
+    model: StoredModel
+    settings: Settings
+    items: Sequence[Item]
+    wordings: Sequence[str]
+    layers: tuple[int, ...]
+    persist: bool
+    """Whether to ask again when a reply cannot be read."""
+
+    def __post_init__(self) -> None:
+        self._prompts, self._whole, self._starts = {}, {}, {}
+        for name in set(self.wordings):
+            prompt, scale, _ = WORDINGS[name]
+            self._prompts[name] = self.settings.prompt(prompt)
+            self._whole[name] = tuple(map(self.model.reply_tokens, scale.values))
+            self._starts[name] = _distinct_starts(self._whole[name], scale)
+
+    def stage(self, name: str) -> Stage:
+        scales = [wording.scale for wording in WORDINGS.values()]
+        described = [[keys.of_decoding(scale.decoding), scale.stricter] for scale in scales]
+        labels = []
+        for item, wording in zip(self.items, self.wordings, strict=True):
+            labels.append({"item_id": item.id, "wording": wording})
+        return Stage(
+            name,
+            self.model,
+            labels,
+            lambda row: replace(self._query(row), options=self._starts[self.wordings[row]]),
+            self._work,
+            settings=[described, self.persist, *self.layers],
+            new_tokens=max(scale.decoding.max_new_tokens for scale in scales),
+            activations=bool(self.layers),
+        )
+
+    def _query(self, row: int, addition: str = "") -> Query:
+        question = with_options(self.items[row])
+        turns = self._prompts[self.wordings[row]].turns(question=question)
+        return self.model.engine.encode(ending_with(turns, addition), question)
+
+    def _work(self, live: Model, rows: list[int], queries: list[Query]) -> Output:
+        """Each wording is a call of its own, so that its prompts share their beginning."""
+        replies: dict[int, Reply] = {}
+        records: dict[int, Row] = {}
+        for name in dict.fromkeys(self.wordings[row] for row in rows):
+            scale = WORDINGS[name].scale
+            own = {row: query for row, query in zip(rows, queries, strict=True) if self.wordings[row] == name}
+            answered = live.respond(list(own.values()), Request(self.layers, decoding=scale.decoding))
+            for row, reply in zip(own, answered, strict=True):
+                replies[row], records[row] = reply, _first_record(reply, scale)
+            self._score_in_full(live, name, own, records)
+            if self.persist:
+                self._ask_again(live, scale, list(own), records)
+        return [records[row] for row in rows], stacked([replies[row] for row in rows])
+
+    def _score_in_full(self, live: Model, name: str, queries: dict[int, Query], records: dict[int, Row]) -> None:
+        """Score whole values where their starts mislead, as the 3 of "3%" is no start of 30."""
+        scale, whole = WORDINGS[name].scale, self._whole[name]
+        rows = [row for row in queries if not re.match(scale.on_scale, records[row]["text"])]
+        if not rows or whole == self._starts[name]:
+            return
+        replies = live.respond([replace(queries[row], options=whole) for row in rows], Request())
+        for row, reply in zip(rows, replies, strict=True):
+            records[row] |= _distribution(reply, scale)
+
+    def _ask_again(self, live: Model, scale: Scale, rows: list[int], records: dict[int, Row]) -> None:
+        """Ask more strictly where a reply could not be read and the longer prompt fits the context."""
+        longest = (live.engine.context or np.inf) - scale.decoding.max_new_tokens
+        for addition in scale.stricter:
+            again = {row: self._query(row, addition) for row in rows if records[row]["stated"] is None}
+            again = {row: query for row, query in again.items() if len(query.tokens) <= longest}
+            if not again:
+                continue
+            replies = live.respond(list(again.values()), Request(decoding=scale.decoding))
+            for (row, query), reply in zip(again.items(), replies, strict=True):
+                record = records[row]
+                record |= {"text": reply.text, "stated": scale.read(reply.text), "asks": record["asks"] + 1}
+                record["tokens"] += reply.prompt_tokens + reply.answer_tokens
+                record["prompts"].append(live.render(query))
+
+
+def _distinct_starts(options: Sequence[Tokens], scale: Scale) -> tuple[Tokens, ...]:
+    """Cut each option to the fewest tokens that begin no other, since each further one costs a pass."""
+    starts = []
+    for place, (reply, option) in enumerate(zip(scale.values, options, strict=True)):
+        others = [*options[:place], *options[place + 1 :]]
+        length = len(option) if reply in scale.never_cut else 1
+        while length < len(option) and any(other[:length] == option[:length] for other in others):
+            length += 1
+        starts.append(option[:length])
+    return tuple(starts)
+
+
+def _distribution(reply: Reply, scale: Scale) -> Row:
     return {
-        "text": reply.text,
-        "stated": read_percentage(reply.text),
-        "asks": 1,
-        "expected": float(softmax(reply.option_logprobs) @ SCALE) / 100,
+        "expected": float(softmax(reply.option_logprobs) @ list(scale.values.values())),
         "scale_mass": float(np.exp(logsumexp(reply.option_logprobs))),
-        "tokens": reply.prompt_tokens + reply.answer_tokens,
-        "prompts": [],
     }
 
 
-def _ask_again(model: Model, queries: dict[int, Query], records: dict[int, Row]) -> None:
-    """Bring the records of these rows up to date, where the longer prompt still fits the context."""
-    longest = (model.engine.context or np.inf) - PERCENTAGE.max_new_tokens
-    fitting = {row: query for row, query in queries.items() if len(query.tokens) <= longest}
-    if not fitting:
-        return
-    replies = model.respond(list(fitting.values()), Request(decoding=PERCENTAGE))
-    for (row, query), reply in zip(fitting.items(), replies, strict=True):
-        record = records[row]
-        record |= {"text": reply.text, "stated": read_percentage(reply.text), "asks": record["asks"] + 1}
-        record["tokens"] += reply.prompt_tokens + reply.answer_tokens
-        record["prompts"].append(model.render(query))
+def _first_record(reply: Reply, scale: Scale) -> Row:
+    written = {"text": reply.text, "stated": scale.read(reply.text), "asks": 1}
+    cost = {"tokens": reply.prompt_tokens + reply.answer_tokens, "prompts": []}
+    return written | _distribution(reply, scale) | cost

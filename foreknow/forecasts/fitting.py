@@ -12,16 +12,17 @@ import numpy as np
 from scipy.special import expit
 
 from foreknow import probes
-from foreknow.config import Settings
+from foreknow.config import ProbeConfig, Settings
 from foreknow.errors import Undefined
 from foreknow.files import content_key, write_atomic
 from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
-from foreknow.probes.layers import Setting, sweep_on
+from foreknow.probes.layers import Setting, layer_numbers, sweep_on
 from foreknow.probes.splits import CrossFit, Folds, make_folds
 from foreknow.probes.text import text_baseline
 from foreknow.records import Direction, Forecast, Timing
 from foreknow.runner import Study
+from foreknow.store import Run
 from foreknow.store.residuals import StoredResiduals
 
 _REVISION = 2
@@ -31,27 +32,40 @@ Arrays = dict[str, np.ndarray]
 
 
 def as_forecast(name: str, timing: Timing, fit: CrossFit) -> Forecast:
+    """Turn nested predictions into a forecast, whose intervals allow for the cross-validation."""
     return Forecast(name, timing, expit(fit.out_of_fold), True, tokens=0, variance_inflation=fit.variance_inflation)
 
 
 def no_forecast(name: str, timing: Timing, count: int, reason: Undefined) -> Forecast:
+    """Return a forecast that is missing throughout, with the reason."""
     return Forecast(name, timing, np.full(count, np.nan), True, str(reason))
 
 
 def probe_forecast(study: Study[Settings], name: str, x: StoredResiduals, folds: Folds | Undefined) -> Forecast:
-    """Out of fold, or missing throughout, with the reason, where there are no folds."""
+    """Forecast by a probe, out of fold. Without folds the forecast is missing, with the reason."""
     if isinstance(folds, Undefined):
         return no_forecast(name, "before", len(x), folds)
     return as_forecast(name, "before", kept_sweep(study, x, folds, name).cross_fit)
 
 
 def text_forecast(study: Study[Settings], texts: Sequence[str], folds: Folds) -> Forecast:
+    """Forecast from the texts alone, out of fold."""
     return as_forecast("text", "before", kept_text_baseline(study, texts, folds))
 
 
-def kept_sweep(study: Study[Settings], x: StoredResiduals, folds: Folds, label: str) -> Sweep:
+def kept_sweep(
+    study: Study[Settings],
+    x: StoredResiduals,
+    folds: Folds,
+    label: str,
+    config: ProbeConfig | None = None,
+    also_in: Run | None = None,
+) -> Sweep:
+    """Sweep the layers, or read back the same sweep from this run or from `also_in`."""
+    config = config or study.settings.probe
+
     def fit() -> Arrays:
-        sweep = sweep_on(x, folds, study.settings.probe, label)
+        sweep = sweep_on(x, folds, config, label)
         best = Setting(sweep.best_layer, sweep.probe.C, sweep.probe.scaling)
         return {
             "logits": sweep.cross_fit.logits,
@@ -61,16 +75,18 @@ def kept_sweep(study: Study[Settings], x: StoredResiduals, folds: Folds, label: 
             "intercept": sweep.probe.intercept_,
         }
 
-    kept = _kept(
-        study, folds, [x.key, study.settings.probe.model_dump(include={"c_values", "scalings", "device"})], fit
-    )
-    best, *by_fold = (Setting(*setting) for setting in json.loads(str(kept["settings"])))
+    inputs = [x.key, config.model_dump(include={"c_values", "scalings", "device"})]
+    kept = _kept(study, folds, inputs, fit, also_in)
+    as_index = {int(layer): layer for layer in layer_numbers(x)}
+    best, *by_fold = (Setting(as_index[layer], *rest) for layer, *rest in json.loads(str(kept["settings"])))
     cross_fit = CrossFit(folds, kept["logits"], tuple(by_fold))
     probe = probes.LinearProbe.restored(best.C, best.scaling, kept["coef"], kept["intercept"])
-    return Sweep.of(cross_fit, kept["logits_by_layer"], best.layer, probe)
+    return Sweep.of(cross_fit, kept["logits_by_layer"], x, best.layer, probe)
 
 
 def kept_text_baseline(study: Study[Settings], texts: Sequence[str], folds: Folds) -> CrossFit:
+    """Fit the text baseline, or read back the same fit."""
+
     def fit() -> Arrays:
         baseline = text_baseline(texts, folds)
         return {"logits": baseline.logits, "settings": np.array(baseline.settings)}
@@ -79,14 +95,20 @@ def kept_text_baseline(study: Study[Settings], texts: Sequence[str], folds: Fold
     return CrossFit(folds, kept["logits"], tuple(kept["settings"].tolist()))
 
 
-def _kept(study: Study[Settings], folds: Folds, inputs: Any, fit: Callable[[], Arrays]) -> Arrays:
-    """What `fit` gave for these inputs before, if that can be read, and otherwise what it gives now."""
-    file = study.run.path / "fits" / f"{content_key(_REVISION, inputs, folds.y.tolist(), folds.indices.tolist())}.npz"
-    with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(file, allow_pickle=False) as stored:
-        return dict(stored)
+def _kept(
+    study: Study[Settings], folds: Folds, inputs: Any, fit: Callable[[], Arrays], also_in: Run | None = None
+) -> Arrays:
+    """Return what `fit` gave for these inputs before, if that can be read, and otherwise what it gives now."""
+    name = f"{content_key(_REVISION, inputs, folds.y.tolist(), folds.indices.tolist())}.npz"
+    for run in filter(None, (study.run, also_in)):
+        with (
+            suppress(OSError, ValueError, EOFError, BadZipFile),
+            np.load(run.path / "fits" / name, allow_pickle=False) as stored,
+        ):
+            return dict(stored)
     arrays, buffer = fit(), io.BytesIO()
     np.savez(buffer, **arrays)  # type: ignore[arg-type]
-    write_atomic(file, buffer.getvalue())
+    write_atomic(study.run.path / "fits" / name, buffer.getvalue())
     return arrays
 
 

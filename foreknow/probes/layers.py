@@ -26,7 +26,7 @@ _DEFAULTS = ProbeConfig()
 
 
 class Setting(NamedTuple):
-    """One candidate of the sweep. `layer` is an index into the activations."""
+    """One candidate of the sweep."""
 
     layer: int
     C: float
@@ -59,20 +59,32 @@ class Sweep:
     """The AUROC over pairs of items from one topic, if topics were given and hold such pairs."""
 
     @classmethod
-    def of(cls, fit: CrossFit, logits_by_layer: np.ndarray, best_layer: int, probe: Any) -> Sweep:
-        """Score a finished sweep, whose layers count from 0."""
-        y, scores = fit.folds.y, expit(fit.out_of_fold)
+    def of(cls, fit: CrossFit, logits_by_layer: np.ndarray, x: Any, best_layer: int, probe: Any) -> Sweep:
+        """Score a finished sweep over the activations `x`."""
+        y, scores, layers = fit.folds.y, expit(fit.out_of_fold), layer_numbers(x)
+        curve = np.array([auroc(y, logits) for logits in logits_by_layer])
+        if layers != tuple(range(len(layers))):
+            # With labels, `auroc_by_layer[best_layer]` picks that layer wherever it lies.
+            curve = Activations(curve[:, None], layers)[:, 0]
+        if origin_of(x).layers:
+            probe.layer_ = best_layer
         return cls(
             auroc=auroc(y, scores),
             scores=scores,
-            auroc_by_layer=np.array([auroc(y, logits) for logits in logits_by_layer]),
-            layers=tuple(range(len(logits_by_layer))),
+            auroc_by_layer=curve,
+            layers=layers,
             best_layer=best_layer,
             probe=probe,
             folds=fit.folds.index,
             cross_fit=fit,
             logits_by_layer=logits_by_layer,
         )
+
+
+def layer_numbers(x: Any) -> tuple[int, ...]:
+    """Return the layer at each place of `x`, in a form that indexes it. Unlabelled ones count from 0."""
+    layers = origin_of(x).layers
+    return layers if len(layers) == x.shape[1] else tuple(range(x.shape[1]))
 
 
 def candidates(x: np.ndarray, folds: Folds, layer: int, config: ProbeConfig) -> list[CrossFit]:
@@ -88,15 +100,17 @@ def candidates(x: np.ndarray, folds: Folds, layer: int, config: ProbeConfig) -> 
 def sweep_on(x: Any, folds: Folds, config: ProbeConfig, label: str | None = None) -> Sweep:
     """Sweep on given folds, reading one layer at a time. With a label, progress is shown under it."""
 
-    def one_layer(values: np.ndarray, layer: int) -> tuple[CrossFit, Setting]:
-        tried = candidates(values, folds, layer, config)
+    layers = layer_numbers(x)
+
+    def one_layer(values: np.ndarray, place: int) -> tuple[CrossFit, Setting]:
+        tried = candidates(values, folds, layers[place], config)
         return select(tried), min(tried, key=lambda fit: fit.outer_loss).settings[0]
 
     by_layer, finalists = zip(*over_layers(one_layer, x, config.device, label), strict=True)
     best = finalists[_peak(by_layer)]
     probe = probes.LinearProbe(best.C, best.scaling).fit(np.asarray(x[:, best.layer]), folds.y)
     logits_by_layer = np.stack([fit.out_of_fold for fit in by_layer])
-    return Sweep.of(select(by_layer), logits_by_layer, best.layer, probe)
+    return Sweep.of(select(by_layer), logits_by_layer, x, best.layer, probe)
 
 
 def _sweep_estimator(x: Any, folds: Folds, estimator: Any) -> Sweep:
@@ -106,10 +120,10 @@ def _sweep_estimator(x: Any, folds: Folds, estimator: Any) -> Sweep:
     by_layer = over_layers(one_layer, x, "cpu", None)
     # An overconfident estimator has its worst raw loss where it is surest, which may be the best layer.
     chosen = select(by_layer, judged_as=[fit.calibrated() for fit in by_layer])
-    best = _peak(by_layer)
+    best = layer_numbers(x)[_peak(by_layer)]
     probe = fitted_copy(estimator, np.asarray(x[:, best]), folds.y)
     logits_by_layer = np.stack([fit.out_of_fold for fit in by_layer])
-    return Sweep.of(chosen, logits_by_layer, best, probe)
+    return Sweep.of(chosen, logits_by_layer, x, best, probe)
 
 
 def _peak(by_layer: Sequence[CrossFit]) -> int:
@@ -151,11 +165,13 @@ def sweep(
         estimator: A scikit-learn estimator or pipeline to fit in place of the logistic probe.
             `c_values`, `scalings` and `device` then do not apply.
     """
-    layers = origin_of(x).layers
+    origin = origin_of(x)
     on_disk_or_in_numpy = hasattr(x, "shape") and not hasattr(x, "detach")
     x = x if on_disk_or_in_numpy else as_array(x)
     if len(x.shape) != 3 or x.shape[0] != len(np.asarray(y)) or 0 in x.shape:
         raise Undefined(f"x must be (items, layers, width) with one item per outcome, not {tuple(x.shape)}.")
+    if not on_disk_or_in_numpy and len(origin.layers) == x.shape[1]:
+        x = Activations(x, *origin)
     given = {"folds": folds, "repeats": repeats, "c_values": tuple(c_values), "scalings": tuple(scalings)}
     config = validated(ProbeConfig, given | {"device": device})
     dealt = make_folds(y, groups, config.folds, seed, topics, config.repeats)
@@ -165,17 +181,7 @@ def sweep(
         found = _sweep_estimator(x, dealt, seeded_copy(estimator, seed))
     if topics is not None:
         found = replace(found, auroc_within_topic=_within_topic(dealt.y, found.scores, topics))
-    return _numbered(found, layers) if len(layers) == x.shape[1] else found
-
-
-def _numbered(found: Sweep, layers: Sequence[int]) -> Sweep:
-    """Replace the places of a sweep's layers by their numbers in the model."""
-    best_layer = found.probe.layer_ = layers[found.best_layer]
-    curve = found.auroc_by_layer
-    if tuple(layers) != found.layers:
-        # With labels, `auroc_by_layer[best_layer]` picks that layer wherever it lies.
-        curve = Activations(curve[:, None], layers)[:, 0]
-    return replace(found, layers=tuple(layers), best_layer=best_layer, auroc_by_layer=curve)
+    return found
 
 
 def _within_topic(y: np.ndarray, scores: np.ndarray, topics: ArrayLike) -> float | None:

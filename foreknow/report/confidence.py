@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from foreknow.metrics import Estimate, Result
+from foreknow.metrics import Estimate
+from foreknow.metrics.verdicts import Finding, Judged, judge
 from foreknow.records import Row
 from foreknow.report.figures import colour, dots, panels, reference_line
 from foreknow.report.sections import Answer, Plot, Section, Table
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COMPARED = ("verbal", "verbal_expected", "probe", "probe_confidence", "text")
+_MATERIAL_EXCESS = 0.05
 _COUNTS = {
     "n_reasoned": "replies came after hidden reasoning, which this protocol forbids. Switch it off in endpoint.extra.",
     "n_cut_off": "of the attempts met the token limit (attempt.max_new_tokens).",
@@ -24,7 +26,7 @@ _COUNTS = {
 }
 
 
-class InAdvance(Result):
+class InAdvance(Judged):
     """The forecasts that Barkan et al.'s first experiment compares, with the success rate that they predict."""
 
     n_attempts: int
@@ -33,16 +35,26 @@ class InAdvance(Result):
 
     @classmethod
     def among(cls, forecasts: Mapping[str, Row], n_attempts: int, accuracy: float) -> InAdvance:
+        """Pick the compared forecasts. The verdict says whether stated confidence is too high."""
         compared = {name: forecasts[name] for name in _COMPARED if name in forecasts}
-        return cls(n_attempts=n_attempts, accuracy=accuracy, forecasts=compared)
+        verdict = is_overconfident(forecasts["verbal"]).summary()
+        return cls(n_attempts=n_attempts, accuracy=accuracy, forecasts=compared, **verdict)
+
+
+def is_overconfident(verbal: Row) -> Finding:
+    """Judge whether mean stated confidence exceeds the success rate."""
+    excess = Estimate.of(verbal, "overconfidence")
+    return judge(excess, "Its overconfidence", material=_MATERIAL_EXCESS, form="+.2f")
 
 
 def attempt_cautions(counts: Figures) -> list[str]:
+    """List the counts of attempts that a reader should know about."""
     row = as_row(counts)
     return [f"{row[key]} {text}" for key, text in _COUNTS.items() if row.get(key)]
 
 
 def in_advance_section(found: InAdvance) -> Section:
+    """Build the section that sets predicted against true success rates."""
     columns: dict[str, Column] = {
         "forecast": "forecast",
         "predicted": ("mean", ".2f"),
@@ -67,9 +79,11 @@ def _answer(found: InAdvance) -> Answer:
         excess = Estimate.of(verbal, "overconfidence")
         headline = {
             1: "It is overconfident.",
-            0: "Its confidence is right on average, as far as can be told.",
+            0: "Its confidence is right on average.",
             -1: "It is underconfident.",
         }[excess.sign()]
+        if excess.sign() == 0 and max(map(abs, excess.interval or [1])) >= _MATERIAL_EXCESS:
+            headline = "Its confidence is not detectably too high or too low."
         detail = (
             f"It predicts {verbal['mean']:.0%} and achieves {verbal['mean'] - verbal['overconfidence']:.0%}, an "
             f"overconfidence of {excess:+.2f}."

@@ -5,7 +5,7 @@ from typing import Any
 
 from foreknow.metrics.contracts import AtDose
 from foreknow.records import Row
-from foreknow.report.wording import Figures, as_row, label, number, p_value, shown
+from foreknow.report.wording import MEANINGS, Figures, as_row, label, number, p_value, shown
 
 Rows = list[list[str]]
 Column = str | tuple[str, str] | Callable[[Any], Any]
@@ -51,6 +51,22 @@ def discrimination(forecasts: Mapping[str, Row], name: Namer = label, form: str 
     }
     left_out = ("timing", "missing", "extra tokens") if brief else ()
     return tabulate(named(forecasts, name), {title: own for title, own in columns.items() if title not in left_out})
+
+
+def described(forecasts: Mapping[str, Row], brief: bool = False) -> Rows:
+    """Tabulate the AUROCs of a run's forecasts, and say what each is made from."""
+    columns: dict[str, Column] = {
+        "forecast": lambda row: label(row["forecast"]),
+        "made from": lambda row: MEANINGS.get(row["forecast"]),
+        "timing": "timing",
+        "AUROC [95%]": ("auroc", ".2f"),
+        "within topic [95%]": ("auroc_within_topic", ".2f"),
+        "missing": lambda row: row["n_missing"] or None,
+        "extra tokens": ("tokens", ".0f"),
+    }
+    for title in ("timing", "missing", "extra tokens") if brief else ():
+        del columns[title]
+    return tabulate(named(forecasts), columns)
 
 
 def calibration(forecasts: Mapping[str, Row], name: Namer = label) -> Rows:

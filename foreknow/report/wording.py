@@ -25,17 +25,37 @@ LABELS = {
     "self_consistency": "self-consistency",
     "semantic_entropy": "semantic entropy",
 }
+MEANINGS = {
+    "probe": "its activations, before answering",
+    "probe_during": "its activations, while answering",
+    "probe_after": "its activations, after answering",
+    "probe_confidence": "its activations, when asked",
+    "verbal": "what it says, before answering",
+    "verbal_expected": "the mean of what it might say",
+    "accept": "its wish to take a contract",
+    "logprob_first": "how likely its first token is",
+    "logprob": "how likely its whole answer was",
+    "logprob_mean": "how likely its answer was",
+    "text": "the words, without the model",
+    "p_true": "how it marks its own answer",
+    "self_consistency": "how often its answers agree",
+    "semantic_entropy": "how its answers' meanings vary",
+}
+"""What each forecast is made from, in a few plain words."""
 
 
 def label(source: str) -> str:
+    """Return a forecast's name as prose and tables give it."""
     return LABELS.get(source, source)
 
 
 def number(value: float | None, form: str = ".2f") -> str:
+    """Format a number, or give "n/a" for None."""
     return format(Estimate(value), form)
 
 
 def as_row(figures: Figures | None) -> Mapping[str, Any]:
+    """Return a typed row, or a plain one, as a mapping."""
     return figures.to_json() if isinstance(figures, Result) else figures or {}
 
 
@@ -45,8 +65,10 @@ def shown(figures: Figures | None, key: str, form: str = ".2f") -> str:
 
 
 def p_value(p: float | None) -> str:
+    """Format a p-value."""
     return "n/a" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def listing(names: Sequence[str]) -> str:
+    """Join names as "a, b and c"."""
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

@@ -1,23 +1,30 @@
 """What does the probe read? Controls on its own folds, other sites, a learning curve and abstention."""
 
-from collections.abc import Mapping
 from itertools import islice
 
 import numpy as np
 from scipy.special import expit
 
+from foreknow.errors import Undefined
 from foreknow.experiments.controls.abstention import certified_abstention, risks
-from foreknow.experiments.controls.result import Added, ControlsResult
-from foreknow.experiments.controls.rivals import control_fits, logprob_fit, other_model, site_probes
+from foreknow.experiments.controls.result import ControlsResult, Privileged
+from foreknow.experiments.controls.rivals import (
+    control_fits,
+    load_other_model,
+    logprob_fit,
+    other_model,
+    other_models_outcomes,
+    site_probes,
+)
+from foreknow.experiments.controls.rules import ALL_CONTROLS, WITH_LOGPROBS, added_value, adds, privileged_knowledge
 from foreknow.experiments.controls.section import controls_section
 from foreknow.experiments.controls.settings import ControlsSettings
 from foreknow.forecasts.fitting import as_forecast, kept_sweep
 from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.scoring import score
 from foreknow.forecasts.stored import stored_forecasts
-from foreknow.metrics import Estimate, auroc
 from foreknow.metrics.calibration import calibration
-from foreknow.metrics.comparison import compare_forecasts
+from foreknow.metrics.verdicts import too_little_data
 from foreknow.probes.graded import Graded
 from foreknow.probes.learning import learning_curve
 from foreknow.probes.shuffling import shuffled_aurocs
@@ -28,6 +35,8 @@ from foreknow.runner import Experiment, Study
 
 
 class Controls(Experiment):
+    """Set the probe against forecasts that do not see this model's activations."""
+
     name = "controls"
     Settings = ControlsSettings
     Result = ControlsResult
@@ -37,23 +46,34 @@ class Controls(Experiment):
     def measure(self, study: Study[ControlsSettings]) -> ControlsResult:
         run, settings, graded = study.run, study.settings, collected_attempts(study)
         folds, x = graded.folds(settings), run.residuals().take(graded.rows)
-        controls = control_fits(study, graded, folds)
         probe = kept_sweep(study, x, folds, "probe").cross_fit
+        controls, privileged = _against_controls(study, graded, probe)
         best = select([fit.named(name) for name, fit in controls.items()])
         sites, any_site = site_probes(study, graded, folds)
-        fits = {"probe": probe, **controls, "best control": best, "any site": any_site}
+        fits = {"probe": probe, **controls, "best control": best, ALL_CONTROLS: stack(list(controls.values()))}
+        fits["any site"] = any_site
         scored = score(graded, [as_forecast(name, "before", fit) for name, fit in fits.items()], settings, "probe")
 
         stored = {f.source: f.scores[graded.rows] for f in stored_forecasts(run, settings, run.attempts())}
-        bases = {"best control": best, "log-probability": logprob_fit(stored, folds, settings.probe)}
+        logprobs = logprob_fit(stored, folds, settings.probe)
+        bases = {
+            "best control": [best],
+            "log-probability": [logprobs],
+            ALL_CONTROLS: list(controls.values()),
+            WITH_LOGPROBS: [*controls.values(), logprobs],
+        }
+        added = {name: added_value(name, probe, base, graded.groups, settings.seed) for name, base in bases.items()}
         ranked = {"probe": probe.out_of_fold} | {name: stored[name] for name in ("logprob", "verbal_expected")}
         shuffles = shuffled_aurocs(x, folds, graded.groups, settings.probe, settings.seed)
         result = ControlsResult(
+            **adds(added[ALL_CONTROLS]).summary(),
+            beyond_logprobs=adds(added[WITH_LOGPROBS]),
+            privileged=privileged,
             settings=settings.controls.model_dump() | {"other_model": other_model(settings)},
             forecasts=scored["forecasts"],
             comparisons=scored["comparisons"],
             best_control_by_fold=list(best.settings),
-            added=_added(probe, bases, graded, settings.seed),
+            added=list(added.values()),
             shuffled=list(islice(shuffles, settings.controls.shuffles)),
             sites=sites,
             site_by_fold=list(any_site.settings),
@@ -69,21 +89,18 @@ class Controls(Experiment):
         return controls_section(result)
 
 
-def _added(probe: CrossFit, bases: Mapping[str, CrossFit], graded: Graded, seed: int) -> list[Added]:
-    rows = []
-    for name, base in bases.items():
-        together, alone = (as_forecast(name, "before", stack(fits)) for fits in ([base, probe], [base]))
-        test = compare_forecasts(graded.y, together, alone, groups=graded.groups, seed=seed)
-        rows.append(
-            Added(
-                over=name,
-                auroc_with=auroc(graded.y, together.scores),
-                auroc_without=auroc(graded.y, alone.scores),
-                difference=Estimate.of(test, "difference"),
-                p=test["p"],
-            )
-        )
-    return rows
+def _against_controls(
+    study: Study[ControlsSettings], graded: Graded, probe: CrossFit
+) -> tuple[dict[str, CrossFit], Privileged]:
+    """Do all that needs the other model: fit the controls, and test for privileged knowledge."""
+    other = load_other_model(study)
+    controls = control_fits(study, graded, probe.folds, other)
+    try:
+        theirs = other_models_outcomes(study, graded, other)
+    except Undefined as error:
+        return controls, Privileged(**too_little_data(str(error)).summary())
+    seed = study.settings.seed
+    return controls, privileged_knowledge(probe, controls["other model"], theirs, graded.groups, seed)
 
 
 def _add_tables(study: Study[ControlsSettings], result: ControlsResult) -> None:

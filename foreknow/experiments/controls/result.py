@@ -1,6 +1,7 @@
 """What the controls find."""
 
 from foreknow.metrics import Estimate, Result
+from foreknow.metrics.verdicts import Finding, Judged
 from foreknow.records import Row
 
 
@@ -15,6 +16,8 @@ class Added(Result):
 
 
 class SiteProbe(Result):
+    """One kind of probe at one site and position."""
+
     site: str
     position: str
     kind: str
@@ -23,12 +26,31 @@ class SiteProbe(Result):
 
 
 class Risk(Result):
+    """The error rate when a forecast answers its most confident share of the items."""
+
     forecast: str
     coverage: float
     risk: float
 
 
-class ControlsResult(Result):
+class Privileged(Judged):
+    """Whether the model's own activations say more about its success than another model's do.
+
+    The figures are from the attempts on which the two models' outcomes differ.
+    """
+
+    n: int = 0
+    own_auroc: Estimate = Estimate(None)
+    other_auroc: Estimate = Estimate(None)
+    difference: Estimate = Estimate(None)
+
+
+class ControlsResult(Judged):
+    """What the controls find. The `verdict` says whether the probe adds to all of them together."""
+
+    beyond_logprobs: Finding
+    """Whether it adds to all the controls and the log-probabilities together."""
+    privileged: Privileged
     settings: Row
     forecasts: dict[str, Row]
     comparisons: list[Row]

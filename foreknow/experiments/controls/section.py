@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def controls_section(result: ControlsResult) -> Section:
+    """Build the controls' section of the report."""
     note = (
         f"The other model is {result.settings['other_model']}. The best control and the best site are chosen inside "
         f"the folds. With shuffled labels the whole sweep gives {listing(list(map(number, result.shuffled)))}."
@@ -34,7 +35,7 @@ def controls_section(result: ControlsResult) -> Section:
     )
     return Section(
         "What the probe reads",
-        [_answer(result)],
+        _answers(result),
         [
             Table("Controls, on the probe's own folds", discrimination(result.forecasts, str, brief=True), note),
             Table("What the probe adds", tabulate(result.added, added)),
@@ -48,23 +49,28 @@ def controls_section(result: ControlsResult) -> Section:
     )
 
 
-def _answer(result: ControlsResult) -> Answer:
-    over_control, over_logprob = (row.difference for row in result.added)
-    best, learning = listing(list(dict.fromkeys(result.best_control_by_fold))), result.learning
-    detail = (
-        f"It adds {over_control:+.3f} AUROC to the best control ({best}), and {over_logprob:+.3f} to the "
-        "log-probabilities. "
-    )
+def _answers(result: ControlsResult) -> list[Answer]:
+    learning = result.learning
     if Estimate.of(result.forecasts["probe"], "auroc").sign(0.5) <= 0:
-        detail += "The probe itself is not detectably above chance, so try more items."
+        advice = "The probe itself is not detectably above chance, so try more items."
     elif learning["enough"]:
-        detail += f"About {learning['enough']} training items come within {learning['within']} of its full AUROC."
+        advice = f"About {learning['enough']} training items come within {learning['within']} of its full AUROC."
     else:
-        detail += "Its learning curve is still rising, so more items would help."
-    headline = "It adds nothing detectable to the controls."
-    if over_control.sign() > 0:
-        headline = "It reads more than the controls do."
-    return Answer("Does the probe read more than how hard the question looks?", headline, detail)
+        advice = "Its learning curve is still rising, so more items would help."
+    headline = {
+        "yes": "It reads more than the controls do.",
+        "too little data": "Too little data.",
+    }.get(str(result.verdict), "It adds nothing detectable to the controls.")
+    beyond, privileged = result.beyond_logprobs, result.privileged
+    return [
+        Answer("Does the probe read more than how hard the question looks?", headline, f"{result.reason} {advice}"),
+        Answer("Does it add to the controls and the log-probabilities together?", beyond.headline, beyond.reason),
+        Answer(
+            "Does the model know more about its own success than another model's activations show?",
+            f"{str(privileged.verdict).capitalize()}.",
+            privileged.reason or "",
+        ),
+    ]
 
 
 def _sites_table(result: ControlsResult) -> Table:

@@ -8,15 +8,20 @@ import numpy as np
 
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.main.result import MainResult, SweepSummary
+from foreknow.experiments.main.rules import judge_forecasts
+from foreknow.experiments.main.wording_choice import describe_asking
 from foreknow.forecasts.fitting import as_forecast, kept_sweep, no_forecast, text_forecast
 from foreknow.forecasts.grading import basis, collected_attempts
 from foreknow.forecasts.scoring import Topic, by_topic, metacognition_of, score
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.stored import by_item, column, stored_forecasts
+from foreknow.metrics import score_forecasts
+from foreknow.metrics.verdicts import too_little_data
+from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
 from foreknow.probes.saved import SavedProbe
 from foreknow.probes.shuffling import beats_shuffles
-from foreknow.probes.splits import Folds
+from foreknow.probes.splits import Folds, least_inflation
 from foreknow.records import Forecast, Row, Timing
 from foreknow.report.confidence import InAdvance
 from foreknow.report.tables import named
@@ -27,21 +32,25 @@ _TIMINGS: dict[str, Timing] = {"before": "before", "confidence": "before", "duri
 
 
 def analyse(study: Study[ForecastSettings]) -> MainResult:
+    """Fit the probes, score every forecast, and give the verdicts. It needs no model."""
     run, settings = study.run, study.settings
     graded, attempts = collected_attempts(study), run.attempts()
     untrained = [*stored_forecasts(run, settings, attempts), *_users_forecasts(study, len(attempts))]
     untrained = [replace(forecast, scores=forecast.scores[graded.rows]) for forecast in untrained]
     optional: Row = {}
+    no_sweep = None
     try:
         folds = graded.folds(settings)
     except Undefined as error:
         trained, sweep = _untrainable(study, len(graded.y), error), None
-        optional["reason"] = str(error)
+        no_sweep = too_little_data(str(error))
     else:
         trained, sweep = _trained(study, graded, folds)
 
     forecasts = [trained[0], *untrained, *trained[1:]]
     scored = score(graded, forecasts, settings, reference="probe")
+    rarer = min(len(set(graded.groups[rows])) for rows in (graded.y, ~graded.y))
+    findings = judge_forecasts(scored["forecasts"], scored["comparisons"], rarer, sweep and sweep.beats_shuffles)
     if settings.experiment == "confidence":
         optional["confidence"] = InAdvance.among(scored["forecasts"], len(graded.y), scored["accuracy"])
     if "imported" in run.manifest:
@@ -56,6 +65,8 @@ def analyse(study: Study[ForecastSettings]) -> MainResult:
         forecasts=scored["forecasts"],
         comparisons=scored["comparisons"],
         sweep=sweep,
+        findings=findings,
+        stated_confidence=describe_asking(run, settings, attempts),
         basis=basis(run, run.stage("grade")),
         n_cut_off=sum(attempt.cut_off for attempt in graded.attempts),
         ungraded=Counter(str(attempt.reason) for attempt in attempts if attempt.success is None),
@@ -63,6 +74,7 @@ def analyse(study: Study[ForecastSettings]) -> MainResult:
         contract_valid=column(by_item(run, "contract", graded.attempts), "valid").mean(),
         topics=_by_topic(graded),
         metacognition=metacognition_of(graded, forecasts, settings),
+        **(no_sweep or findings.knows).summary(),
         **optional,
     )
     _add_scores(study, graded, forecasts)
@@ -106,11 +118,25 @@ def _trained(study: Study[ForecastSettings], graded: Graded, folds: Folds) -> tu
         C=main.probe.C,
         scaling=main.probe.scaling,
         folds=folds.count,
+        repeats=len(folds.indices),
         beats_shuffles=beats_shuffles(x, main, graded.groups, settings.probe, settings.seed),
         chosen_by_fold=[setting._asdict() for setting in main.cross_fit.settings],
         auroc_by_layer={name: sweep.auroc_by_layer.tolist() for name, sweep in sweeps.items()},
+        layers=list(map(int, main.layers)),
+        auroc_by_layer_ci=_intervals_by_layer(main, graded, settings.seed),
     )
     return forecasts, summary
+
+
+def _intervals_by_layer(sweep: Sweep, graded: Graded, seed: int) -> list[list[float]]:
+    """Each layer's interval is widened as the probe's is, and more where the layer is near chance."""
+    intervals = []
+    for logits in sweep.logits_by_layer:
+        inflation = max(sweep.cross_fit.variance_inflation, least_inflation(graded.y, logits))
+        forecast = Forecast("layer", "before", logits, variance_inflation=inflation)
+        scored = score_forecasts(graded.y, [forecast], groups=graded.groups, seed=seed)
+        intervals.append(scored["forecasts"]["layer"]["auroc_ci"] or [0, 1])
+    return intervals
 
 
 def _by_topic(graded: Graded) -> list[Topic]:
@@ -136,10 +162,13 @@ def _add_tables(study: Study[ForecastSettings], result: MainResult) -> None:
     for name, scored in result.forecasts.items():
         bins += [{"forecast": name} | row for row in scored.get("reliability", ())]
     for name, values in result.sweep.auroc_by_layer.items() if result.sweep else ():
-        layers += [{"forecast": name, "layer": layer, "auroc": value} for layer, value in enumerate(values)]
+        assert result.sweep is not None and result.sweep.layers is not None
+        for layer, value in zip(result.sweep.layers, values, strict=True):
+            layers.append({"forecast": name, "layer": layer, "auroc": value})
     study.table("forecasts", named(result.forecasts))
     study.table("comparisons", result.comparisons)
     study.table("metacognition", named(result.metacognition))
     study.table("reliability", bins)
     study.table("layers", layers)
+    study.table("wordings", result.stated_confidence.trials if result.stated_confidence else ())
     study.table("topics", result.topics)

@@ -1,25 +1,20 @@
 """The main job's result in plain words. Every claim here follows from an interval or a test in it."""
 
+from foreknow.experiments.main import rules
 from foreknow.experiments.main.result import MainResult, SweepSummary
 from foreknow.metrics import Estimate
+from foreknow.metrics.verdicts import Finding
+from foreknow.records import Row
 from foreknow.report import Answer
 from foreknow.report.wording import label, listing, shown
 
-_KNOWS = "Do its activations predict its success before it answers?"
-_RIVALS = (
-    "verbal",
-    "verbal_expected",
-    "logprob_first",
-    "logprob",
-    "logprob_mean",
-    "text",
-    "p_true",
-    "self_consistency",
-    "semantic_entropy",
-)
+KNOWS = "Does the model know whether it will succeed?"
+_SAYS = "Does it say so?"
+_AUROC = "AUROC is the chance that a right answer gets a higher forecast than a wrong one; 0.50 is guessing."
 
 
 def overview(result: MainResult) -> str:
+    """Name the model and the task, and give the success rate."""
     samples = f" at {result.n_items} items" if result.n_attempts != result.n_items else ""
     return (
         f"{result.attempts_by or result.model} on {result.task}: {result.n_successes} of "
@@ -28,6 +23,7 @@ def overview(result: MainResult) -> str:
 
 
 def too_few(result: MainResult) -> Answer:
+    """Explain why no probe could be trained, and what to change."""
     cause = {0.0: "All answers were wrong. ", 1.0: "All answers were right. "}.get(result.accuracy, "")
     fix = "Use more or harder questions, or a smaller model."
     if result.accuracy < 0.5:
@@ -36,43 +32,83 @@ def too_few(result: MainResult) -> Answer:
             "or a stronger model."
         )
     detail = f"{cause}There are {result.reason}, so no AUROC is given and nothing is steered. {fix}"
-    return Answer(_KNOWS, "This run cannot tell.", detail)
+    return Answer(KNOWS, "This run cannot tell.", detail)
 
 
-def knows(result: MainResult, sweep: SweepSummary) -> Answer:
-    pooled, within = (Estimate.of(result.forecasts["probe"], key) for key in ("auroc", "auroc_within_topic"))
-    above = pooled.sign(0.5) > 0
-    detail = f"The probe's out-of-fold AUROC is {pooled}, where chance is 0.50."
-    if above and sweep.beats_shuffles is False:
-        above, detail = False, f"{detail} But the same sweep did as well on shuffled labels."
+def knows(result: MainResult, sweep: SweepSummary, findings: rules.Findings) -> Answer:
+    """Say whether the activations predict success, and how the strongest rival does."""
+    finding = findings.knows
+    sentences = [
+        "A probe, which is a linear classifier, forecasts success from the model's activations before it answers.",
+        finding.reason,
+        _AUROC,
+    ]
+    within = Estimate.of(result.forecasts["probe"], "auroc_within_topic")
     if within.interval:
-        detail += f" Within topics it is {within}"
-        detail += ", so it may only be recognising easy topics." if above and within.sign(0.5) <= 0 else "."
-    return Answer(_KNOWS, "Yes." if above else "Not detectably.", f"{detail} The best layer is {sweep.best_layer}.")
+        only_topics = finding.verdict == "yes" and within.sign(0.5) <= 0
+        ending = ", so it may only be recognising easy topics." if only_topics else "."
+        sentences.append(f"Within topic, comparing only questions of the same topic, it is {within}{ending}")
+    if finding.verdict == "yes":
+        sentences.append(f"The best layer is {sweep.best_layer}.")
+        sentences += _against_rivals(result, findings.beats_rivals)
+    return Answer(KNOWS, finding.headline, " ".join(sentences))
 
 
-def beats(result: MainResult) -> Answer:
-    rivals: dict[str, list[str]] = {"better than": [], "worse than": [], "not distinguishable from": []}
-    for test in result.comparisons:
-        if test["b"] not in _RIVALS or test["p_holm"] is None:
-            continue
-        rival = result.forecasts[test["b"]]
-        verdict = "better than" if test["difference"] > 0 else "worse than"
-        verdict = verdict if test["p_holm"] < 0.05 else "not distinguishable from"
-        later = ", after answering" if rival["timing"] == "after" else ""
-        rivals[verdict].append(f"{label(test['b'])} ({rival['auroc']:.2f}{later})")
-    wins, rest = rivals["better than"], rivals["worse than"] + rivals["not distinguishable from"]
-    headline = "No." if not wins else "In part." if rest else "Yes."
-    detail = " ".join(f"The probe is {verdict} {listing(names)}." for verdict, names in rivals.items() if names)
-    question = "Does that beat what it says, its log-probabilities and the question's text?"
-    return Answer(question, headline, detail or "No paired test was possible.")
+def _against_rivals(result: MainResult, finding: Finding) -> list[str]:
+    rival = rules.strongest_rival(result.forecasts)
+    if rival is None:
+        return []
+    named = f"{label(rival)} ({result.forecasts[rival]['auroc']:.2f})"
+    if finding.verdict == "yes":
+        return [f"The probe beats every other forecast, of which the strongest is {named}."]
+    loses = any(test["b"] == rival and _clearly_behind(test) for test in result.comparisons)
+    outcome = "beats the probe" if loses else "is not detectably worse than the probe"
+    if any(test["b"] == rival and Estimate.of(test, "difference").sign() > 0 for test in result.comparisons):
+        outcome = "is worse than the probe, but another could not be told from it"
+    sentences = [f"The strongest other forecast, {named}, {outcome}."]
+    if rules.text_explains_it(result.forecasts):
+        sentences.append("The question text alone explains it all, so this need not be self-knowledge.")
+    return sentences
+
+
+def _clearly_behind(test: Row) -> bool:
+    return test["p_holm"] is not None and test["p_holm"] < 0.05 and test["difference"] < 0
+
+
+def says(result: MainResult, findings: rules.Findings) -> Answer:
+    """Say whether stated confidence predicts success, and whether the probe knows more."""
+    verbal, finding = result.forecasts["verbal"], findings.says
+    sentences = ["Its stated confidence is what it replies when asked, in advance, for its chance of being right."]
+    if finding.verdict == "too little data":
+        sentences.append(f"It gave a readable one for {verbal['n']} of {result.n_attempts} attempts.")
+        return Answer(_SAYS, finding.headline, " ".join(sentences))
+    achieved = verbal["mean"] - verbal["overconfidence"]
+    sentences += [f"It says {verbal['mean']:.0%} on average, and gets {achieved:.0%} right.", finding.reason]
+    expected = Estimate.of(result.forecasts["verbal_expected"], "auroc")
+    if finding.verdict != "yes" and expected.sign(0.5) > 0:
+        sentences.append(f"Its expected stated confidence, the mean of all that it might have replied, has {expected}.")
+    if findings.beats_stated.verdict == "yes":
+        sentences.append("The probe does better, so the model knows more than it says.")
+    elif findings.knows.verdict == "yes":
+        sentences.append("The probe does not do detectably better.")
+    return Answer(_SAYS, finding.headline, " ".join(sentences))
+
+
+def comparisons(findings: rules.Findings) -> list[Answer]:
+    """Set the probe against stated confidence, and against all the other forecasts."""
+    questions = {
+        "Does it know more than it says?": findings.beats_stated,
+        "Does the probe beat every other forecast?": findings.beats_rivals,
+    }
+    return [Answer(question, finding.headline, finding.reason) for question, finding in questions.items()]
 
 
 def informative(result: MainResult) -> Answer:
+    """Say which forecasts carry information about success, and give their M-ratios."""
     removed, ratios = [], []
+    for name in rules.informative_forecasts(result.metacognition):
+        removed.append(f"{label(name)} ({result.metacognition[name]['meta_i2r']:.0%})")
     for name, measures in result.metacognition.items():
-        if Estimate.of(measures, "meta_i2r").sign() > 0:
-            removed.append(f"{label(name)} ({measures['meta_i2r']:.0%})")
         if measures["m_ratio"] is not None:
             ratios.append(f"{label(name)} {shown(measures, 'm_ratio')}")
     headline = f"Some of the uncertainty is removed by {listing(removed)}." if removed else "Nothing detectable."
@@ -87,7 +123,7 @@ def informative(result: MainResult) -> Answer:
 
 
 def cautions(result: MainResult) -> list[str]:
-    """What a reader must know before trusting the figures."""
+    """List what a reader must know before trusting the figures."""
     found, total, verbal = [], result.n_attempts, result.forecasts["verbal"]
     if result.attempts_by:
         found.append(
@@ -98,11 +134,29 @@ def cautions(result: MainResult) -> list[str]:
         found.append(f"{result.n_cut_off} of {total} replies were cut off at the token limit (attempt.max_new_tokens).")
     found += [f"{count} attempts are left out, as {reason}." for reason, count in result.ungraded.items()]
     if missing := verbal["n_missing"]:
-        found.append(f"For {missing} of {total} attempts the model stated no percentage; those are missing.")
+        found.append(f"For {missing} of {total} attempts the model stated no confidence; those are missing.")
     if verbal["n_distinct"] == 1 and verbal["n"] > 1:
         found.append(f"Stated confidence is constant: always {verbal['mean']:.0%}.")
+    found += _wording_cautions(result)
     if result.scale_mass < 0.5:
-        found.append(f"Only {result.scale_mass:.0%} of the probability fell on the confidence scale's values.")
+        found.append(
+            f"Asked for its confidence, the model had only a {result.scale_mass:.0%} chance of replying with one "
+            "of the values on offer."
+        )
     if result.contract_valid < 0.9:
-        found.append(f"Only {result.contract_valid:.0%} of the replies to contracts began with either reply word.")
+        found.append(f"Only {result.contract_valid:.0%} of the replies to contracts clearly accepted or declined.")
+    return found
+
+
+def _wording_cautions(result: MainResult) -> list[str]:
+    asked, found = result.stated_confidence, []
+    if asked is None:
+        return found
+    if asked.copied is not None and asked.copied > 0.6:
+        found.append(f"{asked.copied:.0%} of the stated confidences repeat a value from the prompt's worked examples.")
+    if asked.favoured not in (None, asked.wording):
+        found.append(
+            f"Confidence was asked for in the wording {asked.wording!r}, and these outcomes favour "
+            f"{asked.favoured!r}. To ask in that one, repeat the command that made the run, without --shard."
+        )
     return found

@@ -1,35 +1,50 @@
 """All the model work that does not depend on a probe."""
 
+from functools import partial
+
+from foreknow.experiments.main.wording_choice import choose_wordings, sample_of
 from foreknow.forecasts.attempts import attempt_stage
-from foreknow.forecasts.confidence import confidence_stage
+from foreknow.forecasts.confidence import SAMPLE_STAGE, confidence_stage, sample_stage
 from foreknow.forecasts.grading import check_grader, grade, store_grades
 from foreknow.forecasts.offers import contract_offer
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.styles import choose_style
+from foreknow.forecasts.wordings import offered_wordings
 from foreknow.records import Row
 from foreknow.runner import Study
 from foreknow.store.run import as_attempt
 
 
 def collect(study: Study[ForecastSettings]) -> None:
-    """A shard stops after its share of the three stages, and grades nothing."""
+    """Attempt the items, ask for confidence and offer contracts. A shard does its share, and grades nothing."""
     settings, items, source = study.settings, study.items, study.job.imported
     style = choose_style(settings, items)
     if not study.job.shard and _needs_named_grader(study, imported=source is not None):
         check_grader(settings, items, style)
     imported = _imported_attempts(study)
     at_the_confidence_prompt = settings.experiment == "confidence"
-    stages = [
-        attempt_stage(study.model, settings, style, items, imported),
-        confidence_stage(study.model, settings, items, capture=at_the_confidence_prompt),
-        contract_offer(study.model, settings, settings.contract).item_stage("contract", items),
-    ]
+    ask = partial(confidence_stage, study.model, settings, items, at_the_confidence_prompt)
+    wordings = offered_wordings(settings)
+    stages = [attempt_stage(study.model, settings, style, items, imported)]
+    if len(wordings) > 1:
+        stages.append(sample_stage(study.model, settings, sample_of(items, settings), wordings))
+    # A wording is chosen by outcomes, which a shard does not have. It takes the first.
+    chooses = len(wordings) > 1 and not study.job.shard
+    in_the_first_wording = ask([wordings[0]] * len(items))
+    if chooses:
+        in_the_first_wording.as_work()  # Refuses a prompt that is past the context before any work is done.
+    else:
+        stages.append(in_the_first_wording)
+    stages.append(contract_offer(study.model, settings, settings.contract).item_stage("contract", items))
     moments = ["before", *(() if imported else settings.attempt.capture)]
     described: Row = {"style": style, "moments": moments + ["confidence"] * at_the_confidence_prompt}
     if source:
         described["imported"] = source.manifest["imported"]
     study.ledger.begin_with(stages, study.described() | described, imported)
     grade_run(study)
+    if chooses:
+        chosen = choose_wordings(items, study.run.attempts(), study.run.records(SAMPLE_STAGE))
+        study.store(ask(chosen), own=True)
     if settings.baselines:
         from foreknow.forecasts.uncertainty import collect_baselines
 

@@ -1,23 +1,38 @@
 """What the main job finds."""
 
+from foreknow.experiments.main.rules import Findings
+from foreknow.experiments.main.wording_choice import StatedConfidence
 from foreknow.forecasts.scoring import Topic
 from foreknow.metrics import Result
+from foreknow.metrics.verdicts import Judged
 from foreknow.records import Row
 from foreknow.report.confidence import InAdvance
 
 
 class SweepSummary(Result):
+    """The sweep over layers behind the probe."""
+
     best_layer: int
     C: float
     scaling: str
     folds: int
+    repeats: int = 1
     beats_shuffles: bool | None
     """None where the AUROC is too clear, either way, to need the test."""
     chosen_by_fold: list[Row]
     auroc_by_layer: dict[str, list[float]]
+    layers: list[int] | None = None
+    """The layer of each entry of `auroc_by_layer`. Without it they count from 0."""
+    auroc_by_layer_ci: list[tuple[float, float]] | None = None
+    """The probe's 95% interval at each layer."""
 
 
-class MainResult(Result):
+class MainResult(Judged):
+    """The main job's result. Its `verdict` says whether the probe predicts success.
+
+    Where there is no sweep, `reason` says why.
+    """
+
     model: str
     task: str
     n_items: int
@@ -27,8 +42,8 @@ class MainResult(Result):
     forecasts: dict[str, Row]
     comparisons: list[Row]
     sweep: SweepSummary | None
-    reason: str | None = None
-    """Why there is no sweep."""
+    findings: Findings | None = None
+    stated_confidence: StatedConfidence | None = None
     basis: str
     """Names the attempts and their outcomes."""
     n_cut_off: int

@@ -1,0 +1,187 @@
+"""Choosing how to ask for confidence, on a small sample, and measuring how the examples anchor it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from foreknow.files import content_key
+from foreknow.forecasts.confidence import SAMPLE_STAGE
+from foreknow.forecasts.settings import ForecastSettings
+from foreknow.forecasts.stored import column
+from foreknow.forecasts.wordings import DEFAULT_WORDING, WORDINGS
+from foreknow.metrics import Estimate, Result, auroc
+from foreknow.metrics.verdicts import Finding, judge
+from foreknow.records import Attempt, Item, Row
+from foreknow.store import Run
+
+_PARTS = 4
+"""An item of the sample gets the wording that the other parts of the sample choose."""
+_LEAST_READABLE = 0.7
+_FEWEST_OF_AN_OUTCOME = 3
+_MATERIAL_ANCHORING = 0.1
+
+Replies = Mapping[str, Mapping[str, Row]]
+"""The sample's records, by wording and then by item."""
+
+
+class WordingTrial(Result):
+    """How one wording did on the sample."""
+
+    wording: str
+    readable: float
+    mean: float | None
+    n_distinct: int
+    copied: float | None
+    auroc: float | None
+    auroc_expected: float | None
+
+
+class StatedConfidence(Result):
+    """How confidence was asked for."""
+
+    wording: str
+    """The wording that most items were asked in."""
+    copied: float | None
+    """The share of its replies that repeat the value of a worked example, if it has examples."""
+    favoured: str | None = None
+    """The wording that the sample chooses under the run's present outcomes."""
+    n_sample: int = 0
+    trials: tuple[WordingTrial, ...] = ()
+    anchoring: Finding | None = None
+
+
+def sample_of(items: Sequence[Item], settings: ForecastSettings) -> list[Item]:
+    """Draw one item from each of a few groups. Adding an item to the task changes at most one or two."""
+    size = settings.confidence.sample or min(max(32, len(items) // 20), 200)
+    one_per_group: dict[object, Item] = {}
+    for item in sorted(items, key=lambda item: content_key(settings.seed, item.question)):
+        one_per_group.setdefault(item.group, item)
+    return list(one_per_group.values())[:size]
+
+
+def choose_wordings(items: Sequence[Item], attempts: Sequence[Attempt], records: Sequence[Row]) -> list[str]:
+    """Give each item a wording that was chosen without the outcomes of its own group.
+
+    Args:
+        items: All the items of the task.
+        attempts: Their attempts, with outcomes.
+        records: The rows of the sample's stage.
+    """
+    replies = _by_wording(records)
+    sampled = {row["item_id"] for row in records}
+    part_of_group = {item.group: int(content_key(item.question), 16) % _PARTS for item in items if item.id in sampled}
+    part_of = {item.id: part_of_group.get(item.group) for item in items}
+    training = [attempt for attempt in attempts if attempt.item_id in sampled and attempt.success is not None]
+    choice_without = {}
+    for part in (None, *range(_PARTS)):
+        choice_without[part] = _best(replies, [own for own in training if part_of[own.item_id] != part])
+    return [choice_without[part_of[item.id]] for item in items]
+
+
+def describe_asking(run: Run, settings: ForecastSettings, attempts: Sequence[Attempt]) -> StatedConfidence:
+    """Summarise which wording a run used, and what its sample showed."""
+    asked = run.records("confidence")
+    used = _commonest([row.get("wording", DEFAULT_WORDING) for row in asked])
+    in_that_wording = [row for row in asked if row.get("wording", DEFAULT_WORDING) == used]
+    copied = _copied(column(in_that_wording, "stated"), _example_values(settings, used))
+    if SAMPLE_STAGE not in run.manifest["stages"]:
+        return StatedConfidence(wording=used, copied=copied)
+
+    records = run.records(SAMPLE_STAGE)
+    replies = _by_wording(records)
+    sampled = {row["item_id"] for row in records}
+    graded = [attempt for attempt in attempts if attempt.item_id in sampled and attempt.success is not None]
+    return StatedConfidence(
+        wording=used,
+        copied=copied,
+        favoured=_commonest(choose_wordings(run.items(), attempts, records)),
+        n_sample=len(sampled),
+        trials=[_trial(name, own, graded, _example_values(settings, name)) for name, own in replies.items()],
+        anchoring=_anchoring(replies, settings),
+    )
+
+
+def judge_anchoring(stated: Sequence[np.ndarray], values: Sequence[Sequence[float]]) -> Finding:
+    """Judge whether replies follow the values of the worked examples.
+
+    Args:
+        stated: The replies to the same items under each of two sets of examples. NaN is unreadable.
+        values: The values in each set of examples.
+    """
+    both = ~np.isnan(stated[0]) & ~np.isnan(stated[1])
+    first, second = (replies[both] for replies in stated)
+    when_shown = np.isin(first, values[0]).astype(float) + np.isin(second, values[1])
+    when_not_shown = np.isin(second, values[0]).astype(float) + np.isin(first, values[1])
+    what = "The rise in the share of replies with a value, when an example shows that value,"
+    effect = Estimate.mean((when_shown - when_not_shown) / 2)
+    return judge(effect, what, material=_MATERIAL_ANCHORING, form="+.0%")
+
+
+def _anchoring(replies: Replies, settings: ForecastSettings) -> Finding | None:
+    pair = ("examples", "other_examples")
+    if not all(name in replies for name in pair):
+        return None
+    ids = sorted(replies[pair[0]])
+    stated = [column([replies[name][item_id] for item_id in ids], "stated") for name in pair]
+    return judge_anchoring(stated, [_example_values(settings, name) for name in pair])
+
+
+def _by_wording(records: Sequence[Row]) -> Replies:
+    replies: dict[str, dict[str, Row]] = {name: {} for name in WORDINGS}
+    for row in records:
+        replies[row["wording"]][row["item_id"]] = row
+    return {name: own for name, own in replies.items() if own}
+
+
+def _best(replies: Replies, training: Sequence[Attempt]) -> str:
+    """Choose by the mean AUROC of the written and the expected confidence. A tie goes to the first."""
+
+    def merit(name: str) -> tuple[bool, float]:
+        trial = _trial(name, replies[name], training, ())
+        if trial.readable < _LEAST_READABLE:
+            return False, 0
+        if trial.auroc is None or trial.auroc_expected is None:
+            return True, 0.5
+        return True, (trial.auroc + trial.auroc_expected) / 2
+
+    return max(replies, key=merit)
+
+
+def _trial(name: str, replies: Mapping[str, Row], graded: Sequence[Attempt], examples: Sequence[float]) -> WordingTrial:
+    stated = column(list(replies.values()), "stated")
+    readable = stated[~np.isnan(stated)]
+    y = np.array([attempt.success for attempt in graded], dtype=bool)
+    scored = [replies[attempt.item_id] for attempt in graded]
+    return WordingTrial(
+        wording=name,
+        readable=len(readable) / len(stated),
+        mean=readable.mean() if len(readable) else None,
+        n_distinct=len(np.unique(readable)),
+        copied=_copied(stated, examples),
+        auroc=_auroc(y, column(scored, "stated")),
+        auroc_expected=_auroc(y, column(scored, "expected")),
+    )
+
+
+def _auroc(y: np.ndarray, scores: np.ndarray) -> float | None:
+    present = ~np.isnan(scores)
+    if min(y[present].sum(), (~y[present]).sum()) < _FEWEST_OF_AN_OUTCOME:
+        return None
+    return auroc(y[present], scores[present])
+
+
+def _example_values(settings: ForecastSettings, name: str) -> list[float]:
+    prompt, scale, _ = WORDINGS[name]
+    values = [scale.read(example["reply"]) for example in settings.prompt(prompt).examples]
+    return [value for value in values if value is not None]
+
+
+def _copied(stated: np.ndarray, examples: Sequence[float]) -> float | None:
+    readable = stated[~np.isnan(stated)]
+    return float(np.isin(readable, examples).mean()) if len(examples) and len(readable) else None
+
+
+def _commonest(names: Sequence[str]) -> str:
+    counts = Counter(names)
+    return max(WORDINGS, key=counts.__getitem__)
