@@ -10,11 +10,12 @@ import scipy
 from numpy.typing import ArrayLike
 
 from foreknow.errors import Undefined
-from foreknow.metrics.bootstrap import mean_interval, percentile_interval, resample
+from foreknow.metrics.bootstrap import mean_interval, percentile_interval
 from foreknow.metrics.calibration import calibration
 from foreknow.metrics.discrimination import (
     as_outcomes,
     auroc,
+    auroc_draws,
     average_precision,
     delong_variance,
     risk_by_coverage,
@@ -122,7 +123,7 @@ class _Rows:
             raise Undefined(reason)
 
     def draws(self, scores: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
-        return resample(lambda w: weighted_auroc(w, self.y, scores, strata), self.groups, self.seed)
+        return auroc_draws(self.y, scores, self.groups, self.seed, strata)
 
     def within_topic(self, scores: np.ndarray) -> float:
         if self.topics is None:
@@ -149,7 +150,8 @@ def _score(rows: _Rows, forecast: Forecast, scores: np.ndarray) -> dict[str, Any
         if scores.min() < 0 or scores.max() > 1:
             raise Undefined(f"{forecast.source} is marked as a probability but leaves the range 0 to 1.")
         out |= calibration(rows.y, scores)
-        out["overconfidence_ci"] = mean_interval(scores - rows.y, rows.groups, rows.seed)
+        one_group = (rows.groups == rows.groups[0]).all()
+        out["overconfidence_ci"] = None if one_group else mean_interval(scores - rows.y, rows.groups, rows.seed)
     try:
         rows.require(rows.min_class)
         out["auroc"] = auroc(rows.y, scores)
