@@ -20,7 +20,7 @@ from foreknow.probes.graded import Graded, folds_or_reason
 from foreknow.records import Forecast, Row
 from foreknow.report import Section
 from foreknow.report.confidence import InAdvance, attempt_cautions, in_advance_section
-from foreknow.report.tables import named
+from foreknow.report.tables import without_bins
 from foreknow.runner import AtTheTopLevel, Cases, Output, Study, keys
 from foreknow.tasks.reading.choices import with_options
 
@@ -62,7 +62,7 @@ class Confidence(AtTheTopLevel):
             forecasts.append(text_forecast(study, list(map(with_options, graded.items)), folds))
         scored = score(graded, forecasts, study.settings)
         study.table("attempts", _attempts_table(graded, stated))
-        study.table("forecasts", named(scored["forecasts"]))
+        study.table("forecasts", without_bins(scored["forecasts"]))
         return ConfidenceResult(
             **scored | attempted.headline(n_reasoned=sum(row["reasoned"] for row in asked)).to_json(),
             metacognition=metacognition_of(graded, forecasts, study.settings),

@@ -10,6 +10,7 @@ from scipy.special import logsumexp, softmax
 from foreknow.activations import Model, Reply
 from foreknow.activations.requests import Query, Request, Tokens, stacked
 from foreknow.config import Settings
+from foreknow.forecasts.attempts import stored_layers
 from foreknow.forecasts.percentages import ending_with
 from foreknow.forecasts.wordings import DEFAULT_WORDING, WORDINGS, Scale
 from foreknow.records import Item, Row
@@ -36,7 +37,7 @@ def confidence_stage(
         capture: Whether to keep the activations at the end of the prompt.
         wordings: The name of each item's wording. By default all get the percentage with examples.
     """
-    layers = tuple(range(model.n_layers)) if capture else ()
+    layers = stored_layers(model, settings) if capture else ()
     names = wordings or [DEFAULT_WORDING] * len(items)
     return _Asking(model, settings, items, names, layers, persist=True).stage("confidence")
 
@@ -82,6 +83,8 @@ class _Asking:
             settings=[described, self.persist, *self.layers],
             new_tokens=max(scale.decoding.max_new_tokens for scale in scales),
             activations=bool(self.layers),
+            layers=self.layers,
+            stored_dtype=self.settings.attempt.stored_dtype,
         )
 
     def _query(self, row: int, addition: str = "") -> Query:

@@ -6,8 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from foreknow.activations.requests import Decoding
-from foreknow.forecasts.percentages import PERCENTAGE, STRICTER, read_percentage
+from foreknow.forecasts.percentages import PERCENTAGE, STRICTER
 from foreknow.forecasts.settings import ForecastSettings
+from foreknow.forecasts.stated_confidence import read_confidence
 
 
 class Scale(NamedTuple):
@@ -53,7 +54,7 @@ def _scale_of_words(values: Mapping[str, float]) -> Scale:
 # The percent sign is scored only where it tells one value from another: 10% from 100. Those two
 # come last and together, so that one pass scores both.
 _TENS = {str(value): value / 100 for value in (0, *range(20, 100, 10))} | {"10%": 0.1, "100": 1.0}
-PERCENT = Scale(_TENS, PERCENTAGE, read_percentage, r"\s*(0|[1-9]\d|100)\s*%", STRICTER, never_cut=("50",))
+PERCENT = Scale(_TENS, PERCENTAGE, read_confidence, r"\s*(0|[1-9]\d|100)\s*%", STRICTER, never_cut=("50",))
 
 WORDINGS = {
     "examples": Wording("confidence", PERCENT, "a percentage, after worked examples"),

@@ -40,6 +40,14 @@ def named(forecasts: Mapping[str, Row], name: Namer = str) -> list[Row]:
     return [{"forecast": name(source)} | scored for source, scored in forecasts.items()]
 
 
+def without_bins(forecasts: Mapping[str, Row]) -> list[Row]:
+    """List scored forecasts as rows for a CSV file, without their reliability bins."""
+    rows = named(forecasts)
+    for row in rows:
+        row.pop("reliability", None)
+    return rows
+
+
 def discrimination(forecasts: Mapping[str, Row], name: Namer = label, form: str = ".2f", brief: bool = False) -> Rows:
     columns: dict[str, Column] = {
         "forecast": "forecast",

@@ -30,7 +30,7 @@ from foreknow.probes.learning import learning_curve
 from foreknow.probes.shuffling import shuffled_aurocs
 from foreknow.probes.splits import CrossFit, select, stack
 from foreknow.report import Section
-from foreknow.report.tables import named
+from foreknow.report.tables import without_bins
 from foreknow.runner import Experiment, Study
 
 
@@ -106,8 +106,10 @@ def _against_controls(
 def _add_tables(study: Study[ControlsSettings], result: ControlsResult) -> None:
     by_layer = []
     for site in result.sites:
-        by_layer += [site.to_json() | {"layer": k, "layer_auroc": value} for k, value in enumerate(site.auroc_by_layer)]
-    study.table("controls", named(result.forecasts))
+        place = site.model_dump(exclude={"auroc_by_layer", "layers"})
+        for layer, value in zip(site.layers, site.auroc_by_layer, strict=True):
+            by_layer.append(place | {"layer": layer, "layer_auroc": value})
+    study.table("controls", without_bins(result.forecasts))
     study.table("added_value", result.added)
     study.table("sites", by_layer)
     study.table("learning_curve", result.learning["points"])

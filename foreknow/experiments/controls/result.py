@@ -23,6 +23,7 @@ class SiteProbe(Result):
     kind: str
     auroc: float
     auroc_by_layer: list[float]
+    layers: list[int]
 
 
 class Risk(Result):

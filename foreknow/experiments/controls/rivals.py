@@ -16,6 +16,7 @@ from foreknow.forecasts.grading import check_grader, grade
 from foreknow.metrics import auroc
 from foreknow.probes.graded import Graded
 from foreknow.probes.kinds import KINDS, fit_kind
+from foreknow.probes.layers import layer_numbers
 from foreknow.probes.parallel import over_layers
 from foreknow.probes.splits import CrossFit, Folds, select
 from foreknow.records.direction import SITES
@@ -96,11 +97,14 @@ def site_probes(study: Study[ControlsSettings], graded: Graded, folds: Folds) ->
 
     rows, chosen = [], []
     for read, x in zip(READS, at_the_task_prompt(study.model, prompt, graded.items, READS), strict=True):
+        layers = list(map(int, layer_numbers(x)))
         by_layer = over_layers(every_kind, x, probe.device, f"{read.kind}, {read.position}")
         for kind, fits in zip(KINDS, zip(*by_layer, strict=True), strict=True):
             place = {"site": read.kind, "position": str(read.position), "kind": kind}
-            best = select([fit.named(place | {"layer": k}) for k, fit in enumerate(fits)])
+            best = select([fit.named(place | {"layer": k}) for k, fit in zip(layers, fits, strict=True)])
             aurocs = [auroc(folds.y, fit.out_of_fold) for fit in fits]
-            rows.append(SiteProbe(**place, auroc=auroc(folds.y, best.out_of_fold), auroc_by_layer=aurocs))
+            rows.append(
+                SiteProbe(**place, auroc=auroc(folds.y, best.out_of_fold), auroc_by_layer=aurocs, layers=layers)
+            )
             chosen.append(best)
     return rows, select(chosen)

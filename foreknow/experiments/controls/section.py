@@ -113,7 +113,7 @@ def _sites(result: ControlsResult) -> Figure:
     logistic = [site for site in result.sites if site.kind == "logistic"]
     for index, site in enumerate(logistic):
         panel, shade = axes[index // 3], (PROBE, ORANGE, GREEN)[index % 3]
-        panel.plot(site.auroc_by_layer, color=shade, label=site.position.replace("_", " "))
+        panel.plot(site.layers, site.auroc_by_layer, color=shade, label=site.position.replace("_", " "))
         panel.set(title=site.site, xlabel="layer")
     values = [value for site in logistic for value in site.auroc_by_layer]
     for panel in axes:

@@ -10,6 +10,7 @@ from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.main.result import MainResult, SweepSummary
 from foreknow.experiments.main.rules import judge_forecasts
 from foreknow.experiments.main.wording_choice import describe_asking
+from foreknow.forecasts.copying import note_copied_examples
 from foreknow.forecasts.fitting import as_forecast, kept_sweep, no_forecast, text_forecast
 from foreknow.forecasts.grading import basis, collected_attempts
 from foreknow.forecasts.scoring import Topic, by_topic, metacognition_of, score
@@ -24,7 +25,7 @@ from foreknow.probes.shuffling import beats_shuffles
 from foreknow.probes.splits import Folds, least_inflation
 from foreknow.records import Forecast, Row, Timing
 from foreknow.report.confidence import InAdvance
-from foreknow.report.tables import named
+from foreknow.report.tables import named, without_bins
 from foreknow.runner import Study
 from foreknow.tasks.reading.choices import with_options
 
@@ -35,6 +36,7 @@ def analyse(study: Study[ForecastSettings]) -> MainResult:
     """Fit the probes, score every forecast, and give the verdicts. It needs no model."""
     run, settings = study.run, study.settings
     graded, attempts = collected_attempts(study), run.attempts()
+    note_copied_examples(study, attempts, run.manifest["style"])
     untrained = [*stored_forecasts(run, settings, attempts), *_users_forecasts(study, len(attempts))]
     untrained = [replace(forecast, scores=forecast.scores[graded.rows]) for forecast in untrained]
     optional: Row = {}
@@ -165,7 +167,7 @@ def _add_tables(study: Study[ForecastSettings], result: MainResult) -> None:
         assert result.sweep is not None and result.sweep.layers is not None
         for layer, value in zip(result.sweep.layers, values, strict=True):
             layers.append({"forecast": name, "layer": layer, "auroc": value})
-    study.table("forecasts", named(result.forecasts))
+    study.table("forecasts", without_bins(result.forecasts))
     study.table("comparisons", result.comparisons)
     study.table("metacognition", named(result.metacognition))
     study.table("reliability", bins)

@@ -19,8 +19,8 @@ def collect(study: Study[ForecastSettings]) -> None:
     """Attempt the items, ask for confidence and offer contracts. A shard does its share, and grades nothing."""
     settings, items, source = study.settings, study.items, study.job.imported
     style = choose_style(settings, items)
-    if not study.job.shard and _needs_named_grader(study, imported=source is not None):
-        check_grader(settings, items, style)
+    if not study.job.shard and (study.job.grader or _needs_named_grader(study, imported=source is not None)):
+        check_grader(settings, items, style, study.job.grader)
     imported = _imported_attempts(study)
     at_the_confidence_prompt = settings.experiment == "confidence"
     ask = partial(confidence_stage, study.model, settings, items, at_the_confidence_prompt)
