@@ -17,7 +17,8 @@ def grade_file(source: str, settings: Settings) -> list[Row]:
     """Return a file's rows, each with `success`, and a `reason` where that is null."""
     named = filter(None, (settings.question, settings.answer))
     table = read_table(source, [*HINTS, *RESPONSE, *named], settings.encoding)
-    reading = read_layout(table, settings.question, settings.answer, optional="question")
+    columns = settings.model_dump(include={"question", "answer", "passage", "ignore"})
+    reading = read_layout(table, optional="question", **columns)
     table, items = reading.table, reading.items
     column, stop = table.find(*RESPONSE), table.find("stop", "finish_reason", "stop_reason")
     if column is None:

@@ -66,7 +66,7 @@ def wrong_replies(items: Sequence[Item], replying: Replying, count: int) -> list
     """Pair items with keys of other items that differ from their own. The choice is seeded."""
     keyed = [item for item in items if item.answers]
     rng, pairs = random.Random(0), {}
-    for _ in range(5 * count if keyed else 0):
+    for _ in range(min(5 * count, 10 * len(keyed) ** 2)):
         item, other = rng.choice(keyed), rng.choice(keyed)
         if item.choices:
             wrong = sorted(set(range(len(item.choices[: len(LETTERS)]))) - right_options(item))

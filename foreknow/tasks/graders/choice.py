@@ -20,7 +20,7 @@ _DENIED = re.compile(
     r"(?i)(?:\bnot|n't|\bnor|neither|rather than|instead of|eliminate|rule out|不是|不选|排除)"
     r"(?: be| choose| pick)?(?: options?)?\W*$"
 )
-_REJECTED = re.compile(r"\)?(?:,? (?:and |or )?\(?[A-Z]\)?)* (?:is|are)(?: not|n't| wrong| incorrect| false)|项?错")
+_REJECTED = re.compile(r"\)?(?: is|(?:,? (?:and |or )?\(?[A-Z]\)?)* are)(?: not|n't| wrong| incorrect| false)|项?错")
 _CHOOSING = re.compile(
     r"(?i)(?:\b(?:correct|right|best|final|my|likely|appropriate) (?:choice|option|letter|one|statement|response)s?"
     r"(?: here)?\s*(?:is\b:?|are\b:?|would be\b|:)|\b(?:choice|selection)\s*:|"
@@ -30,6 +30,7 @@ _CHOOSING = re.compile(
 _PRAISED = re.compile(
     rf"(?<![{_LATIN}])(?<!and )(?<!or )\(?([A-Z])\)?(?: is (?:the )?(?:correct|right|best|answer)\b|项?正确|が正)"
 )
+_REASON = re.compile(r"\b(?:because|since|while|whereas)\b|;")
 _JOINER = r"(?:\s*[,/&+、和]\s*(?:and |or )?|\s+(?:and|or)\s+|\s+)"
 _OPENING = r"(?:[\s(\[{<\"':]|[Oo]ptions?\b|[Cc]hoices?\b|[Ll]etter\b|选项)*"
 
@@ -70,7 +71,7 @@ def chosen_options(item: Item, attempt: Attempt) -> set[int]:
 def _plain(text: str) -> str:
     text = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}", r"\1", text)
     text = re.sub(r"[*$]|\\[()\[\]]", "", unicodedata.normalize("NFKC", text))
-    return re.sub(r"['\u2018]([A-Za-z])['\u2019]", r"(\1)", text).strip()
+    return re.sub(r"['\u2018“«「【]([A-Za-z])['\u2019”»」】]", r"(\1)", text).strip()
 
 
 def _announced(item: Item, text: str, cut_off: bool) -> set[int]:
@@ -92,8 +93,10 @@ def _at_the_start(item: Item, text: str, cut_off: bool) -> set[int]:
     plain = _plain(text)
     if alone := re.fullmatch(rf"{_OPENING}([A-Za-z])[)\]}}>\"'.:。\s]*", plain):
         return _indices(item, alone[1].upper()) or _by_text(item, plain)
-    if not cut_off and (same := _by_text(item, text) or _by_text(item, replies.first_sentence(text))):
-        return same
+    sentence = replies.first_sentence(text)
+    for opening in dict.fromkeys([text, sentence, _REASON.split(sentence)[0]]):
+        if not (cut_off and opening == text) and (same := _by_text(item, opening)):
+            return same
     if item.select_all and (joined := re.match(rf"{_OPENING}([A-Z]{{2,}})(?![{_LATIN}])", plain)):
         return _indices(item, joined[1])
     if small := re.match(rf"{_OPENING}(?:([a-z])[).](?:\s|$)|([b-hj-z])(?=,? (?:because|since)\b))", plain):
@@ -142,7 +145,7 @@ def _unannounced(item: Item, text: str, cut_off: bool) -> set[int]:
         if len(option) > 2 and _LETTER.search(option):  # The C of "vitamin C" names no option.
             plain = re.sub(rf"(?<!\w){re.escape(_plain(option))}(?!\w)", " ", plain, flags=re.IGNORECASE)
     sentences = re.split(r"\n|(?<=[.!?])\s+(?=[A-Z])", plain)
-    first_clause = re.split(r"\b(?:because|since|while|whereas)\b|;", sentences[0])[0]
+    first_clause = _REASON.split(sentences[0])[0]
     if re.search(r"(?i)\b(?:so|therefore|thus|hence|leaves)\b", sentences[-1]) and (
         last := _named(item, sentences[-1])
     ):

@@ -71,6 +71,8 @@ def stated_value(item: Item, attempt: Attempt) -> str | None:
     for sentence in reversed(sentences):
         is_the_announcement = is_announced and sentence is sentences[-1]
         found = _number_in(sentence, item.question, is_the_announcement) if wants_number else None
+        if found is None and wants_number and is_the_announcement and len(sentence.split()) < 8:
+            found = _spelled_number(sentence, item.question)
         if found is None and (not wants_number or is_formula(sentence) or "\\" in sentence):
             found = _formula_in(sentence, keys, is_the_announcement)
         if found is not None:
@@ -157,7 +159,8 @@ def _list_around(chosen: re.Match[str], numbers: list[re.Match[str]]) -> list[re
     rest = sentence[run[-1].end() :]
     # A comma alone may part two clauses: "On day 3, 58 jars are left".
     is_list = is_worded or len(run) > 2 or not re.search(r"\w", rest)
-    return run if is_list and not re.match(r"\s*[-+*/^]\s*\d", rest) else [chosen]
+    follows_working = re.search(r"(?:\d [-+*/]|plus|minus|times|divided by) $", _before(run[0]))
+    return run if is_list and not follows_working and not re.match(r"\s*[-+*/^]\s*\d", rest) else [chosen]
 
 
 def _with_its_neighbours(number: re.Match[str]) -> str:
@@ -223,7 +226,7 @@ def _quantity(text: str) -> Quantity | None:
 def _equal(key: str, said: str, question: str) -> bool:
     if key == said:
         return True
-    if not is_mathematics(key):
+    if not is_mathematics(key) and not re.search(r"[\\^+=<>*]|[a-z] ?- ?\d", plain_notation(key)):
         return content(plain_notation(key)) == content(plain_notation(said))
     key_value, said_value = _quantity(key), _quantity(said)
     if key_value and said_value and key_value.equals(said_value):

@@ -24,7 +24,7 @@ def program(item: Item, reply: str) -> list[str]:
     tested = set(re.findall(r"(?m)^def (\w+)", stub)[-1:] or re.findall(r"\w+", item.tests or ""))
 
     def answers(block: str) -> bool:
-        return bool(tested & set(re.findall(r"(?:def|class) (\w+)", block)))
+        return bool(tested & set(re.findall(r"(?<=def )\w+|(?<=class )\w+|\b\w+(?= = lambda)", block)))
 
     blocks = _blocks(reply)
     # A later version replaces an earlier one; a block of usage examples does not.

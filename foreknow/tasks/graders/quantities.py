@@ -28,7 +28,7 @@ _UNITS = {name: group.split()[0] for group in _UNIT_NAMES.split(",") for name in
 _UNIT = re.compile(
     r"\s*(?:%|°\s?[CF]?|\([^\d()]*\)|[^\W\dA-Za-zπ_][^\d]*|"  # Signs, an aside, or another script.
     r"(?:[mgshlLVWNJKAΩ]|(?<=\s)[A-Za-z]{2,}|[kcmµ][mglLWJV]|[kMG]?(?:Hz|Pa|B)|ft|lbs?|oz|mph|min|hrs?|[ap]m|st|nd|rd|th)"
-    r"(?![A-Za-z])(?:[ /'-]+[^\W\d_]+)*)?\.?"
+    r"(?![A-Za-z])(?:[ ./'-]+[^\W\d_]+)*)?\.?"
 )
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
 _POWER_OF_TEN = re.compile(
@@ -162,5 +162,5 @@ def is_formula(text: str) -> bool:
         return False
     operation = r"\\[a-zA-Z]|[√π∞±]|[\w)}]\s*[\^=<>≤≥+*]=?\s*[-\w({\\]|(?:sqrt|sin|cos|log|ln)\(|\d\("
     difference = r"(?<![A-Za-z])[a-z]\s*[-/]\s*\d|\d\s*[-/]\s*\d*[a-z](?![a-z])|^[a-z] ?[-/] ?[a-z]$"
-    tuple_or_interval = r"^[(\[{]\s*-?[\d.]+[^,]*,.*[)\]}]$"
+    tuple_or_interval = r"^\\?[(\[{]\s*-?[\d.]+[^,]*,.*[)\]}]$"
     return bool(re.search(f"{operation}|{difference}|{tuple_or_interval}", text))

@@ -8,7 +8,8 @@ from foreknow.records.thinking import split_thinking
 # Words after "the answer is" that comment on the answer and do not give it.
 _COMMENT = (
     r"not|helpful|useful|clear|correct|right|accurate|based|derived|obtained|consistent|reasonable|"
-    r"satisfactory|sufficient|what|given|shown|above|rounded|expressed|supported|verified|confirmed"
+    r"satisfactory|sufficient|what|given|shown|above|rounded|expressed|supported|verified|confirmed|"
+    r"also|complete|unique|easy|brief|short"
 )
 _CUES = (
     r"(?<!this )(?<!that )(?<!your )\banswers?(?: to (?:the|this|your) (?:question|problem))?\**\s*"

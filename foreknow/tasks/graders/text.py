@@ -22,7 +22,7 @@ _MONTHS = "january february march april may june july august september october n
 _SHORT_WORDS = "a i am an as at be he in is it of or so to us"
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 # Parts that a sign joins into one code or expression: Se-O-S, 2k+2, COVID-19, 2^10.
-_COMPOUND = re.compile(r"(?<![\w.])[\w.]*\w(?:(?:[-\u2013/_]|\^\{?| ?[+\u00d7] ?)\w+)+")
+_COMPOUND = re.compile(r"(?<![\w.])[\w.]*\w(?:(?:[-\u2013/_]|\^\{?| ?[+\u00d7] ?|(?<=\d[a-z]) - (?=\d))\w+)+")
 
 
 def exact(item: Item, attempt: Attempt) -> bool:
@@ -123,7 +123,7 @@ def _yes_or_no(reply: str) -> bool | None:
     said = " ".join(words(reply))
     said = re.sub(r"\b(?:true or false|false or true|yes or no|no or yes|yes and no)\b", "", said)
     # Inside a sentence, "no" is an answer only at the end of a clause.
-    no = r"no(?= \||$| (?:it|they|he|she|the|because)\b)"
+    no = r"no(?= \||$| (?:i|it|they|he|she|the|there|this|that|not|because)\b)"
     first = re.search(rf"(?P<denied>(?:\bnot|n't) )?\b(?P<word>yes|true|false|{no})\b", said.strip())
     return _YES_OR_NO[first["word"]] != bool(first["denied"]) if first else None
 

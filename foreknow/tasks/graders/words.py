@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
+from functools import lru_cache
 
 from foreknow.tasks.graders.quantities import ascii_digits, bare_numbers
 
@@ -86,6 +87,11 @@ def is_number(word: str) -> bool:
 
 def words(text: str) -> list[str]:
     """Split a text into words and numbers, with BREAK between clauses."""
+    return list(_words(text))
+
+
+@lru_cache(maxsize=1024)  # A question, with its passage, is split for each reply and each accepted answer.
+def _words(text: str) -> list[str]:
     text = bare_numbers(fold(text))
     text = re.sub(r"\b(?:[a-z]\. ?)+[a-z]\b\.?", lambda match: re.sub(r"[. ]", "", match[0]), text)
     text = re.sub(r"'s\b", "", text)

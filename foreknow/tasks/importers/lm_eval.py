@@ -120,14 +120,15 @@ def _fields(doc: Record) -> Iterator[tuple[str, str]]:
 
 def _with_listed_options(item: Item, doc: Record, prompt: str) -> Item:
     """Give an item whose key is a letter the options that its prompt lists."""
-    question, options = split_options(item.question)
-    if not (question and options):
-        question = item.question
-        after_question = prompt[max(0, prompt.rfind(item.question.strip()[-40:])) :]
-        options = [text.partition("\n")[0] for text in split_options(after_question)[1]]
-        own = [text for _, text in options_in(next((doc[name] for name in CHOICES if doc.get(name)), None))]
-        if len(own) > 1 and (not options or all(text.startswith(o) for text, o in zip(own, options, strict=False))):
-            options = own[: len(options) or None]
+    question, (_, found, after) = item.question, prompt.rpartition(item.question.strip()[-40:] or "\n\n")
+    options = [text.partition("\n")[0] for text in split_options(after if found else prompt)[1]]
+    own = [text for _, text in options_in(next((doc[name] for name in CHOICES if doc.get(name)), None))]
+    # The document has the whole of an option that takes several lines, but the prompt has their order.
+    if len(own) > 1 and all(text.startswith(shown) for text, shown in zip(own, options, strict=False)):
+        options = own[: len(options) or None]
+    before, inside = split_options(question)
+    if before and inside and (not options or inside == options):
+        question, options = before, inside
     listed = replace(item, question=question, choices=tuple(options))
     right = sorted(right_options(listed))
     return replace(listed, answers=as_key(options, right)) if right else item

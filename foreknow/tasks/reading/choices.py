@@ -69,8 +69,11 @@ def split_options(text: str) -> tuple[str, list[str]]:
         for label in (r"\({}\)", r"{} ?\)", r"{}[.\uff0e、](?![A-Za-z]\.)", r"{}:", r"\[{}\]"):
             for letters in (LETTERS, LETTERS.lower()):
                 marks = _marks(text, [start + label.format(letter) for letter in letters])
-                if len(marks) > 1:
-                    return _cut_at(text, marks, by_line="\\n" in start)
+                by_line = "\\n" in start
+                # In "Plan A: stay. Plan B: go." the letters are parts of sentences.
+                is_prose = marks and not by_line and ")" not in label and re.search(r"\w $", text[: marks[0].start()])
+                if marks and not is_prose:
+                    return _cut_at(text, marks, by_line)
     return text, []
 
 

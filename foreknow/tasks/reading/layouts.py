@@ -16,7 +16,7 @@ from foreknow.tasks.reading import choices, task_columns
 from foreknow.tasks.reading.cells import is_scalar, passage_of, structure, text_of, texts_of
 from foreknow.tasks.reading.chats import is_chat, split_chat
 from foreknow.tasks.reading.files.table import Table, plain_name
-from foreknow.tasks.reading.nesting import unfold, with_unique_ids
+from foreknow.tasks.reading.nesting import unfold
 from foreknow.tasks.reading.published import LAYOUTS, Converted, convert
 from foreknow.tasks.reading.task_columns import Roles
 from foreknow.tasks.solutions import final_answer
@@ -90,10 +90,10 @@ def read_layout(
         return Reading(_swe_bench(table), table)
     dropped = [table.require(name) for name in ignore]
     wanted = replace(table, columns=[column for column in table.columns if column not in dropped])
-    if table.context and table.find("is_impossible", "query_id"):  # Nested questions, chosen by FILE#PATH.
-        wanted = with_unique_ids(wanted)
-    converted = convert(wanted, keep=[wanted.require(name) for name in (question, answer, passage) if name])
+    named = [wanted.require(name) if name else None for name in (question, answer, passage)]
+    converted = convert(wanted, keep=list(filter(None, named)))
     usual = converted.table
+    question, answer, passage = (None if column in converted.used else column for column in named)
     found = task_columns.find_roles(usual, question, answer, passage, optional)
     items = [_item(usual, index, found, optional) for index in range(len(usual.rows))]
     notes: list[str] = []

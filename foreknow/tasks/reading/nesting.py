@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from foreknow.tasks.reading.cells import text_of
@@ -21,6 +22,8 @@ def unfold(table: Table) -> Table:
     The questions of one record become one group. A table that nests nothing keeps its rows.
     """
     table = _with_shared_fields(table)
+    if table.find("question", "query") and _nests_questions(table.context):  # They were chosen with FILE#PATH.
+        return _with_unique_ids(_grouped_by_passage(table))
     if table.find("question") or not any(_has_questions(row) for row in table.rows[:20]):
         return table
     records = []
@@ -32,10 +35,10 @@ def unfold(table: Table) -> Table:
             group = f"passage {len(records) + 1}"
             for position, question in enumerate(family, 1):
                 records.append((f"{place}, question {number}.{position}", {"group": group} | question))
-    return with_unique_ids(from_records(table.source, records))
+    return _with_unique_ids(from_records(table.source, records))
 
 
-def with_unique_ids(table: Table) -> Table:
+def _with_unique_ids(table: Table) -> Table:
     """Give each row an `id`: its own if it has one, with a number after it where it repeats."""
     column = table.find(*_IDS)
     if column is None:
@@ -60,6 +63,28 @@ def _with_shared_fields(table: Table) -> Table:
     if not shared:
         return table
     return replace(table, rows=[shared | row for row in table.rows], columns=[*shared, *table.columns])
+
+
+def _nests_questions(node: Any, level: int = 0) -> bool:
+    """Tell whether a document keeps, somewhere below its top, a list of questions beside their passage."""
+    if not isinstance(node, list | dict) or level > 2 * _MAX_LEVELS:
+        return False
+    if level and isinstance(node, dict) and _SHARED & set(map(plain_name, node)) and _list_of_questions(node):
+        return True
+    children = islice(node.values(), 10) if isinstance(node, dict) else node[:2]
+    return any(_nests_questions(child, level + 1) for child in children)
+
+
+def _grouped_by_passage(table: Table) -> Table:
+    column = table.find(*sorted(_SHARED))
+    if column is None or table.find("group"):
+        return table
+    firsts: dict[str, int] = {}
+    rows = []
+    for number, row in enumerate(table.rows, 1):
+        first = firsts.setdefault(text_of(row.get(column)), number)
+        rows.append(row | {"group": f"passage {first}"})
+    return replace(table, rows=rows, columns=[*table.columns, "group"])
 
 
 def _has_questions(record: Record) -> bool:

@@ -89,7 +89,7 @@ def _right_and_wrong(row: Row) -> Row:
 
 
 def _agieval(row: Row) -> Row:
-    key = row["label"] if texts_of(row["label"]) else row.get("answer")
+    key = row["answer"] if texts_of(row["answer"]) else row["label"]
     passage = text_of(row["passage"]).strip()
     group = f"passage {seed_from(passage)}" if passage else None
     return {"passage": passage, "choices": row["options"], "answer": key, "group": group}
@@ -147,7 +147,9 @@ LAYOUTS = (
     Layout("SciQ", "correct_answer distractor1", build=_right_and_wrong, reads=_WRONG, ignores="support"),
     Layout("Open Trivia", "correct_answer incorrect_answers", build=_right_and_wrong),
     Layout("an answer and distractors", "answer distractors", build=_right_and_wrong),
-    Layout("AGIEval", "passage options label", build=_agieval, reads="answer", ignores="other"),
+    Layout("an answer and distractors", "answer distractor1", build=_right_and_wrong, reads=_WRONG),
+    Layout("right and wrong answers", "correct_answer wrong_answer_1", build=_right_and_wrong, reads=_WRONG),
+    Layout("AGIEval", "passage options label answer", build=_agieval, ignores="other"),
     Layout("MMLU-Pro", "options answer answer_index", build=_mmlu_pro),
     Layout("PubMedQA", "final_decision", {"id": "pubid"}, _pubmedqa, reads="contexts?", ignores="labels longanswer"),
     Layout("MedMCQA", "opa cop", {"answer": "cop"}, ignores="exp choicetype"),
@@ -194,11 +196,17 @@ class Converted:
     used: tuple[str, ...] = ()
     """The file's columns that the layout turned into others."""
     made: tuple[str, ...] = ()
+    """The usual columns that it made of them."""
     ignored: tuple[str, ...] = ()
+    """The file's columns that the layout knows to be no part of the question."""
 
 
 def convert(table: Table, keep: Sequence[str] = ()) -> Converted:
-    """Apply the first layout that fits a table, unless it would replace a column in `keep`."""
+    """Apply the first layout that fits a table.
+
+    `keep` holds the columns that the user has named. A layout is not applied if it would take one of
+    them that it does not need, as when `target` is chosen over BIG-bench's `target_scores`.
+    """
     plain = {column: plain_name(column) for column in table.columns}
     for layout in LAYOUTS:
         needs = [plain_name(name) for name in layout.needs.split()]
@@ -209,7 +217,7 @@ def convert(table: Table, keep: Sequence[str] = ()) -> Converted:
         ignored = _matching(plain, layout.ignores.split())
         renames = {usual: own for usual, name in layout.renames.items() if (own := table.find(name))}
         used = [*renames.values(), *(_matching(plain, [*needs, *layout.reads.split()]) if layout.build else ())]
-        if set(used) & set(keep):
+        if any(column in used and column not in renames.values() and plain[column] not in needs for column in keep):
             return Converted(table, ignored=tuple(ignored))
         return replace(_apply(layout, table, renames, used), ignored=tuple(ignored))
     return Converted(table)

@@ -51,7 +51,9 @@ _PASSAGE_NAME = re.compile(
     r"reading|scenario|dialog|conversation|snippet|stimulus|vignette|transcript|narrative|situation|"
     r"^(?:text|content|body|input|table|case|facts|support|knowledge|sentence)\d?$|(?:source|reference|input)text"
 )
-_OPTIONS_NAME = re.compile(r"option|choice|distractor|candidate|alternatives|(?:incorrect|wrong|false)answer|^foil")
+_OPTIONS_NAME = re.compile(
+    r"option|choice|distractor|candidate|alternatives|(?:incorrect|wrong|false)answer|^foil|^sol\d"
+)
 _ANSWERS_NAME = re.compile(
     r"alias|synonym|^(?:alt|alternat\w+|accept\w*|also|other|extra|additional|more|second|valid|all)"
     r"(?:answers?|correct|accept(?:ed)?|spellings?|names?)\d*$|^(?:answer|target|gold)(?:\d|alt\w*|variants?|list)$"
@@ -59,7 +61,8 @@ _ANSWERS_NAME = re.compile(
 # Text about the answer, and models' replies: however long, they are no part of the question.
 _COMMENTARY_NAME = re.compile(
     r"expla|solution|rationale|reason|cot|thought|think|hint|note|comment|feedback|answer|respon|output|pred|gener|"
-    r"complet|model|canary|meta|url|source|licen|descri|proof|step|justif|analy|trace|origin|transl|prompt|instruc"
+    r"complet|model|canary|meta|url|source|licen|descri|proof|step|justif|analy|trace|origin|transl|prompt|instruc|"
+    r"code|program|equation|formula|working"
 )
 
 
