@@ -290,13 +290,15 @@ HELPER = "def twice(x):\n    return FACTOR * math.floor(x)\n"
         f"{BODY}```\nThat is all.",
         f"```bash\npip install x\n```\n```python\n{BODY}```\nOutput:\n```\n4\n```",
         f"1. Define it:\n   ```python\n   {BODY.replace(chr(10) + ' ', chr(10) + '    ')}   ```",
-        f"```python\nimport math\nFACTOR = 2\n```\n```python\n{USING}```\nwhere\n```python\n{HELPER}print(twice(input()))\n```",
+        f"```python\nimport math\nFACTOR = 2\n```\n```python\n{USING}```\nwhere\n"
+        f"```python\n{HELPER}print(twice(input()))\n```",
         f"```python\nimport missing_library\ndef double(x): return x\n```\nOr better:\n```python\n{BODY}```",
         f"```python\n{BODY}assert double(2) == 5\n```",
         f"```python\n{BODY}n = int(input())\nresult = double(n)\nfor _ in range(n):\n    print(result)\n```",
         f"```python\n{BODY}def main():\n    print(double(int(input())))\nmain()\n```",
         f"```python\n{BODY}\n>>> double(2)\n4\n```",
-        "```python\nTABLE = {}\ndef fill():\n    TABLE[2] = 4\nfill()\ndef double(x):\n    return TABLE[x]\nprint(double(9))\n```",
+        "```python\nTABLE = {}\ndef fill():\n    TABLE[2] = 4\nfill()\n"
+        "def double(x):\n    return TABLE[x]\nprint(double(9))\n```",
         "```python\ndouble = lambda x: 2 * x\nprint(double(input()))\n```",
     ],
 )
