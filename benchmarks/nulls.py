@@ -1,4 +1,4 @@
-"""How often intervals cover and tests reject, on simulated data in which there is nothing to find."""
+"""How often intervals cover and tests reject, on simulated data whose truth is known."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,22 +10,32 @@ from synthetic import activations
 from foreknow import Forecast
 from foreknow.config import ProbeConfig
 from foreknow.forecasts.fitting import as_forecast
-from foreknow.metrics import score_forecasts
+from foreknow.metrics import auroc, score_forecasts
 from foreknow.metrics.intervals import clopper_pearson
 from foreknow.probes.kinds import fit_kind
 from foreknow.probes.layers import sweep_on
-from foreknow.probes.splits import make_folds, stack
+from foreknow.probes.splits import Folds, make_folds, stack
 
 
 def covers(bounds: Sequence[float], truth: float) -> bool:
     return bounds[0] <= truth <= bounds[1]
 
 
+def with_a_signal(folds: Folds, config: ProbeConfig, seed: int) -> bool:
+    """Say whether the interval covers the AUROC that the saved probe has on 4,000 new items."""
+    new_y = np.arange(4000) < 1400
+    x = activations(1.5 * np.r_[folds.y, new_y], 2, 48, seed)
+    sweep = sweep_on(x[: len(folds.y)], folds, config)
+    truth = auroc(new_y, sweep.probe.decision_function(x[len(folds.y) :, sweep.best_layer]))
+    scored = score_forecasts(folds.y, [as_forecast("probe", "before", sweep.cross_fit)])
+    return covers(scored["forecasts"]["probe"]["auroc_ci"], truth)
+
+
 def forecasts(seed: int, items: int) -> dict[str, bool]:
     rng, config = np.random.default_rng(seed), ProbeConfig()
     y, topics = rng.random(items) < 0.35, rng.integers(4, size=items)
-    folds = make_folds(y, None, 5, seed)
-    probe = sweep_on(activations(np.zeros(items), 4, 64, seed), folds, config).cross_fit
+    folds = make_folds(y, None, 5, seed, repeats=config.repeats)
+    probe = sweep_on(activations(np.zeros(items), 2, 48, seed), folds, config).cross_fit
     plain = [Forecast(name, None, rng.normal(size=items)) for name in ("a", "b")]
     trained = [as_forecast("probe", "before", probe), Forecast("uncorrected", None, probe.out_of_fold)]
     scored = score_forecasts(y, [*trained, *plain], topics=topics, reference="a")
@@ -40,6 +50,7 @@ def forecasts(seed: int, items: int) -> dict[str, bool]:
         alike[0] > 0.4, [Forecast(n, None, s) for n, s in zip("ab", alike[1:], strict=True)], groups=groups
     )
     return {
+        "covers: probe AUROC with a signal": with_a_signal(folds, config, seed),
         "covers: AUROC, DeLong": covers(own["a"]["auroc_ci"], 0.5),
         "covers: AUROC within topic": covers(own["a"]["auroc_within_topic_ci"], 0.5),
         "covers: AUROC, grouped rows": covers(grouped["forecasts"]["a"]["auroc_ci"], 0.5),
@@ -55,7 +66,7 @@ def forecasts(seed: int, items: int) -> dict[str, bool]:
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, sets=400, items=200, seed=0)
+    args = arguments(__doc__, sets=200, items=200, seed=0)
     events = defaultdict(list)
     for number in range(args.seed, args.seed + args.sets):
         for name, happened in forecasts(number, args.items).items():
