@@ -137,7 +137,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_uninterrupted_one(taught, tiny
 
     def weights(name):
         foreknow.run("teach", out=tmp_path / name, model=tiny_folder, **BRIEF)
-        return load_file(tmp_path / name / "adapters" / "taught-from-outcomes" / "adapter_model.safetensors")
+        return load_file(tmp_path / name / "adapters" / "taught" / "adapter_model.safetensors")
 
     for name in ("killed", "whole"):
         shutil.copytree(taught.path, tmp_path / name)
@@ -151,10 +151,10 @@ def test_a_killed_run_ends_with_the_weights_of_an_uninterrupted_one(taught, tiny
     result = foreknow.Run(tmp_path / "whole").results()["teach"]
     assert result["targets"] == "outcomes" and "shuffled" not in result and result["after"]["verdict"] is None
     assert "its graded outcomes alone" in (tmp_path / "whole" / "report.html").read_text(encoding="utf-8")
-    assert (tmp_path / "whole" / "adapters" / "taught" / "adapter_config.json").is_file()
+    assert not (tmp_path / "whole" / "adapters" / "twin").exists()  # It had other targets.
 
 
-def test_a_task_with_one_outcome_is_refused_before_any_training(taught, tiny_folder, tmp_path):
+def test_a_task_with_one_outcome_is_refused_before_any_training(tiny_folder, tmp_path):
     always_wrong = BRIEF | {"grader": lambda item, attempt: False}
     with pytest.raises(ForeknowError, match="Nothing can be taught from these attempts"):
         foreknow.run("teach", out=tmp_path, model=tiny_folder, **always_wrong)

@@ -1,7 +1,6 @@
 """The experiment from start to end: attempt the pool, make targets, teach, and test each model."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from foreknow.config import Style
 from foreknow.errors import ForeknowError
@@ -22,6 +21,8 @@ from foreknow.records import Item, Row
 from foreknow.runner import Study
 from foreknow.runner.adapter_notes import AdapterNotes
 from foreknow.runner.trainee import open_trainee
+
+_ADAPTER_FOLDERS = {"after": "taught", "twin": "twin"}
 
 
 def teach_and_test(study: Study[TeachSettings]) -> TeachResult:
@@ -46,7 +47,7 @@ def teach_and_test(study: Study[TeachSettings]) -> TeachResult:
     examined = {}
     for name, own_targets in targets.items():
         with teacher.taught(name, own_targets) as adapter:
-            folder = _adapter_folder(study, name)
+            folder = study.run.path / "adapters" / _ADAPTER_FOLDERS[name]
             notes.write(folder)
             adapter.publish(folder)
             notice(f"Testing the adapter in {folder}")
@@ -69,13 +70,6 @@ def teach_and_test(study: Study[TeachSettings]) -> TeachResult:
         **_probe_figures(probe, split, settings),
         **_model_figures(examined, probe, settings.seed),
     )
-
-
-def _adapter_folder(study: Study[TeachSettings], name: str) -> Path:
-    """Return where the adapter of the model `after` or `twin` is published."""
-    stem = "taught" if name == "after" else name
-    ending = "-from-outcomes" if study.settings.teach.targets == "outcomes" else ""
-    return study.run.path / "adapters" / f"{stem}{ending}"
 
 
 def _graded_items(graded: Graded, items: Sequence[Item]) -> tuple[list[Item], list[str]]:

@@ -19,6 +19,8 @@ from foreknow.runner import StoredModel
 
 PerItem = Float[np.ndarray, " items"]
 
+_MOST_CALLS = 8
+
 
 class Decisions(NamedTuple):
     """A model's replies to some offers."""
@@ -74,10 +76,13 @@ class Interviewer:
         return Statements(written, expected)
 
     def _by_topic(self, items: Sequence[Item], stage: str) -> Iterator[tuple[list[int], StoredModel]]:
-        """Give each topic a call of its own: its questions often begin alike, and a call reads that part once."""
+        """Give each of a few topics its own call: its questions often begin alike, and a call reads that once."""
         stage = f"{self._name}-{stage}"
+        topics = [item.topic for item in items]
+        if len(set(topics)) > _MOST_CALLS:
+            topics = [None] * len(items)
         with one_bar(stage, len(items), "item") as bar:
-            for topic in dict.fromkeys(item.topic for item in items):
-                rows = [row for row, item in enumerate(items) if item.topic == topic]
+            for topic in dict.fromkeys(topics):
+                rows = [row for row, own in enumerate(topics) if own == topic]
                 yield rows, self._model.named(stage, [items[row].id for row in rows])
                 bar.update(len(rows))
