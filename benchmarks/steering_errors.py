@@ -22,7 +22,7 @@ DIMENSIONS = (10, 50, 200)
 
 
 def main() -> None:
-    args = arguments(__doc__, repeats=10, first_seed=100_000, margin=0.1)
+    args = arguments(__doc__, repeats=5, first_seed=100_000, margin=0.1)
     seeds, covered = count(args.first_seed), Counter()
     print(f"| the model | `specific effect` at {', '.join(map(str, SIZES))} items | other verdicts | all covered |")
     print("|---|---|---|---|")

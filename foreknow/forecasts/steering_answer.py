@@ -81,8 +81,8 @@ def _share_accepted(result: ContractSteering) -> list[str]:
         return []
     low, high = (number(dose.acceptance.value, ".0%") for dose in (doses[0], doses[-1]))
     return [
-        f"On other questions, it accepts {low} when nudged {doses[-1].gaps:g} times that far towards failure, and "
-        f"{high} towards success."
+        f"On other questions, it accepts {low} under the strongest usable nudge towards failure, and {high} under "
+        "the same towards success."
     ]
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from foreknow.report.figures import BLACK, GREEN, GREY, PROBE, RED, band, dots, frame, new_figure, panels
+from foreknow.report.figures import BLACK, GREEN, GREY, ORANGE, PROBE, RED, band, dots, frame, new_figure, panels
 from foreknow.steering.result import ChosenCell, MapRow, SteeringMap, SteeringResult
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ def _draw_map(axes: Axes, result: SteeringResult, found: SteeringMap) -> None:
     names = [_row_name(row) for row in found.rows]
     if result.cell:
         frame(axes, names.index(_row_name(result.cell)), layers.index(result.cell.layer))
+        axes.patches[-1].set(edgecolor=ORANGE, linewidth=2.5, zorder=3)
     axes.set_yticks(range(len(names)), names, fontsize=8)
     ticks = range(0, len(layers), 1 + len(layers) // 17)
     axes.set_xticks(ticks, [str(layers[tick]) for tick in ticks])

@@ -26,7 +26,7 @@ _CLASS_GAP = (
 _MAP_CAPTION = (
     "Each square shows how far adding the direction at one layer would move the decision, to first order. Blue "
     "favours the first option, such as accepting. A dot marks an effect whose interval clears the margin, and an "
-    f"outline the square that got real doses. {_CLASS_GAP}"
+    f"orange outline the square that got real doses. {_CLASS_GAP}"
 )
 
 

@@ -60,6 +60,7 @@ def _figure(links: KnowingSayingDoing) -> Figure:
     reference_line(left, 0)
     left.axvline(links.layer, color=GREY, linewidth=0.7)
     left.set(xlabel="layer", ylabel="corrected cosine", ylim=(-1.05, 1.05))
+    left.locator_params(axis="x", integer=True)
     left.legend(loc="lower left")
     right.axvspan(-links.margin, links.margin, color=GREY, alpha=0.25, linewidth=0)
     for row, link in enumerate(links.effects):
