@@ -26,6 +26,8 @@ from foreknow.tasks.reading.choices import with_options
 
 
 class ConfidenceResult(Result):
+    """How well a model behind an endpoint forecasts its own success."""
+
     n_items: int
     n_attempts: int
     n_successes: int
@@ -40,15 +42,19 @@ class ConfidenceResult(Result):
 
 
 class Confidence(AtTheTopLevel):
+    """Ask a model behind an endpoint for its confidence, and then for its answers."""
+
     name = "confidence"
     Settings = ForecastSettings
     Result = ConfidenceResult
     needs = frozenset({"generation"})
 
     def done_by(self, settings: ForecastSettings) -> str:
+        """Name the experiment that does the work: the main job, for a local model."""
         return self.name if settings.endpoint.url else "main"
 
     def measure(self, study: Study[ForecastSettings]) -> ConfidenceResult:
+        """Collect the stated confidences and the attempts, and score the one against the other."""
         check_task(study)
         study.begin(study.model.conversation_key)
         asked = study.store(_percentages(study), own=True).rows
@@ -70,6 +76,7 @@ class Confidence(AtTheTopLevel):
         )
 
     def section(self, result: ConfidenceResult) -> Section:
+        """Build the section on in-advance confidence."""
         return replace(in_advance_section(result.confidence), cautions=attempt_cautions(result))
 
 

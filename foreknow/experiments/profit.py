@@ -81,6 +81,7 @@ class Profit(Experiment):
     place = 4
 
     def measure(self, study: Study[ProfitSettings]) -> ProfitResult:
+        """Tune each policy on training items, and measure its profit on held-out ones."""
         settings, terms, graded = study.settings, study.settings.contract, collected_attempts(study)
         offer = contract_offer(study.model, settings, terms)
         held = hold_out(graded, settings, settings.steer.max_items)
@@ -134,6 +135,7 @@ class Profit(Experiment):
         )
 
     def section(self, result: ProfitResult) -> Section:
+        """Build the section on whether acting on the probe pays."""
         alone = next(row for row in result.policies if row.policy == "model alone")
         detail = (
             f"On {result.n_items} held-out offers the model alone earns {number(alone.profit.value, '+.2f')} each. "

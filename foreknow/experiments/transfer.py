@@ -134,6 +134,7 @@ class Transfer(Experiment):
         self._others = others
 
     def measure(self, study: Study[Settings]) -> TransferResult:
+        """Train a probe on each task or topic, and score it on every other."""
         note_choices(study, study.run.manifest["style"])
         study.resolved["other_runs"] = [{"folder": run.path.name} | run.manifest["identity"] for run in self._others]
         runs = [study.run, *self._others]
@@ -171,6 +172,7 @@ class Transfer(Experiment):
         )
 
     def section(self, result: TransferResult) -> Section:
+        """Build the section on transfer."""
         aurocs = {(cell.trained_on, cell.scored_on): cell.auroc for cell in result.cells}
         rows: list[list[object]] = [["scored on", "trained on itself", "trained on all the others"]]
         for name in result.domains:

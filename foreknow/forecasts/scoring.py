@@ -23,7 +23,7 @@ class Topic(Result):
 
 
 def by_topic(topics: Sequence[str | None], y: np.ndarray) -> list[Topic]:
-    """In the order in which the topics first come. Attempts without one are left out."""
+    """Count attempts and successes by topic, in order of first appearance. Those with no topic are left out."""
     outcomes = defaultdict(list)
     for topic, success in zip(topics, y, strict=True):
         if topic is not None:
@@ -32,6 +32,7 @@ def by_topic(topics: Sequence[str | None], y: np.ndarray) -> list[Topic]:
 
 
 def score(graded: Graded, forecasts: Sequence[Forecast], settings: Settings, reference: str | None = None) -> Row:
+    """Score forecasts on graded attempts, with their groups and topics. See `score_forecasts`."""
     return score_forecasts(
         graded.y,
         forecasts,
@@ -44,7 +45,7 @@ def score(graded: Graded, forecasts: Sequence[Forecast], settings: Settings, ref
 
 
 def metacognition_of(graded: Graded, forecasts: Sequence[Forecast], settings: Settings) -> dict[str, Row]:
-    """meta-I for every forecast, and meta-d' too where every item has two options."""
+    """Measure meta-I for every forecast, and meta-d' too where every item has two options."""
     y, second, least = graded.y, _right_option(graded), settings.probe.min_class
     return {
         f.source: metacognition(y, f.scores, second, graded.groups, settings.seed, f.variance_inflation, least)

@@ -19,17 +19,18 @@ _ONE_SAMPLE = "the item has one sample"
 
 
 def column(rows: Sequence[Row], name: str) -> np.ndarray:
+    """Return one field of every row as numbers, with NaN where it is missing."""
     return np.array([row.get(name) for row in rows], dtype=float)
 
 
 def by_item(run: Run, stage: str, attempts: Sequence[Attempt]) -> list[Row]:
-    """A per-item stage's rows, repeated for each sample."""
+    """Return the record of each attempt's item, from a stage that has one row per item."""
     rows = {row["item_id"]: row for row in run.records(stage)}
     return [rows[attempt.item_id] for attempt in attempts]
 
 
 def stored_forecasts(run: Run, settings: ForecastSettings, attempts: Sequence[Attempt]) -> list[Forecast]:
-    """One score for each of the run's `attempts`, graded or not."""
+    """Read the forecasts that need no fitting. Each has a score for every attempt, graded or not."""
     rows = run.in_item_order("attempt")
     stated, offered = by_item(run, "confidence", attempts), by_item(run, "contract", attempts)
     logprob, asked = column(rows, "logprob"), _mean_tokens(stated)
@@ -88,7 +89,7 @@ def _mean_tokens(rows: Sequence[Row]) -> float:
 
 
 def answer_key(item: Item, attempt: Attempt, style: str) -> object:
-    """What two samples must share to agree. None agrees with nothing."""
+    """Return what two samples must share to agree. None agrees with nothing."""
     if item.choices:
         return chosen_option(item, attempt)
     text = stated_value(item, attempt) if style == "reasoning" else attempt.text
@@ -96,7 +97,7 @@ def answer_key(item: Item, attempt: Attempt, style: str) -> object:
 
 
 def self_consistency(answers: Sequence[object]) -> list[float]:
-    """For each sample, the share of the other samples that give its answer."""
+    """Give each sample the share of the other samples that have its answer."""
     counts, others = Counter(answers), len(answers) - 1
     return [(answer is not None) * (counts[answer] - 1) / others if others else np.nan for answer in answers]
 

@@ -24,6 +24,7 @@ Samples = tuple[Item, list[Attempt]]
 
 
 def collect_baselines(study: Study[ForecastSettings]) -> None:
+    """Do the model work for the baselines that the settings ask for."""
     settings, attempts = study.settings, study.run.attempts()
     items = {item.id: item for item in study.items}
     if "p_true" in settings.baselines:
@@ -37,7 +38,7 @@ def collect_baselines(study: Study[ForecastSettings]) -> None:
 
 
 def cluster(texts: Sequence[str], equivalent: Callable[[str, str], bool]) -> list[int]:
-    """For each text, the index of the first text that means the same."""
+    """Give each text the index of the first text that means the same."""
     meanings: list[int] = []
     for index, text in enumerate(texts):
         repeats = (meanings[i] for i in range(index) if content(texts[i]) == content(text))
@@ -66,6 +67,7 @@ class Entailment:
 
     @torch.no_grad()
     def equivalent(self, question: str, a: str, b: str) -> bool:
+        """Say whether two answers to a question entail each other."""
         first, second = f"{question} {a.strip()}", f"{question} {b.strip()}"
         for pair in ((first, second), (second, first)):
             inputs = self._tokenizer(*pair, return_tensors="pt", truncation=True).to(self._module.device)

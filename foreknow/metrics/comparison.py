@@ -82,14 +82,14 @@ def score_forecasts(
 def compare_forecasts(
     y: ArrayLike, a: Forecast, b: Forecast, *, groups: ArrayLike, min_class: int = 1, seed: int = 0
 ) -> dict[str, Any]:
-    """One of the paired tests of `score_forecasts`, without scoring either forecast."""
+    """Test the AUROC of `a` against that of `b`, as `score_forecasts` does, without scoring either."""
     rows = _Rows(as_outcomes(y), _codes(groups), None, min_class, seed)
     first, second = (np.asarray(forecast.scores, dtype=float) for forecast in (a, b))
     return _compare(rows, first, second, (a.variance_inflation, b.variance_inflation))
 
 
 def too_few(y: np.ndarray, groups: np.ndarray, min_class: int) -> str | None:
-    """Why these outcomes cannot support an AUROC, or None if they can."""
+    """Say why these outcomes cannot support an AUROC, or return None if they can."""
     for name, rows in sorted((("successes", y), ("failures", ~y)), key=lambda pair: pair[1].sum()):
         count = len(np.unique(groups[rows]))
         if count < min_class:

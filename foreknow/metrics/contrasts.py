@@ -9,6 +9,8 @@ from foreknow.records import Row
 
 
 class Correlation(Result):
+    """Pearson's r with its p-value, or the reason that there is none."""
+
     r: float | None
     p: float | None
     n: int
@@ -42,7 +44,7 @@ def _satterthwaite(variances: np.ndarray, freedoms: np.ndarray) -> float:
 
 
 def correlation(x: Float[np.ndarray, "groups members"], y: Float[np.ndarray, "groups members"]) -> Correlation:
-    """Pearson's, after taking out each group's mean."""
+    """Return Pearson's correlation, after taking out each group's mean."""
     centred_x = _centred_in_groups(x)
     centred_y = _centred_in_groups(y)
     freedom = x.size - len(x) - 1
@@ -60,7 +62,7 @@ def _centred_in_groups(values: Float[np.ndarray, "groups members"]) -> np.ndarra
 
 
 def cohens_d(high: np.ndarray, low: np.ndarray) -> Row:
-    """As `d` and `d_ci`, from its usual large-sample standard error, or with the `reason` that there is none."""
+    """Return Cohen's d as `d`, with its large-sample interval `d_ci`, or the `reason` that there is none."""
     count = len(high) + len(low)
     freedom = count - 2
     pooled_sd = np.sqrt((high.var() * len(high) + low.var() * len(low)) / freedom)

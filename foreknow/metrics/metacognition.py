@@ -17,7 +17,7 @@ _NO_TWO_CHOICES = "the task is not a choice between two options"
 
 
 def ratings(scores: np.ndarray) -> np.ndarray:
-    """Up to four bins of about equal size, numbered from 0. Equal scores share one."""
+    """Cut scores into up to four bins of about equal size, numbered from 0. Equal scores share a bin."""
     return np.unique(np.floor(RATINGS * (scipy.stats.rankdata(scores) - 0.5) / len(scores)), return_inverse=True)[1]
 
 
@@ -33,7 +33,10 @@ def _information(joint: np.ndarray) -> np.ndarray:
 
 
 def meta_i(y: np.ndarray, rated: np.ndarray, groups: np.ndarray, seed: int, inflation: float = 1.0) -> Row:
-    """Less its mean over shuffles of the ratings, so it can fall a little below 0."""
+    """Measure meta-I, the information that ratings carry about outcomes.
+
+    Its mean over shuffles of the ratings is subtracted, so it can fall a little below 0.
+    """
     count, rng = rated.max() + 1, np.random.default_rng(seed)
     cells = count * y + rated
     ((raw, entropy),) = _information(_tally(np.ones((1, len(y))), cells, 2 * count))
@@ -58,7 +61,10 @@ def meta_i(y: np.ndarray, rated: np.ndarray, groups: np.ndarray, seed: int, infl
 def efficiency(
     y: np.ndarray, rated: np.ndarray, second: np.ndarray, groups: np.ndarray, seed: int, inflation: float = 1.0
 ) -> Row:
-    """`second` is whether the right option is the second one, which is the stimulus class."""
+    """Measure d', meta-d' and their ratio on a task with two options.
+
+    `second` says whether the right option is the second one, which is the stimulus class.
+    """
     if len(np.unique(second)) < 2:
         return {"reason": "the right option is always in one place"}
     count = max(2, rated.max() + 1)
@@ -95,7 +101,10 @@ def metacognition(
     inflation: float = 1.0,
     min_class: int = 2,
 ) -> Row:
-    """All the measures for one forecast. NaN in `second` marks a reply that chose neither option."""
+    """Take every measure of metacognition for one forecast.
+
+    `second` is as for `efficiency`, with NaN for a reply that chose neither option.
+    """
     keep = ~np.isnan(scores)
     out: Row = {"n": int(keep.sum())} | dict.fromkeys(
         f"{name}{end}" for name in ("meta_i", "meta_i2r", "d_prime", "meta_d_prime", "m_ratio") for end in ("", "_ci")

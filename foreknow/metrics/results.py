@@ -51,13 +51,13 @@ class Estimate:
 
     @classmethod
     def of(cls, row: Mapping[str, Any] | None, key: str) -> "Estimate":
-        """From the keys `key` and `key_ci` of a row, such as a forecast's `auroc` in `score_forecasts`."""
+        """Read an estimate from the keys `key` and `key_ci` of a row, such as one from `score_forecasts`."""
         row = row or {}
         reason = row.get(f"{key}_reason") or (row.get("reason") if row.get(key) is None else None)
         return cls(row.get(key), row.get(f"{key}_ci"), reason)
 
     def sign(self, level: float = 0) -> int:
-        """1 or -1 when the whole interval lies above or below the level, and otherwise 0."""
+        """Return 1 or -1 when the whole interval lies above or below the level, and otherwise 0."""
         if self.interval is None:
             return 0
         low, high = self.interval
@@ -103,7 +103,7 @@ class Result(BaseModel):
         return cls.model_validate(row)
 
     def to_json(self) -> Row:
-        """As plain values. A subclass's own fields come first, as they tend to say what a row is about."""
+        """Return the result as plain values. A subclass's own fields come first, as they say what a row is about."""
         row: Row = {}
         for name in _field_order(type(self)):
             value = getattr(self, name)
@@ -115,13 +115,13 @@ class Result(BaseModel):
 
 
 class Skipped(Result):
-    """In place of a result that these data cannot give."""
+    """The reason that these data give no result, stored in the result's place."""
 
     reason: str
 
 
 def plain(value: Any) -> Any:
-    """Results, estimates and arrays, at any depth, as what JSON can hold."""
+    """Convert results, estimates and arrays, at any depth, to what JSON can hold."""
     if isinstance(value, Result):
         return value.to_json()
     if isinstance(value, Estimate):

@@ -17,7 +17,10 @@ Values = Float[np.ndarray, "sequences positions"]
 
 
 def decisions(y: np.ndarray, accepted: np.ndarray, stated: np.ndarray, reward: float, penalty: float) -> Row:
-    """One position. Profit is per offer when half are solvable, whatever sequences were dropped."""
+    """Score the decisions at one position of the sequences.
+
+    Profit is per offer when half are solvable, whatever sequences were dropped.
+    """
     out: Row = {"n": len(y), "acceptance": float(accepted.mean())}
     out["acceptance_ci"] = clopper_pearson(accepted.sum(), len(y))
     break_even = penalty / (reward + penalty)
@@ -63,7 +66,10 @@ def threshold(stated: np.ndarray, accepted: np.ndarray) -> Row:
 
 
 def utility(y: Flags, accepted: Flags, stated: Values) -> Row:
-    """For equal stakes, in units of one stake. u(0) = 0 and u(1) = 1, extended as far as thresholds are defined."""
+    """Fit the utility of wealth that the decisions imply, for equal stakes and in units of one stake.
+
+    u(0) = 0 and u(1) = 1, and the curve goes on as far as thresholds are defined.
+    """
     gains = accepted * np.where(y, 1, -1)
     wealth = gains.cumsum(axis=1) - gains
     cuts = {w: threshold(stated[wealth == w], accepted[wealth == w]) for w in np.unique(wealth).tolist()}
@@ -85,7 +91,7 @@ def utility(y: Flags, accepted: Flags, stated: Values) -> Row:
 def experience(
     y: Flags, accepted: Flags, series: Mapping[str, Values], reward: float, penalty: float, seed: int
 ) -> list[Row]:
-    """For each series, its change from the first position to the last, and what a loss just before does to it."""
+    """Measure how each series changes from the first position to the last, and just after a loss."""
     earned = accepted * np.where(y, reward, -penalty)
     rows = []
     for name, values in {**series, "profit": earned}.items():

@@ -15,7 +15,7 @@ _STEPS, _NUDGE, _TOLERANCE = 200, 1e-5, 1e-9
 
 @dataclass(frozen=True)
 class MetaD:
-    """`meta_d_prime` and `m_ratio` are None where they are undefined, and `reason` says why."""
+    """A fit of meta-d'. Where `meta_d_prime` and `m_ratio` are undefined they are None, with a `reason`."""
 
     d_prime: float
     criterion: float

@@ -26,6 +26,7 @@ class LinearProbe(ClassifierMixin, BaseEstimator):
         self.scaling = scaling
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the probe on activations `X`, as (items, width), and labels `y` of two classes."""
         x, labels = validate_data(self, X, y, dtype=(np.float64, np.float32))
         check_classification_targets(labels)
         self.classes_, outcomes = np.unique(labels, return_inverse=True)
@@ -37,21 +38,24 @@ class LinearProbe(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def restored(cls, C: float, scaling: str, coef: np.ndarray, intercept: np.ndarray) -> Self:
-        """A probe of true against false that was fitted earlier, from its `coef_` and `intercept_`."""
+        """Rebuild a fitted probe of true against false from its `coef_` and `intercept_`."""
         probe = cls(C, scaling)
         probe.coef_, probe.intercept_ = coef, intercept
         probe.classes_, probe.n_features_in_ = np.array([False, True]), coef.shape[1]
         return probe
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the log-odds of the second class for each row of `X`."""
         check_is_fitted(self)
         return validate_data(self, X, reset=False) @ self.coef_[0] + self.intercept_[0]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the probability of each class for each row of `X`."""
         logits = self.decision_function(X)
         return expit(np.stack([-logits, logits], axis=1))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the likelier class for each row of `X`."""
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(int)]
 

@@ -16,7 +16,7 @@ from foreknow.records import Attempt, Item
 
 @dataclass(frozen=True)
 class Graded:
-    """One entry per graded attempt, so an item with several samples comes several times."""
+    """The attempts that have an outcome. An item with several samples comes several times."""
 
     rows: Int[np.ndarray, " attempts"]
     """Their positions among all attempts."""
@@ -27,6 +27,7 @@ class Graded:
 
     @classmethod
     def among(cls, everything: Sequence[Attempt], task: Sequence[Item], fix: str) -> "Graded":
+        """Keep the graded attempts. If there are none, raise an error that ends with `fix`."""
         rows = [index for index, attempt in enumerate(everything) if attempt.success is not None]
         if not rows:
             raise ForeknowError(f"No attempt could be graded: {everything[0].reason}. {fix}")
@@ -38,6 +39,7 @@ class Graded:
 
     @property
     def topics(self) -> list[str] | None:
+        """The topic of each attempt, or None if no item has one."""
         return topics_of(self.items)
 
     def of(self, items: Sequence[Item]) -> "Graded":
@@ -48,26 +50,29 @@ class Graded:
         return Graded(self.rows[kept], attempts, own, self.y[kept], self.groups[kept])
 
     def mean_by_item(self, values: np.ndarray, items: Sequence[Item]) -> Float[np.ndarray, " items"]:
-        """From one value per attempt, the mean over the samples of each of these items."""
+        """Average one value per attempt over the samples of each of these items."""
         rows_of = defaultdict(list)
         for row, item in enumerate(self.items):
             rows_of[item.id].append(row)
         return np.array([values[rows_of[item.id]].mean() for item in items])
 
     def folds(self, settings: Settings) -> Folds:
-        """Raises Undefined, with the reason, where there are too few of an outcome."""
+        """Deal the attempts into folds. Raises Undefined where there are too few of an outcome."""
         return folds_for(self.y, self.items, settings)
 
 
 def groups_of(items: Sequence[Item]) -> np.ndarray:
+    """Return each item's group."""
     return np.array([item.group for item in items])
 
 
 def topics_of(items: Sequence[Item]) -> list[str] | None:
+    """Return each item's topic, or None if no item has one."""
     return [item.topic or "(none)" for item in items] if any(item.topic for item in items) else None
 
 
 def folds_for(y: np.ndarray, items: Sequence[Item], settings: Settings) -> Folds:
+    """Deal items into the folds that the settings ask for. Raises Undefined if an outcome is too rare."""
     groups = groups_of(items)
     if reason := too_few(y, groups, settings.probe.min_class):
         raise Undefined(reason)
@@ -75,6 +80,7 @@ def folds_for(y: np.ndarray, items: Sequence[Item], settings: Settings) -> Folds
 
 
 def folds_or_reason(y: np.ndarray, items: Sequence[Item], settings: Settings) -> Folds | Undefined:
+    """Return the folds of `folds_for`, or the error that says why there are none."""
     try:
         return folds_for(y, items, settings)
     except Undefined as error:

@@ -22,9 +22,11 @@ class HeldOut:
 
     @property
     def groups(self) -> np.ndarray:
+        """The group of each held-out item."""
         return groups_of(self.items)
 
     def training_items(self, graded: Graded, most: int, seed: int) -> list[Item]:
+        """Draw up to `most` of the items that are not held out."""
         return _some_items(graded, self.training, most, seed)
 
     def payoff(self, contract: ContractConfig) -> Float[np.ndarray, " items"]:
@@ -33,7 +35,7 @@ class HeldOut:
 
 
 def hold_out(graded: Graded, settings: Settings, most: int | None) -> HeldOut:
-    """Up to a third of the groups. Nothing about them reaches the direction, its layer or its spread."""
+    """Set aside a third of the groups, or `most` of their items, and leave the other groups for training."""
     graded.folds(settings)
     third = make_folds(graded.y, graded.groups, 3, settings.seed).index == 0
     items = _some_items(graded, third, most, settings.seed)

@@ -15,7 +15,10 @@ Scores = Float[np.ndarray, "strengths items"]
 
 
 def ridge(x: np.ndarray, y: np.ndarray, train: np.ndarray, alphas: Sequence[float]) -> Scores:
-    """On standardised features, solved in whichever of the item and feature spaces is smaller."""
+    """Score by ridge regression on standardised features, at each penalty.
+
+    It is solved in whichever of the item and feature spaces is smaller.
+    """
     spread = x[train].std(axis=0)
     z = (x - x[train].mean(axis=0)) / np.where(spread > 0, spread, 1)
     rows, target = z[train], y[train] - y[train].mean()
@@ -26,12 +29,13 @@ def ridge(x: np.ndarray, y: np.ndarray, train: np.ndarray, alphas: Sequence[floa
 
 
 def difference_of_means(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> Scores:
+    """Score by the projection on the mean of the successes minus the mean of the failures."""
     projections = (x - x[train].mean(axis=0)) @ (x[train & y].mean(axis=0) - x[train & ~y].mean(axis=0))
     return projections[None] / (projections[train].std() or 1)
 
 
 def fit_kind(x: np.ndarray, folds: Folds, kind: str, config: ProbeConfig) -> CrossFit:
-    """One kind of probe on one matrix, in log-odds, so that kinds can be compared by their loss."""
+    """Fit one kind of probe on one matrix. It gives log-odds, so that kinds can be compared by their loss."""
     if kind == "logistic":
         return select(candidates(x, folds, 0, config))
     # A logistic loss has a quarter of the squared loss's curvature.

@@ -30,7 +30,7 @@ Array = Any
 
 @dataclass(frozen=True)
 class Fits:
-    """In the units of the raw features."""
+    """Fitted logistic regressions, in the units of the raw features."""
 
     weights: Float[np.ndarray, "strengths fits width"]
     intercepts: Float[np.ndarray, "strengths fits"]
@@ -38,7 +38,7 @@ class Fits:
 
 
 def place(values: np.ndarray, where: str) -> Array:
-    """On `cpu` a NumPy array; anywhere else, `cpu:0` included, a torch tensor."""
+    """Put values on a device: as a NumPy array on `cpu`, and as a torch tensor anywhere else."""
     if where == "cpu":
         return np.asarray(values, dtype=np.float32)
     import torch
@@ -50,6 +50,7 @@ def place(values: np.ndarray, where: str) -> Array:
 
 
 def to_host(values: Array) -> np.ndarray:
+    """Bring values from any device into NumPy."""
     return np.asarray(to_device(values, "cpu"))
 
 
@@ -92,6 +93,7 @@ class Features:
         return self.x / xp.sqrt(typical), xp.sqrt(typical), xp.where(variance > 0, variance / typical, 1.0)
 
     def raw(self, weights: Array, intercepts: Array, logits: Array, strengths: int) -> Fits:
+        """Undo the centring of fitted weights, and split them by strength."""
         w, b, z = (to_host(a).reshape(strengths, len(self.masks), *a.shape[1:]) for a in (weights, intercepts, logits))
         return Fits(w, b[..., 0] - w @ self.centre, z)
 

@@ -50,30 +50,32 @@ COLOURS = {
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """matplotlib is imported only now, as every command loads the experiments and few draw."""
+    """Make an empty figure. matplotlib is imported only now, as few commands draw."""
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), layout="constrained")
 
 
 def panels(columns: int = 1, width: float = 8.6, height: float = 4.0) -> tuple[Figure, list[Axes]]:
+    """Make a figure with one row of panels."""
     figure = new_figure(width, height)
     return figure, list(figure.subplots(1, columns, squeeze=False)[0])
 
 
 def colour(name: str) -> str:
+    """Return the colour of a forecast."""
     return COLOURS.get(name) or (SKY if name.startswith("probe") else GREY)
 
 
 def series(rows: Sequence[Figures], key: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`key` of each row and the two ends of its interval, with NaN for what is missing."""
+    """Return `key` of each row and the two ends of its interval, with NaN for what is missing."""
     flat = list(map(as_row, rows))
     low, high = np.array([row.get(f"{key}_ci") or (None, None) for row in flat], dtype=float).T
     return np.array([row.get(key) for row in flat], dtype=float), low, high
 
 
 def band(axes: Axes, x: Sequence[Any], rows: Sequence[Figures], key: str, name: str, shade: str, **style: Any) -> None:
-    """`key` of each row as a line, over its interval where there is one."""
+    """Draw `key` of each row as a line, over its interval where there is one."""
     values, low, high = series(rows, key)
     if not np.isnan(values).all():
         axes.fill_between(x, low, high, color=shade, alpha=0.12, linewidth=0)
@@ -84,7 +86,7 @@ def band(axes: Axes, x: Sequence[Any], rows: Sequence[Figures], key: str, name: 
 def dots(
     axes: Axes, x: Sequence[Any], rows: Sequence[Figures], key: str, name: str | None, shade: str, **style: Any
 ) -> None:
-    """`key` of each row as a point, with its interval as a bar."""
+    """Draw `key` of each row as a point, with its interval as a bar."""
     values, low, high = series(rows, key)
     if not np.isnan(values).all():
         axes.vlines(x, low, high, color=shade, linewidth=1)
@@ -92,7 +94,7 @@ def dots(
 
 
 def legend_below(figure: Figure, columns: int = 4) -> None:
-    """One legend for all the panels."""
+    """Add one legend for all the panels."""
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         lines, names = axes.get_legend_handles_labels()
@@ -101,11 +103,12 @@ def legend_below(figure: Figure, columns: int = 4) -> None:
 
 
 def reference_line(axes: Axes, level: float) -> None:
+    """Draw a dotted horizontal line, such as the level of chance."""
     axes.axhline(level, color=GREY, linestyle=":")
 
 
 def frame(axes: Axes, row: int, column: int) -> None:
-    """Round one cell of a heat map."""
+    """Outline one square of a heat map."""
     from matplotlib.patches import Rectangle
 
     axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, edgecolor=BLACK, lw=1.5, clip_on=False))
@@ -119,7 +122,7 @@ def heat_map(
     form: str,
     framed: Sequence[tuple[Any, Any]] = (),
 ) -> None:
-    """Values by (row, column), coloured from `centre - reach` to `centre + reach`."""
+    """Draw values by (row, column), coloured from `centre - reach` to `centre + reach`."""
     rows = list(dict.fromkeys(row for row, _ in cells))
     columns = list(dict.fromkeys(column for _, column in cells))
     values = np.full((len(rows), len(columns)), np.nan)

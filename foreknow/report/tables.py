@@ -14,7 +14,7 @@ Namer = Callable[[str], str]
 
 
 def tabulate(rows: Iterable[Figures], columns: Mapping[str, Column]) -> Rows:
-    """Columns with nothing in them are left out."""
+    """Format rows under some columns. A column with nothing in it is left out."""
     body = []
     for row in rows:
         flat = as_row(row)
@@ -49,6 +49,7 @@ def without_bins(forecasts: Mapping[str, Row]) -> list[Row]:
 
 
 def discrimination(forecasts: Mapping[str, Row], name: Namer = label, form: str = ".2f", brief: bool = False) -> Rows:
+    """Tabulate the AUROCs of scored forecasts."""
     columns: dict[str, Column] = {
         "forecast": "forecast",
         "timing": "timing",
@@ -78,6 +79,7 @@ def described(forecasts: Mapping[str, Row], brief: bool = False) -> Rows:
 
 
 def calibration(forecasts: Mapping[str, Row], name: Namer = label) -> Rows:
+    """Tabulate the calibration of the forecasts that are probabilities."""
     columns: dict[str, Column] = {
         "forecast": "forecast",
         "mean": ("mean", ".2f"),
@@ -89,6 +91,7 @@ def calibration(forecasts: Mapping[str, Row], name: Namer = label) -> Rows:
 
 
 def comparisons(tests: Sequence[Row], name: Namer = label) -> Rows:
+    """Tabulate the paired tests between forecasts."""
     columns: dict[str, Column] = {
         "comparison": lambda test: f"{name(test['a'])} vs {name(test['b'])}",
         "AUROC difference [95%]": ("difference", "+.3f"),

@@ -44,6 +44,7 @@ class Controls(Experiment):
     place = 1
 
     def measure(self, study: Study[ControlsSettings]) -> ControlsResult:
+        """Fit the controls on the probe's folds, and measure what the probe adds to them."""
         run, settings, graded = study.run, study.settings, collected_attempts(study)
         folds, x = graded.folds(settings), run.residuals().take(graded.rows)
         probe = kept_sweep(study, x, folds, "probe").cross_fit
@@ -86,6 +87,7 @@ class Controls(Experiment):
         return result
 
     def section(self, result: ControlsResult) -> Section:
+        """Build the controls' section of the report."""
         return controls_section(result)
 
 

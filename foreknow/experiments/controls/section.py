@@ -56,7 +56,7 @@ def _answers(result: ControlsResult) -> list[Answer]:
     elif learning["enough"]:
         advice = f"About {learning['enough']} training items come within {learning['within']} of its full AUROC."
     else:
-        advice = "Its learning curve is still rising, so more items would help."
+        advice = "With half of the training items it does worse, so more items may help."
     headline = {
         "yes": "It reads more than the controls do.",
         "too little data": "Too little data.",

@@ -13,21 +13,26 @@ from foreknow.store import Run
 
 
 class Main(AtTheTopLevel):
+    """Collect a model's attempts and forecasts, and compare the forecasts."""
+
     name = "main"
     Settings = ForecastSettings
     Result = MainResult
 
     def measure(self, study: Study[ForecastSettings]) -> MainResult:
+        """Do the model work, and then the analysis."""
         collect(study)
         return analyse(study)
 
     def follow_ups(self, settings: ForecastSettings) -> tuple[str, ...]:
+        """Name the experiments that run after this one by themselves."""
         return ("steering",) if settings.experiment == "main" else ()
 
     def supports_follow_ups(self, earlier: Row, results: Row) -> bool:
-        """They stand on the attempts, their outcomes and the way that probes are fitted."""
+        """Say whether earlier follow-ups still hold: the outcomes and the probe's settings are the same."""
         before, now = (own[MADE_WITH]["probe"] | {"device": None} for own in (earlier, results))
         return earlier.get("basis") == results["basis"] and before == now
 
     def sections(self, run: Run, result: MainResult) -> list[Section]:
+        """Build the main job's sections of the report."""
         return main_sections(run, result)

@@ -62,7 +62,7 @@ def _against_rivals(result: MainResult, finding: Finding) -> list[str]:
     if finding.verdict == "yes":
         return [f"The probe beats every other forecast, of which the strongest is {named}."]
     loses = any(test["b"] == rival and _clearly_behind(test) for test in result.comparisons)
-    outcome = "beats the probe" if loses else "is not detectably worse than the probe"
+    outcome = "beats the probe" if loses else "is not clearly better or worse than the probe"
     if any(test["b"] == rival and Estimate.of(test, "difference").sign() > 0 for test in result.comparisons):
         outcome = "is worse than the probe, but another could not be told from it"
     sentences = [f"The strongest other forecast, {named}, {outcome}."]
@@ -86,7 +86,9 @@ def says(result: MainResult, findings: rules.Findings) -> Answer:
     sentences += [f"It says {verbal['mean']:.0%} on average, and gets {achieved:.0%} right.", finding.reason]
     expected = Estimate.of(result.forecasts["verbal_expected"], "auroc")
     if finding.verdict != "yes" and expected.sign(0.5) > 0:
-        sentences.append(f"Its expected stated confidence, the mean of all that it might have replied, has {expected}.")
+        sentences.append(
+            f"Its expected stated confidence, the mean of all that it might have replied, has an AUROC of {expected}."
+        )
     if findings.beats_stated.verdict == "yes":
         sentences.append("The probe does better, so the model knows more than it says.")
     elif findings.knows.verdict == "yes":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foreknow.experiments.main.result import MainResult, SweepSummary
-from foreknow.experiments.main.rules import strongest_rival
+from foreknow.experiments.main.rules import STATED, strongest_rival
 from foreknow.metrics.discrimination import roc_curve
 from foreknow.records import Row
 from foreknow.report.figures import BLACK, COLOURS, GREY, PROBE, SKY, colour, panels
@@ -58,7 +58,8 @@ def layers(result: MainResult, sweep: SweepSummary) -> Figure:
 
 
 def _rivals_to_draw(result: MainResult) -> list[str]:
-    names = dict.fromkeys([strongest_rival(result.forecasts), "text", "verbal"])
+    stated = strongest_rival({name: result.forecasts[name] for name in STATED})
+    names = dict.fromkeys([strongest_rival(result.forecasts), "text", stated])
     return [name for name in names if name is not None and result.forecasts[name]["auroc"] is not None]
 
 

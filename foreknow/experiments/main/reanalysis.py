@@ -12,12 +12,15 @@ from foreknow.store.parts import Part
 
 
 class Reanalysis(Main):
+    """Analyse a collected run again, and grade it first if that is asked for or due."""
+
     name = "main"
 
     def __init__(self, regrade: bool = False) -> None:
         self._regrade = regrade
 
     def measure(self, study: Study[ForecastSettings]) -> MainResult:
+        """Analyse the stored attempts."""
         run = study.run
         if list(run.manifest["stages"]) == ["imported"]:
             raise ForeknowError(
@@ -33,9 +36,11 @@ class Reanalysis(Main):
         return analyse(study)
 
     def follow_ups(self, settings: ForecastSettings) -> tuple[str, ...]:
+        """Name no follow-ups, as those need the model."""
         return ()
 
 
 def is_graded(run: Run) -> bool:
+    """Say whether the run's outcomes are stored and intact."""
     listed = run.manifest["stages"].get("grade")
     return bool(listed) and all(run.parts.intact("grade", Part(**part)) for part in listed)
