@@ -57,6 +57,7 @@ FORMS = {
     "titled.csv": delimited([["Quiz, week 1"], ["Question", "bank"], [], ROWS[0], ["", ""], *ROWS[1:], []]),
     "offset.csv": delimited([["", *row, ""] for row in ROWS]),
     "joined.csv": delimited([*ROWS[:3], ROWS[0], *ROWS[3:]]),
+    "pasted.csv": f"```csv\n{delimited()}```\n",
     "packed.csv.gz": gzip.compress(delimited().encode()),
     "lines.jsonl": "My quiz\n\n" + JSONL.replace("\n", "\r\n\n").replace('"1.10"', "1.10"),
     "cases.jsonl": JSONL.replace('"question"', '"Question"', 1),

@@ -1,5 +1,6 @@
 """The one place that turns users' files into rows."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def read_table(source: str, hints: Collection[str], encoding: str | None = None,
     elif data.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", b"PAR1")):
         raise ForeknowError(f"{name} is an old Excel file, a PDF or cut short. Save it as CSV or xlsx.")
     else:
-        text = decode(name, data, encoding)
+        text = _unfenced(decode(name, data, encoding))
         if not text.strip():
             raise ForeknowError(f"{name} is empty. It needs a header and at least one row.")
         if structured.looks_like_json(name, text):
@@ -44,6 +45,12 @@ def read_table(source: str, hints: Collection[str], encoding: str | None = None,
     if not table.rows:
         raise ForeknowError(f"{name} has no rows of data. Add at least one below the header.")
     return table
+
+
+def _unfenced(text: str) -> str:
+    """Remove the Markdown fence round a table that was pasted from a chat. Line numbers stay as they were."""
+    fenced = re.fullmatch(r"(?s)```\w*(\n.*\n)```\s*", text)
+    return fenced[1] if fenced else text
 
 
 def split_part(source: str) -> tuple[str, str | None]:
