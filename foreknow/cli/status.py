@@ -18,7 +18,8 @@ def status(run: Run) -> str:
     manifest, health = run.manifest, examine(run)
     identity = manifest["identity"]
     model = identity.get("model") or manifest["imported"]["model"]
-    lines = [f"{run.path}: {model} on {identity['task']}, {manifest['n_items']} items"]
+    size = "pooled over seeds" if run.experiment == "pooled" else f"{manifest['n_items']} items"
+    lines = [f"{run.path}: {model} on {identity['task']}, {size}"]
     for owner, stage, done, total in health.stages:
         origin = "" if owner in (None, run.experiment) else f"  ({owner})"
         lines.append(f"  {stage:<14}{done:>7} of {total}{origin}")
@@ -48,7 +49,7 @@ def _next_step(run: Run, health: Health) -> str:
         return f"foreknow probe {folder}" if manifest["stages"] else _RESUME
     if (pending := Pending(run.path)).exists() and pending.owner:
         return _RESUME if pending.owner == run.experiment else _repeating(pending.owner, folder)
-    if manifest["config"].get("experiment", "main") == "main" and "steering" not in run.results():
+    if run.is_collected and manifest["config"].get("experiment", "main") == "main" and "steering" not in run.results():
         return f"foreknow steer {folder}"
     if not (run.path / "report.html").exists():
         return f"foreknow report {folder}"

@@ -24,7 +24,10 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """Its first row is the header. A float shows four digits, an `Estimate` its interval, and None nothing."""
+    """A table of the report. Its first row is the header.
+
+    A float shows four digits, an `Estimate` its interval, and None nothing.
+    """
 
     title: str
     rows: Sequence[Sequence[Any]]
@@ -83,7 +86,7 @@ class Section:
                 raise ForeknowError(f"A section's {name} must be a list of {kind.__name__}.")
 
     def to_json(self) -> Row:
-        """All but how its plots are drawn."""
+        """Return all but how its plots are drawn."""
         return {
             "title": self.title,
             "intro": self.intro,
@@ -91,19 +94,27 @@ class Section:
             "tables": [[table.title, table.rows, table.note] for table in self.tables],
             "plots": [[plot.name, plot.caption] for plot in self.plots],
             "cautions": list(self.cautions),
+            "overview": self.overview,
+            "brief": self.brief and [self.brief.title, self.brief.rows],
+            "made_with": self.made_with,
         }
 
     @classmethod
     def from_json(cls, row: Row) -> Section:
+        """The reverse of `to_json`. Its plots cannot be drawn again."""
         return replace(
             cls(row["title"], cautions=row["cautions"], intro=row["intro"]),
             answers=[Answer(*answer) for answer in row["answers"]],
             tables=[Table(*table) for table in row["tables"]],
             plots=[Plot(name, caption, None) for name, caption in row["plots"]],
+            overview=row.get("overview", ""),
+            brief=Table(*row["brief"]) if row.get("brief") else None,
+            made_with=row.get("made_with", ""),
         )
 
 
 def cautions(sections: Sequence[Section]) -> list[str]:
+    """List the cautions of some sections, each once."""
     return list(dict.fromkeys(text for section in sections for text in section.cautions))
 
 

@@ -42,6 +42,16 @@ def choose(source: Source, overrides: Mapping[str, Any]) -> tuple[type[Experimen
     return experiment, with_adapter_prompts(settings)
 
 
+def first_seed(source: Source, overrides: Mapping[str, Any]) -> int:
+    """Return the seed that a config and its overrides give, without checking their other settings."""
+    seed = overrides.get("seed")
+    if seed is None and isinstance(source, type):
+        seed = registry.checked(source).Settings.model_fields["seed"].default
+    elif seed is None:
+        seed = _given(source).data.get("seed", 0)  # type: ignore[arg-type]
+    return Given({"seed": seed}).checked(Settings).seed
+
+
 def stored_settings(experiment: type[Experiment], config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Any:
     """A run's settings, for a later command. The sandbox is switched off by a command, never by a stored file."""
     if not registry.is_built_in(experiment):

@@ -27,7 +27,7 @@ from foreknow.tasks.graders import CALLABLE, Grader
 from foreknow.tasks.items import BUILT_IN
 from foreknow.tasks.reading.files import split_part
 
-_OF_THE_RUN = ("task", "limit", "seed", "question", "answer", "encoding")
+_OF_THE_RUN = ("task", "limit", "seed", "question", "answer", "passage", "ignore", "encoding")
 """The settings that chose a run's items, which a follow-up cannot change."""
 
 
@@ -96,7 +96,7 @@ def _following(run: Run, kind: type[Experiment], settings: Settings, task: Any) 
             f"{kind.name} follows runs of {kind.follows!r}, and {run.path} holds the experiment {run.experiment!r}. "
             f"Give another run, or set follows = {run.experiment!r} in {kind.__name__}."
         )
-    overrides = settings.model_dump(exclude_unset=True)
+    overrides = settings.model_dump(mode="json", exclude_unset=True)
     for name in _OF_THE_RUN:
         differs = name in overrides and overrides.pop(name) != run.manifest["config"].get(name)
         if differs or (name == "task" and task is not None):

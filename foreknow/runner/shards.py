@@ -16,7 +16,7 @@ from foreknow.store.writer import check_usable, writing
 def shard_folder(out: Run, job: Job) -> Run:
     """Return a shard's own folder. Shards can thus share an `out`, and need no common lock."""
     index, count = job.shard or (1, 1)
-    if not job.experiment.shardable:
+    if not job.experiment.shardable or job.experiment.follows:
         raise ForeknowError(
             f"The experiment {job.experiment.name!r} is not collected apart. Use `run`, without --shard."
         )

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 RESULTS_OF = "results_of"
 """While results.json is out of date, the manifest holds the manifest that made it under this key."""
 
+SEED_FOLDER = "seed-"
+"""How the folder of each seed's run is named, inside that of their pooled result."""
+
 RUN_AGAIN = "Repeat the `foreknow run` command that made this run; finished work is reused"
 _IMPORT_AGAIN = "Repeat the `foreknow import` command that made this run, and then any `foreknow run` after it"
 
@@ -47,6 +50,8 @@ class Run:
         fix = f"Check the path, or start a run with `foreknow run --out {self.path}`"
         if (self.path / "shards").is_dir():
             fix = "Merge its shards with `foreknow merge`"
+        elif self.seed_runs():
+            fix = "Its seeds are not pooled yet. Repeat the command with --seeds, which resumes them"
         raise ForeknowError(f"{self.path} is not a run: it has no manifest.json. {fix}.")
 
     def items(self) -> list[Item]:
@@ -123,6 +128,11 @@ class Run:
                     yield {"stage": name} | about | {"prompt": prompt}
         if unknown:
             notice(f"{unknown} rows were stored without their prompts. To see those, run into a new folder.")
+
+    def seed_runs(self) -> list[Run]:
+        """The runs of the single seeds, in a folder that `--seeds` made. Otherwise there are none."""
+        numbers = [folder.name.removeprefix(SEED_FOLDER) for folder in self.path.glob(f"{SEED_FOLDER}*/")]
+        return [Run(self.path / f"{SEED_FOLDER}{number}") for number in sorted(filter(str.isdecimal, numbers), key=int)]
 
     # What follows is for foreknow's own packages, and may change between releases.
 

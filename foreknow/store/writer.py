@@ -150,9 +150,10 @@ def readable_manifest(run: Run) -> Row | None:
 
 def check_usable(run: Run) -> None:
     """Refuse a folder that is not a run, and holds someone else's files."""
+    seeds = [seed.path.name for seed in run.seed_runs()]
     if (run.path / "manifest.json").exists():
         readable_manifest(run)
-    elif not run.holds_work and holds_other_files(run.path, _LOCK, "shards"):
+    elif not run.holds_work and holds_other_files(run.path, _LOCK, "shards", *seeds):
         raise ForeknowError(f"{run.path} exists and is not a foreknow run. Choose a new folder for --out.")
 
 
