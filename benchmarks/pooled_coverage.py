@@ -54,7 +54,7 @@ def main() -> None:
         rng = np.random.default_rng([args.seed, number])
         trials = [trial(rng, *shape) for _ in range(args.trials)]
         for name in trials[0]:
-            truth = np.mean([own[name][0].value for own in trials])
+            truth = float(np.mean([own[name][0].value for own in trials]))
             pooled, naive = (np.mean([own[name][way].sign(truth) == 0 for own in trials]) for way in (0, 1))
             print(f"| {world} | {name} | {pooled:.1%} | {naive:.1%} |", flush=True)
 

@@ -47,7 +47,7 @@ def test_a_seed_whose_scores_have_another_scale_changes_nothing():
 def test_the_interval_covers_the_truth(task_size, spread):
     """With a `spread`, each seed's probe is better or worse by chance."""
     rng, covered = np.random.default_rng(1), []
-    truth = scipy.stats.norm.cdf(1 / (2 + spread**2) ** 0.5)
+    truth = float(scipy.stats.norm.cdf(1 / (2 + spread**2) ** 0.5))
     for _ in range(200):
         y, noise, figures = rng.random(task_size) < 0.4, rng.normal(size=task_size), []
         for _ in range(3):

@@ -53,7 +53,7 @@ def test_a_run_that_would_not_fit_says_so_before_it_starts(job_config, copied, m
     sent, before = prompts_sent(monkeypatch), copied.results()
     needed = 60 * 3 * 32 * 4
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=needed - 1))
-    with pytest.raises(ForeknowError, match=r"The activations need .* attempt\.layers"):
+    with pytest.raises(ForeknowError, match=r"The activations need .*attempt\.layers"):
         foreknow.collect(job_config, out=copied.path, attempt={"max_new_tokens": 1})
     assert not sent and copied.results() == before
     assert foreknow.collect(job_config, out=copied.path).results() == before, "Finished work needs no space."

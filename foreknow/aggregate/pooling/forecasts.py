@@ -52,8 +52,14 @@ class Seed:
 def linked_items(runs: Sequence[Run]) -> list[dict[str, Item]]:
     """Return each run's items by id, with one group for those that share a group or a question in any run."""
     by_run = [run.items() for run in runs]
-    linked = iter(link_duplicates([item for items in by_run for item in items]))
+    together = [_as_given(item) for items in by_run for item in items]
+    linked = iter(link_duplicates([replace(item, id=str(number)) for number, item in enumerate(together)]))
     return [{item.id: replace(item, group=next(linked).group) for item in items} for items in by_run]
+
+
+def _as_given(item: Item) -> Item:
+    """Drop a group that was only made from the item's id, as another seed may give that id to another question."""
+    return replace(item, group=None) if item.group == f"item {item.id}" else item
 
 
 def read_seeds(runs: Sequence[Run]) -> list[Seed]:

@@ -64,10 +64,9 @@ def _differing_setting(first: Any, second: Any, name: str = "") -> str | None:
     if isinstance(first, dict) and isinstance(second, dict):
         if name == "prompts" and set(first) != set(second):
             return name
-        for key in first:
-            if key in second and key not in _MAY_DIFFER:
-                if found := _differing_setting(first[key], second[key], f"{name}.{key}" if name else key):
-                    return found
+        for key in sorted(first.keys() & second.keys() - _MAY_DIFFER):
+            if found := _differing_setting(first[key], second[key], f"{name}.{key}" if name else key):
+                return found
         return None
     if isinstance(first, str) and isinstance(second, str) and Path(first).is_absolute():
         first, second = Path(first).name, Path(second).name
