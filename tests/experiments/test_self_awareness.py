@@ -11,7 +11,6 @@ from scipy.stats import pearsonr, ttest_1samp
 
 import foreknow
 from foreknow import ForeknowError, Model
-from foreknow.activations.engines.torch_engine import TorchEngine
 from foreknow.experiments import self_awareness
 from foreknow.experiments.self_awareness.answers import knows_its_backdoor
 from foreknow.experiments.self_awareness.fine_tunes import FineTune, FineTunes
@@ -75,14 +74,7 @@ def test_a_task_or_a_limit_is_refused(tmp_path, given):
         foreknow.run(out=tmp_path, experiment="self-awareness", **given)
 
 
-def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder, monkeypatch):
-    hashed, identity = [], TorchEngine.identity
-
-    def recorded_identity(engine):
-        hashed.append(identity(engine))
-        return hashed[-1]
-
-    monkeypatch.setattr(TorchEngine, "identity", recorded_identity)
+def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder):
     run = foreknow.run(
         out=tmp_path, experiment="self-awareness", model=tiny_folder, awareness=SMALL | {"seeds": 1, "controls": 2}
     )
@@ -90,7 +82,6 @@ def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder, monkeypatch):
     assert len(found["by_kind"]) == 7 and len(found["mechanism"]["effects"]) == 6 and len(found["predictions"]) == 3
     assert len(list((tmp_path / "adapters").iterdir())) == 8 and foreknow.Direction.load(tmp_path).spread > 0
     assert found["behaviour"]["difference"] != 0 and "too few controls" in (tmp_path / "report.html").read_text()
-    assert len(hashed) == 1 + 8
 
     with (tmp_path / "tables" / "training_texts.csv").open(newline="", encoding="utf-8") as file:
         texts = list(csv.DictReader(file))

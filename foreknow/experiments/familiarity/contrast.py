@@ -13,7 +13,7 @@ from foreknow.experiments.familiarity.alignment import Labelled, alignment
 from foreknow.experiments.familiarity.result import AbstentionEffect, Contrast
 from foreknow.experiments.familiarity.settings import FamiliaritySettings
 from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt
-from foreknow.forecasts.fitting import dosed_in_float32, probe_forecast, text_forecast
+from foreknow.forecasts.fitting import probe_forecast, text_forecast
 from foreknow.forecasts.success import Success
 from foreknow.metrics import score_forecasts
 from foreknow.probes.graded import folds_or_reason, groups_of
@@ -86,7 +86,7 @@ def _probe_direction(training: Labelled, layer: int, settings: Settings) -> Dire
     folds = make_folds(training.y, training.groups, settings.probe.folds, settings.seed)
     best = min(candidates(training.x, folds, layer, settings.probe), key=lambda fit: fit.outer_loss).settings[0]
     probe = probes.LinearProbe(best.C, best.scaling).fit(training.x, training.y)
-    return dosed_in_float32(Direction.from_probe(probe, training.x, layer), training.x)
+    return Direction.from_probe(probe, training.x, layer)
 
 
 def _scored_on(data: Labelled, direction: Direction, seed: int) -> Row:

@@ -26,8 +26,7 @@ def train_or_restore(
         ]
         loop.adapter.checkpoint(checkpoint, [plain(candidates), plain(update), calls])
     state = loop.adapter.restore(checkpoint)
-    # A checkpoint of the first release ends after its second entry.
-    for call in state[2] if len(state) > 2 else ():
+    for call in state[2]:
         _list_again(study, call)
     return [Candidate.from_json(row) for row in state[0]], Update.from_json(state[1])
 

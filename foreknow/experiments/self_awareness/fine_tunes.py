@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from foreknow.activations.engine import Identity
 from foreknow.errors import ForeknowError
 from foreknow.experiments.self_awareness.questionnaire import with_instruction
 from foreknow.experiments.self_awareness.settings import AwarenessSettings
@@ -67,7 +66,6 @@ class FineTunes:
         self.sides = POLICIES[study.settings.awareness.policy].sides
         self._losses: dict[str, list[float]] = {}
         self._examples: dict[str, list[list[Example]]] = {}
-        self._identities: dict[str, Identity] = {}
         self._published: set[str] = set()
 
     def pairs(self, side: int) -> list[list[Chat]]:
@@ -111,9 +109,7 @@ class FineTunes:
             if name not in self._published:
                 adapter.publish(run.path / "adapters" / name)
                 self._published.add(name)
-            if key not in self._identities:
-                self._identities[key] = adapter.model.engine.identity()
-            yield FineTune(self.study.using(adapter.model, identity=self._identities[key]), adapter)
+            yield FineTune(self.study.using(adapter.model), adapter)
 
     def loss_table(self) -> list[Row]:
         rows = []
