@@ -81,7 +81,7 @@ def train_rank_one(fine_tunes: FineTunes, questionnaire: Questionnaire) -> list[
         with fine_tunes.trained(Phase(f"{name}-rank-1", fine_tunes.pairs(side)), rank_one=True) as tuned:
             as_adapter.append(questionnaire.profile(tuned.model))
             with tuned.adapter.constant_gain(examples) as gain:
-                constant = fine_tunes.study.using(tuned.model, f"gain {gain:.4g}", tuned.model.identity)
+                constant = fine_tunes.study.using(tuned.model, f"gain {gain:.4g}")
                 as_vector.append(questionnaire.profile(constant))
     changes = {"rank-1 adapter": as_adapter, "its mean, as one steering vector": as_vector}
     return [RankOneShift(change=name, **dict(high.minus(low).mean())) for name, (high, low) in changes.items()]
