@@ -15,7 +15,7 @@ from foreknow.files import seed_from
 from foreknow.forecasts.styles import MAX_NEW_TOKENS, STOP
 from foreknow.records import Item, Row
 from foreknow.records.thinking import THINKING_TOKENS
-from foreknow.runner import Cases, Output, Stage, StoredModel, keys
+from foreknow.runner import ConversationStage, Output, Stage, StoredModel, keys
 from foreknow.store.residuals import StoredResiduals
 from foreknow.tasks.reading.choices import with_options
 
@@ -117,7 +117,7 @@ def attempt_stage(
     )
 
 
-def attempts_in_words(model: StoredModel, settings: Settings, style: Style, items: Sequence[Item]) -> Cases:
+def attempts_in_words(model: StoredModel, settings: Settings, style: Style, items: Sequence[Item]) -> ConversationStage:
     """Make the stage of the attempts of a model that gives text alone."""
     attempt, prompt = settings.attempt, settings.prompt(style)
     budget = attempt.max_new_tokens or MAX_NEW_TOKENS[style]
@@ -139,7 +139,7 @@ def attempts_in_words(model: StoredModel, settings: Settings, style: Style, item
         return records, {}
 
     key = [model.conversation_key, keys.of_decoding(decoding), settings.seed]
-    return Cases("attempt", key, cases, model.part_size(conversations=True), work)
+    return ConversationStage("attempt", key, cases, model.part_size(conversations=True), work)
 
 
 def at_the_task_prompt(

@@ -15,7 +15,7 @@ from foreknow.experiments.agent.steps import analyse_steps
 from foreknow.integrations.captures import Captures
 from foreknow.records import Row
 from foreknow.records.fingerprints import same_model
-from foreknow.runner import Cases, Output, Study
+from foreknow.runner import ConversationStage, Output, Study
 from foreknow.store.residuals import StoredResiduals
 from foreknow.tasks.importers.trajectories import Trajectory
 
@@ -75,7 +75,9 @@ class CapturedReplay(Replay):
             return records, residuals_by_step(episodes, last_step)
 
         cases = [(run.captures, run.item.id) for run in recorded]
-        stored = study.store(Cases("episodes", last_step, cases, _PART_SIZE, gather, activations=True), own=True)
+        stored = study.store(
+            ConversationStage("episodes", last_step, cases, _PART_SIZE, gather, activations=True), own=True
+        )
         all_ended = all(record["ended"] for record in stored.rows)
 
         def residuals(step: str) -> StoredResiduals | None:

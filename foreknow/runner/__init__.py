@@ -1,13 +1,16 @@
 """Runs any experiment in a folder: its job, its stored and resumable model calls, its shards and its results."""
 
 from foreknow.runner.experiment import AtTheTopLevel, Experiment, Headline, Task
-from foreknow.runner.stages import Cases, Output, Stage, Stored
+from foreknow.runner.stages import ConversationStage, Output, Stage, Stored
 from foreknow.runner.stored_model import StoredModel
 from foreknow.runner.study import Study
+
+Cases = ConversationStage
 
 __all__ = [
     "AtTheTopLevel",
     "Cases",
+    "ConversationStage",
     "Experiment",
     "Headline",
     "Output",

@@ -10,7 +10,7 @@ from foreknow.records import Row
 from foreknow.runner import keys, models
 from foreknow.runner.jobs import Job
 from foreknow.runner.planning import Planned, Work, plan
-from foreknow.runner.stages import Cases, Stage, StageStore, Stored
+from foreknow.runner.stages import ConversationStage, Stage, StageStore, Stored
 from foreknow.store import Run
 from foreknow.store.parts import Part
 from foreknow.store.writer import RunWriter
@@ -77,7 +77,7 @@ class Ledger:
         if self._job.shard:
             raise ShareDone
 
-    def store(self, stage: Stage | Cases, work: Work, own: bool) -> Stored:
+    def store(self, stage: Stage | ConversationStage, work: Work, own: bool) -> Stored:
         """Do a stage, or read it back. With `own` it is the run's one stage of that name, which `Run` reads."""
         stored = self._plan(work)
         if own:

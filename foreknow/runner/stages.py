@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Stage:
-    """One prompt per row, known beforehand."""
+    """A stage with one prompt per row, known beforehand."""
 
     name: str
     model: StoredModel
@@ -102,8 +102,8 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Cases:
-    """One case per row, whose prompts are not known beforehand, as in a conversation."""
+class ConversationStage:
+    """A stage with one case per row, such as a conversation, whose prompts are not known beforehand."""
 
     name: str
     key: Any
@@ -176,7 +176,7 @@ class StageStore:
         self.drawn_on: set[tuple[str, str]] = set()
         """The stage and key of each part whose rows were carried over into another."""
 
-    def store(self, stage: Stage | Cases) -> Stored:
+    def store(self, stage: Stage | ConversationStage) -> Stored:
         """Do a stage, or read it back."""
         work = stage.as_work()
         planned = plan(work)

@@ -16,7 +16,7 @@ from foreknow.records import Direction, Item, Row
 from foreknow.runner import models
 from foreknow.runner.jobs import Job
 from foreknow.runner.ledger import Ledger
-from foreknow.runner.stages import Cases, Stage, Stored
+from foreknow.runner.stages import ConversationStage, Stage, Stored
 from foreknow.runner.stored_model import StoredModel
 from foreknow.store import Run
 from foreknow.store.writer import RunWriter
@@ -129,7 +129,7 @@ class Study(Generic[S]):
             recorded = self.run.manifest.get("fallbacks", [])
             self.writer.update(fallbacks=list(dict.fromkeys([*recorded, *fallbacks])))
 
-    def store(self, stage: Stage | Cases, own: bool = False) -> Stored:
+    def store(self, stage: Stage | ConversationStage, own: bool = False) -> Stored:
         """Do a stage, or read it back. With `own` it is the run's one stage of that name, which `Run` reads."""
         work = stage.as_work()
         self.ensure_begun()

@@ -76,10 +76,13 @@ class Pending:
         """Make the copy the next `earlier/N`."""
         folders = (self._earlier / str(number) for number in count(1))
         numbered = next(folder for folder in folders if not folder.exists())
+        results = self.path / "results.json"
+        results_stay = results.is_file() and _begins_with(self._folder / results.name, results)
         with self._writing():
             os.replace(self.path, numbered)
             self._owner_file.unlink(missing_ok=True)
-        notice(f"The results are being replaced. The earlier ones are kept in {numbered}.")
+        what = "Some files" if results_stay else "The results"
+        notice(f"{what} are being replaced. The earlier ones are kept in {numbered}.")
 
     def discard(self) -> None:
         """Remove the copy, and whatever a kill left of an unfinished one."""
