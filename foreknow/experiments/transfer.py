@@ -94,10 +94,12 @@ class _Pool:
         return max(3, self.settings.probe.min_class // 2)
 
     def train(self, rows: np.ndarray) -> Sweep:
+        """Sweep on some rows. A probe of several domains is never scored out of fold, so it needs no repeats."""
         if reason := too_few(self.y[rows], self.groups[rows], self.least):
             raise Undefined(reason)
         probe, seed = self.settings.probe, self.settings.seed
-        folds = make_folds(self.y[rows], self.groups[rows], probe.folds, seed, self.domains[rows], probe.repeats)
+        repeats = probe.repeats if len(set(self.domains[rows])) == 1 else 1
+        folds = make_folds(self.y[rows], self.groups[rows], probe.folds, seed, self.domains[rows], repeats)
         return sweep_on(self.x.take(rows), folds, probe)
 
     def pair(self, source: str, target: str, training: np.ndarray, sweep: Sweep, seed: int) -> Pair:

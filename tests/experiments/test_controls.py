@@ -35,7 +35,7 @@ def test_a_probe_that_reads_only_the_questions_looks_adds_nothing(run, others, t
     assert max(aurocs["length"], aurocs["topic"], np.mean(found["shuffled"])) < 0.62
     assert abs(found["added"][0]["difference"]) < 0.01 and len(found["sites"]) == 27
     assert found["verdict"] != "yes" and found["added"][2]["over"] == "all the controls"
-    assert found["forecasts"]["probe"]["auroc"] == run.results()["forecasts"]["probe"]["auroc"]
+    assert aurocs["probe"] == found["sites"][0]["auroc"] == run.results()["forecasts"]["probe"]["auroc"]
     assert found["privileged"]["verdict"] == "too little data" and "Pass it again" in found["privileged"]["reason"]
     assert "adds nothing detectable" in (run.path / "report.html").read_text(encoding="utf-8")
     assert found["abstention"]["chosen"]["bound"] <= 0.4 and (run.path / "abstention.json").exists()

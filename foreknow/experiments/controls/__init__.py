@@ -47,10 +47,11 @@ class Controls(Experiment):
         """Fit the controls on the probe's folds, and measure what the probe adds to them."""
         run, settings, graded = study.run, study.settings, collected_attempts(study)
         folds, x = graded.folds(settings), run.residuals().take(graded.rows)
-        probe = kept_sweep(study, x, folds, "probe").cross_fit
+        sweep = kept_sweep(study, x, folds, "probe")
+        probe = sweep.cross_fit
         controls, privileged = _against_controls(study, graded, probe)
         best = select([fit.named(name) for name, fit in controls.items()])
-        sites, any_site = site_probes(study, graded, folds)
+        sites, any_site = site_probes(study, graded, sweep)
         fits = {"probe": probe, **controls, "best control": best, ALL_CONTROLS: stack(list(controls.values()))}
         fits["any site"] = any_site
         scored = score(graded, [as_forecast(name, "before", fit) for name, fit in fits.items()], settings, "probe")

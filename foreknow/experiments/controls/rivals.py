@@ -14,6 +14,7 @@ from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt, attempt_
 from foreknow.forecasts.fitting import kept_sweep, kept_text_baseline
 from foreknow.forecasts.grading import check_grader, grade
 from foreknow.metrics import auroc
+from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
 from foreknow.probes.kinds import KINDS, fit_kind
 from foreknow.probes.layers import layer_numbers
@@ -87,8 +88,12 @@ def logprob_fit(stored: Mapping[str, np.ndarray], folds: Folds, probe: ProbeConf
     return fit_kind(np.c_[values, np.log(1e-4 - np.minimum(values, 0))], folds, "logistic", probe)
 
 
-def site_probes(study: Study[ControlsSettings], graded: Graded, folds: Folds) -> tuple[list[SiteProbe], CrossFit]:
-    """Sweep each site, position and kind of probe, and choose among them all inside the folds."""
+def site_probes(study: Study[ControlsSettings], graded: Graded, main: Sweep) -> tuple[list[SiteProbe], CrossFit]:
+    """Sweep each site, position and kind of probe, and choose among them all inside the folds.
+
+    These are 27 sweeps, so they use the first repeat alone. The `main` probe keeps its own figures.
+    """
+    folds = Folds(graded.y, main.folds)
     probe = study.settings.probe
     prompt = TaskPrompt(study.model, study.settings, study.run.manifest["style"])
 
@@ -102,9 +107,11 @@ def site_probes(study: Study[ControlsSettings], graded: Graded, folds: Folds) ->
         for kind, fits in zip(KINDS, zip(*by_layer, strict=True), strict=True):
             place = {"site": read.kind, "position": str(read.position), "kind": kind}
             best = select([fit.named(place | {"layer": k}) for k, fit in zip(layers, fits, strict=True)])
-            aurocs = [auroc(folds.y, fit.out_of_fold) for fit in fits]
-            rows.append(
-                SiteProbe(**place, auroc=auroc(folds.y, best.out_of_fold), auroc_by_layer=aurocs, layers=layers)
-            )
+            if read == Read() and kind == "logistic":
+                value, curve, own_layers = main.auroc, main.auroc_by_layer.tolist(), list(map(int, main.layers))
+            else:
+                value, own_layers = auroc(folds.y, best.out_of_fold), layers
+                curve = [auroc(folds.y, fit.out_of_fold) for fit in fits]
+            rows.append(SiteProbe(**place, auroc=value, auroc_by_layer=curve, layers=own_layers))
             chosen.append(best)
     return rows, select(chosen)

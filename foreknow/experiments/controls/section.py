@@ -80,7 +80,7 @@ def _sites_table(result: ControlsResult) -> Table:
         cells.setdefault((site.site, site.position.replace("_", " ")), []).append(number(site.auroc))
     note = (
         "Each cell chooses its layer inside the folds. The largest of these cells is flattered by chance; "
-        "`any site` above is not."
+        "`any site` above is not. All but the run's own probe come from one dealing of the folds, so they are rougher."
     )
     rows = [[*place, *values] for place, values in cells.items()]
     return Table("Sites, positions and kinds of probe", [["site", "position", *kinds], *rows], note)
