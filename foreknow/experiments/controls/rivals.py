@@ -12,7 +12,7 @@ from foreknow.experiments.controls.result import SiteProbe
 from foreknow.experiments.controls.settings import ControlsSettings
 from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt, attempt_stage
 from foreknow.forecasts.fitting import kept_sweep, kept_text_baseline
-from foreknow.forecasts.grading import check_grader, grade
+from foreknow.forecasts.grading import check_grader_runs, grade
 from foreknow.metrics import auroc
 from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
@@ -69,7 +69,7 @@ def other_models_outcomes(study: Study[ControlsSettings], graded: Graded, other:
     settings, style = study.settings, study.run.manifest["style"]
     try:
         if not study.job.grader:
-            check_grader(settings, study.items, style)
+            check_grader_runs(settings, study.items, style)
         stage = attempt_stage(other, settings, style, study.items)
         stage.as_work()  # Checks that every attempt fits the other model's context.
     except ForeknowError as error:
