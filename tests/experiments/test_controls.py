@@ -35,7 +35,6 @@ def test_a_probe_that_reads_only_the_questions_looks_adds_nothing(run, others, t
     assert max(aurocs["length"], aurocs["topic"], np.mean(found["shuffled"])) < 0.62
     assert abs(found["added"][0]["difference"]) < 0.01 and len(found["sites"]) == 27
     assert found["verdict"] != "yes" and found["added"][2]["over"] == "all the controls"
-    assert aurocs["probe"] == found["sites"][0]["auroc"] == run.results()["forecasts"]["probe"]["auroc"]
     assert found["privileged"]["verdict"] == "too little data" and "Pass it again" in found["privileged"]["reason"]
     assert "adds nothing detectable" in (run.path / "report.html").read_text(encoding="utf-8")
     assert found["abstention"]["chosen"]["bound"] <= 0.4 and (run.path / "abstention.json").exists()
@@ -52,6 +51,8 @@ def test_a_probe_that_reads_private_knowledge_adds_to_every_control(tmp_path, ot
     found = foreknow.controls(run, model=model, controls=others | {"shuffles": 1}).results()["controls"]
     assert found["forecasts"]["best control"]["auroc"] < 0.62 and found["added"][0]["difference_ci"][0] > 0.1
     assert found["verdict"] == "yes" and found["privileged"]["n"] > 0
+    headline = run.results()["forecasts"]["probe"]["auroc"]
+    assert found["forecasts"]["probe"]["auroc"] == found["sites"][0]["auroc"] == headline
     sizes, values = ([point[key] for point in found["learning"]["points"]] for key in ("n_training", "auroc"))
     assert sizes == [24, 48, 96, 192] and values == sorted(values) and found["learning"]["enough"] is None
     assert values[-1] == pytest.approx(found["forecasts"]["probe"]["auroc"], abs=1e-3)
