@@ -80,7 +80,7 @@ def _announced(item: Item, text: str, cut_off: bool) -> set[int]:
     cues = [*replies.STATEMENT.finditer(text), *_CHOOSING.finditer(text)]
     statements = [(cue.end(), text[cue.end() : cue.end() + 2000]) for cue in cues]
     statements += [(end, boxed_answer(text[:end]) or "") for _, end, _ in boxes(text)]
-    for _, statement in sorted(statements, reverse=True):
+    for _, statement in sorted(statements, reverse=True)[:20]:
         if picked := _at_the_start(item, statement, cut_off):
             return picked
     if cues:

@@ -70,6 +70,7 @@ def visible(attempt: Attempt) -> str:
 
 def answering_text(text: str, question: str) -> str:
     """Strip a reply of what is no answer: an echo of the question, a next question, a closing remark."""
+    text = re.sub(r"\n\s*\n", "\n\n", text)
     text = own_turn(without_echo(text, question))
     text = without_markup(text)
     while (remark := _CLOSING_REMARK.search(text)) and not STATEMENT.search(remark[0]):

@@ -62,11 +62,6 @@ class Reading:
     """Sentences for the user: which columns were used, and which were left out."""
 
 
-def to_items(table: Table, question: str | None = None, answer: str | None = None, optional: str = "") -> list[Item]:
-    """Return the items of a table, as `read_layout` reads them."""
-    return read_layout(table, question, answer, optional).items
-
-
 def read_layout(
     table: Table,
     question: str | None = None,
