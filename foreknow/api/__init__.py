@@ -7,6 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from foreknow.api.running import completed, run_once
+from foreknow.api.running import pool as pool
+from foreknow.api.running import run_seeds as run_seeds
 from foreknow.errors import ForeknowError
 from foreknow.records import Forecast, Item
 from foreknow.store import Run
@@ -15,7 +18,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from foreknow.runner.choosing import Source
-    from foreknow.runner.jobs import Job
 
 Folder = str | Path | Run
 OwnForecast = Callable[[Run], Forecast]
@@ -27,18 +29,14 @@ def run(config: Source = None, *, out: str | Path, forecasts: Sequence[OwnForeca
 
     Args:
         config: A preset's name, a YAML file, a mapping, a Python file that defines an `Experiment`, or that class.
-        out: The run folder.
+        out: The run folder. For an experiment that `follows` a run, it is that run.
         forecasts: For the main job, functions that take the `Run` and give a `Forecast` of your own.
         settings: Each overrides a key of the config. `model` may be a `Model`, or a loaded model with
             `tokenizer`; `task` a list of `Item`s or a dataset; `grader` a function of an item and an attempt.
     """
-    from foreknow.runner.jobs import make_job
-
     folder = Run(out)
-    job = make_job(folder, config, settings)
-    if forecasts and job.experiment.name != "main":
-        raise ForeknowError(f"The experiment {job.experiment.name!r} takes no forecasts of your own. Leave them out.")
-    return _completed(replace(job, forecasts=forecasts), folder)
+    run_once(config, folder, settings, forecasts)
+    return folder
 
 
 def collect(config: Source = None, *, out: str | Path, shard: tuple[int, int] | None = None, **settings: Any) -> Run:
@@ -53,6 +51,10 @@ def collect(config: Source = None, *, out: str | Path, shard: tuple[int, int] | 
     from foreknow.runner.running import complete, opened
 
     job = replace(make_job(Run(out), config, settings), shard=shard)
+    if job.experiment.follows:
+        raise ForeknowError(
+            f"The follow-up {job.experiment.name!r} is not collected apart. Use `run`, without --shard."
+        )
     is_main = job.experiment.name == "main"
     if not is_main and not shard:
         raise ForeknowError(f"The experiment {job.experiment.name!r} is not collected apart. Use `run`.")
@@ -142,7 +144,7 @@ def replay(
     experiment, served_by = replay_experiment(recorded, captures, use_captures=settings.get("model") is None)
     overrides = settings | {"experiment": "agent", "task": [trajectory.item for trajectory in recorded]}
     overrides |= {"model": served_by} if served_by else {}
-    return _completed(make_job(Run(out), config, overrides, experiment), Run(out))
+    return completed(make_job(Run(out), config, overrides, experiment), Run(out))
 
 
 def compare(
@@ -205,16 +207,6 @@ def predict(probe: Folder, questions: Sequence[str | Item], **settings: Any) -> 
     items = [q if isinstance(q, Item) else Item(str(n), q) for n, q in enumerate(questions, 1)]
     saved = SavedProbe.load(probe.path if isinstance(probe, Run) else probe)
     return chances(saved, items, _allowed(settings, *_MODEL_KEYS))
-
-
-def _completed(job: Job, folder: Run) -> Run:
-    from foreknow.api import reports
-    from foreknow.runner.running import complete, opened
-
-    with opened(job, folder) as study:
-        result = complete(study)
-        reports.write_report(folder, job.experiment, result)
-    return folder
 
 
 def _follow_up(folder: Folder, name: str, overrides: Mapping[str, Any]) -> Run:

@@ -64,12 +64,24 @@ def _show_report(run: Run, follow_up: str | None = None) -> None:
 
 
 def run_command(args: Namespace) -> None:
-    from foreknow import api
+    from foreknow.api.running import run_each_seed, run_once
 
+    run = Run(args.out)
+    if args.shard and args.seeds is not None:
+        raise ForeknowError("--seeds takes no --shard. Run each seed with --seed, and then use `foreknow pool`.")
     if args.shard:
         collect_command(args)
+    elif args.seeds is not None:
+        _show_report(run_each_seed(args.config, args.seeds, run, _settings(args)))
     else:
-        _show_report(api.run(args.config, out=args.out, **_settings(args)))
+        experiment = run_once(args.config, run, _settings(args)).experiment
+        _show_report(run, experiment.name if experiment.follows else None)
+
+
+def pool_command(args: Namespace) -> None:
+    from foreknow import api
+
+    _show_report(api.pool(*args.runs, out=args.out))
 
 
 def collect_command(args: Namespace) -> None:

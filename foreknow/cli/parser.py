@@ -130,6 +130,12 @@ def build_parser() -> Parser:
         parser.add_argument("--data", nargs=2, metavar=("HIGH", "LOW"), help="for self-awareness: your own chats")
         parser.add_argument("--selfaware", metavar="FILE", help="SelfAware.json, for knowrl and familiarity")
         _job(parser)
+        if name == "run":
+            parser.add_argument("--seeds", type=int, metavar="N", help="run N seeds, from --seed on, and pool them")
+
+    parser = command("pool", "the mean over finished runs that differ in their seed alone")
+    parser.add_argument("runs", nargs="+", metavar="RUN", type=Path, help="runs, or a folder that --seeds made")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="for the pooled result (default: that folder)")
 
     parser = command("probe", "train probes and compare forecasts, without the model", folder=True)
     parser.add_argument("--device", dest="probe_device", help="where to fit the probes: cpu or cuda")
