@@ -92,7 +92,7 @@ def steer(folder: Folder, **settings: Any) -> Run:
 
 def controls(folder: Folder, **settings: Any) -> Run:
     """What the probe reads. Takes a run, the model's keywords as `steer` does, and `controls`."""
-    return _follow_up(folder, "controls", _allowed(settings, *_MODEL_KEYS, "controls"))
+    return _follow_up(folder, "controls", _allowed(settings, *_MODEL_KEYS, "controls", "grader"))
 
 
 def causal(folder: Folder, **settings: Any) -> Run:
