@@ -18,7 +18,7 @@ from foreknow.experiments.agent.result import AgentResult
 from foreknow.experiments.agent.settings import AgentSettings
 from foreknow.experiments.agent.steps import analyse_steps
 from foreknow.records import Item, Row
-from foreknow.runner import Cases, Output, Study
+from foreknow.runner import ConversationStage, Output, Study
 from foreknow.tasks.importers.trajectories import Trajectory
 
 _TASK_ROOM = 3
@@ -59,7 +59,7 @@ class Replay(Agent):
         key = [model.conversation_key, settings.prompt("replay").model_dump(), settings.agent.output_characters]
         key += [longest, HOW_LIKELY, AFTERWARDS]
         size = model.part_size(conversations=True)
-        stored = study.store(Cases("episodes", key, cases, size, work, capture), own=True)
+        stored = study.store(ConversationStage("episodes", key, cases, size, work, capture), own=True)
         records = with_outcomes(stored.rows, recorded)
         return analyse_steps(study, records, stored.residuals if capture else None, replayed=True)
 

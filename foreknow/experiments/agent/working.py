@@ -17,13 +17,13 @@ from foreknow.experiments.agent.episodes import (
 )
 from foreknow.experiments.agent.settings import AgentSettings
 from foreknow.records.thinking import THINKING_TOKENS
-from foreknow.runner import Cases, Output, Study
+from foreknow.runner import ConversationStage, Output, Study
 from foreknow.tasks.graders.sandbox import HARNESS
 from foreknow.tasks.repair.generator import Repair
 from foreknow.tasks.repair.workspace import STOP, Workspace
 
 
-def episode_cases(study: Study[AgentSettings], tasks: Sequence[Repair]) -> Cases:
+def episode_cases(study: Study[AgentSettings], tasks: Sequence[Repair]) -> ConversationStage:
     """One record for each task, with the activations at each estimate under its step."""
     model, settings = study.model, study.settings
     capture = "activations" in model.supports
@@ -35,7 +35,9 @@ def episode_cases(study: Study[AgentSettings], tasks: Sequence[Repair]) -> Cases
     acting = [settings.agent.model_dump(exclude={"tasks", "levels"}), settings.attempt.model_dump(), settings.seed]
     key = [model.conversation_key, acting, settings.prompt("agent").model_dump(), settings.sandbox.model_dump()]
     key += [HARNESS, HOW_LIKELY, AFTERWARDS, NEXT]
-    return Cases("episodes", key, list(map(asdict, tasks)), model.part_size(conversations=True), work, capture)
+    return ConversationStage(
+        "episodes", key, list(map(asdict, tasks)), model.part_size(conversations=True), work, capture
+    )
 
 
 def _work_on(conversations: Conversations, settings: AgentSettings, tasks: Sequence[Repair], capture: bool) -> Output:

@@ -17,7 +17,7 @@ from foreknow.experiments.contracts.settings import ContractsSettings
 from foreknow.files import content_key
 from foreknow.forecasts.percentages import ask_until_read
 from foreknow.records import Direction, Row
-from foreknow.runner import Cases, Output, Study
+from foreknow.runner import ConversationStage, Output, Study
 
 _SPARE_TOKENS = 28
 """What the context must hold beside the decision's own tokens."""
@@ -38,7 +38,7 @@ class Dosed(NamedTuple):
 
 def sequence_cases(
     study: Study[ContractsSettings], name: str, deals: Sequence[Deal], dosed: Dosed | None = None
-) -> Cases:
+) -> ConversationStage:
     """One record for each sequence. Unsteered ones have the activations at each offer, under its position."""
     model, settings = study.model, study.settings
     capture = "activations" in model.supports and dosed is None
@@ -49,7 +49,7 @@ def sequence_cases(
             return _Game(conversations, settings, [deals[row] for row in rows], capture, interventions).play()
 
     key = [model.conversation_key, Messages(settings).key, dosed.key if dosed else None]
-    return Cases(name, key, list(map(asdict, deals)), model.part_size(conversations=True), work, capture)
+    return ConversationStage(name, key, list(map(asdict, deals)), model.part_size(conversations=True), work, capture)
 
 
 @dataclass
