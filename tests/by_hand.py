@@ -18,7 +18,9 @@ class ByHand:
         for row, prompt in enumerate(prompts):
             _, seen = self.forward(prompt, row, interventions)
             span = self.span(prompt, positions)
-            rows.append([seen[layer, site][span].mean(dim=0).numpy() for layer in layers])
+            tokens = list(range(len(self.encoded(prompt).input_ids)))[span]
+            tokens = [token for token in tokens if token or len(tokens) == 1]
+            rows.append([seen[layer, site][tokens].mean(dim=0).numpy() for layer in layers])
         return np.array(rows)
 
     def score(self, prompts, options, interventions=()):
