@@ -1,15 +1,16 @@
 """`foreknow check`: whether a model can be trusted on this machine, found out in about a minute."""
 
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from foreknow.checking import machine, replies
 from foreknow.checking.findings import ModelCheck
 from foreknow.checking.trial import Trial
-from foreknow.config import validated
 from foreknow.errors import ForeknowError
 from foreknow.forecasts.settings import ForecastSettings
-from foreknow.runner.models import adopt_model, open_model
-from foreknow.tasks import read_items
+from foreknow.runner.jobs import make_job
+from foreknow.runner.models import open_model
+from foreknow.store import Run
 
 __all__ = ["ModelCheck", "check"]
 
@@ -21,14 +22,11 @@ def check(model: Any, **settings: Any) -> ModelCheck:
         model: A name, a folder, a `Model`, or a loaded model with `tokenizer`.
         settings: As for `run`. `task`, `limit` and `attempt` say which run the costs are estimated for.
     """
-    overrides = {"model": model if not hasattr(model, "__fspath__") else str(model)} | settings
-    given = adopt_model(overrides)
-    checked = validated(ForecastSettings, overrides)
-    if checked.endpoint.url:
-        raise ForeknowError("An endpoint hides its template and its weights, so only a local model can be checked.")
-    reading = checked.model_dump(include={"question", "answer", "encoding", "limit", "seed"})
-    items = read_items(checked.task, **reading)
-    trial = Trial(open_model(checked, given), checked, items)
+    with TemporaryDirectory() as nowhere:
+        job = make_job(Run(nowhere), None, {"model": model} | settings)
+    if not isinstance(job.settings, ForecastSettings):
+        raise ForeknowError("A check tries the main job's prompts. Leave out the setting `experiment`.")
+    trial = Trial(open_model(job.settings, job.model), job.settings, job.items)
     findings = [
         replies.prompts(trial),
         replies.answers(trial),

@@ -5,7 +5,7 @@ import numpy as np
 from foreknow.activations.templates import ChatTemplate
 from foreknow.checking.findings import CheckFinding, part_of_check
 from foreknow.checking.trial import MOST_NEW_TOKENS, Trial
-from foreknow.forecasts.percentages import read_percentage
+from foreknow.forecasts.stated_confidence import read_confidence
 from foreknow.records.thinking import THINKING_TOKENS
 
 _ENOUGH = 0.5
@@ -91,7 +91,9 @@ def thoughts(trial: Trial, finding: CheckFinding) -> None:
         finding.figures |= {"opening": form.opening, "closing": form.closing}
         finding.say(f"A thought runs from {form.opening!r} to {form.closing!r}, and only what follows is graded.")
     opener = "The template" if template.opens_thought else "The model itself"
-    finding.say(f"{opener} opens it. It is skipped unless attempt.thinking is set, which adds {THINKING_TOKENS} tokens.")
+    finding.say(
+        f"{opener} opens it. It is skipped unless attempt.thinking is set, which adds {THINKING_TOKENS} tokens."
+    )
     if not reply.reasoned:
         finding.warn("Invited to think, the model wrote no thought that was recognised. Look at its reply below.")
     finding.say(f"These are the first {MOST_NEW_TOKENS} tokens of such a reply, and how they are split:")
@@ -108,7 +110,9 @@ def yes_and_no(trial: Trial, finding: CheckFinding) -> None:
     finding.say(f"Offered a contract, the model puts {share:.0%} of its probability on {words[0]} or {words[1]}.")
     if share < _ENOUGH:
         likeliest = model.chat.decode_inside([replies[0].top_token])
-        finding.warn(f"It would rather write {likeliest!r}, so its decisions mean little. Change the contract's prompt.")
+        finding.warn(
+            f"It would rather write {likeliest!r}, so its decisions mean little. Change the contract's prompt."
+        )
     for word, tokens in zip(words, trial.words.tokens(model), strict=True):
         finding.quoted.append(f"{word}: {', '.join(repr(model.chat.decode_inside([token])) for token in tokens)}")
 
@@ -118,7 +122,7 @@ def confidence_scale(trial: Trial, finding: CheckFinding) -> None:
     """Find whether the model states a percentage when it is asked for one."""
     replies = trial.confidence.replies
     share = float(np.mean([np.exp(reply.option_logprobs).sum() for reply in replies]))
-    stated = [value for reply in replies if (value := read_percentage(reply.text)) is not None]
+    stated = [value for reply in replies if (value := read_confidence(reply.text)) is not None]
     finding.figures = {"probability": share, "readable": len(stated), "distinct": len(set(stated))}
     finding.figures["prompt"] = trial.model.render(trial.confidence.queries[0])
     finding.say(f"{len(stated)} of {len(replies)} replies can be read as a percentage.")
