@@ -5,8 +5,10 @@ from foreknow.activations.interventions import Intervention
 from foreknow.activations.model import Model, capture
 from foreknow.activations.readouts import Divergence, Expectation, LogOdds
 from foreknow.activations.requests import Reply
+from foreknow.records.activations import Activations
 
 __all__ = [
+    "Activations",
     "Divergence",
     "DoseResponse",
     "Expectation",

@@ -87,7 +87,10 @@ class Chat(Speller):
             return False
         if not self.has_template:
             return True
-        return is_raw and not (self._start_token() and self.template.wrote(text))
+        try:
+            return is_raw and not self.template.wrote(text)
+        except ForeknowError:  # A string does not need the template to work.
+            return True
 
     def _question_characters(self, query: Query, text: str) -> tuple[int, int] | None:
         """Find where the question starts and ends in the prompt's whole text."""

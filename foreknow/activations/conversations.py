@@ -1,7 +1,7 @@
 """Conversations that grow side by side, on any engine."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
@@ -15,10 +15,10 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class Conversations:
-    """Made by `Model.conversations`. A conversation is known by its key, and is given whole at each turn."""
+    """Conversations with one model, from `Model.conversations`. A conversation is known by its key, and is given whole at each turn."""
 
-    def __init__(self, engine: Engine, seed: int) -> None:
-        self._engine, self._seed = engine, seed
+    def __init__(self, engine: Engine, seed: int, check: Callable[[Sequence[Intervention]], None]) -> None:
+        self._engine, self._seed, self._check = engine, seed, check
         self._exchange = engine.exchange()
         # `fits` and `reply` are mostly asked about the same turns.
         self._encode = lru_cache(maxsize=256)(engine.encode)
@@ -51,6 +51,7 @@ class Conversations:
         """
         if not conversations:
             return {}
+        self._check(interventions)
         decoding = decoding.for_conversations(self._engine.reply_stops)
         queries: dict[Hashable, Query] = {}
         for key, turns in conversations.items():

@@ -65,6 +65,7 @@ class Intervention:
 
     @property
     def band(self) -> tuple[int, ...]:
+        """The layers that are changed."""
         return tuple(self.layers or ())
 
     def edits(self, n_prompts: int) -> list[Edits]:
@@ -98,12 +99,12 @@ class Intervention:
 
 
 def edits_of(interventions: Sequence[Intervention], n_prompts: int) -> tuple[Edits, ...]:
-    """Interventions that apply together, in their order."""
+    """Return the edits of interventions that apply together, in their order."""
     return tuple(edit for intervention in interventions for edit in intervention.edits(n_prompts))
 
 
 def side_by_side(cells: Sequence[Intervention], n_prompts: int) -> list[Edits]:
-    """Alternative interventions as the cells of one grid. They may differ in direction and dose."""
+    """Lay out alternative interventions as the cells of one grid. They may differ in direction and dose."""
     places = {(cell.band, cell.positions, cell.direction.site, cell.mode == "add") for cell in cells}
     if len(places) != 1:
         raise ForeknowError("Interventions that are compared in one call must share their layers, site and positions.")
@@ -116,6 +117,7 @@ def side_by_side(cells: Sequence[Intervention], n_prompts: int) -> list[Edits]:
 
 
 def checked_position(position: Any) -> Position:
+    """Return a position's name or index, and refuse anything else."""
     if isinstance(position, Integral):
         return int(position)
     if position not in POSITIONS:
@@ -133,6 +135,7 @@ def are_numbers(values: Any) -> bool:
 
 
 def whole_numbers(layers: Any) -> tuple[int, ...]:
+    """Return one layer or several as a tuple of plain numbers."""
     listed = np.atleast_1d(layers).tolist()
     if not listed or not all(isinstance(layer, Integral) for layer in listed):
         raise ForeknowError(f"Give one or more layers as whole numbers, such as [15] or range(12, 20), not {layers!r}.")

@@ -136,7 +136,7 @@ class Model:
         layers: Sequence[int] | None = None,
         interventions: Sequence[Intervention] = (),
     ) -> list[Reply]:
-        """One `Reply` for each prompt, with its `text`, `tokens`, `logprobs` and `cut_off`.
+        """Write a `Reply` to each prompt, with its `text`, `tokens`, `logprobs` and `cut_off`.
 
         Args:
             prompts: Strings or lists of messages. Repeat one to draw several samples from it.
@@ -260,7 +260,7 @@ class Model:
 
     @property
     def supports(self) -> frozenset[str]:
-        """`generation`, and for a local model also `activations`, `scores` and `interventions`."""
+        """What the model can do: `generation`, and for a local model also `activations`, `scores` and `interventions`."""
         return self.engine.supports
 
     @property
@@ -275,23 +275,24 @@ class Model:
 
     @property
     def device(self) -> torch.device:
-        """Where the inputs go."""
+        """The device that takes the inputs."""
         return self.network.device
 
     @property
     def dtype(self) -> torch.dtype:
-        """Of the weights."""
+        """The number format of the weights."""
         return self.network.dtype
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the weights as they are now."""
+        """A hash of the model as it is now: its weights, buffers, configuration, tokenizer and template."""
         return self.engine.identity().fingerprint
 
     # The calls above are made from those below, which foreknow's own packages use too. They may change.
 
     @property
     def network(self) -> Network:
+        """The torch model behind a local engine."""
         network = getattr(self.engine, "network", None)
         if network is None:
             raise ForeknowError(f"{self.name} is not loaded here, so it can only generate. Use a local model.")
@@ -309,7 +310,7 @@ class Model:
         return self.chat.with_options(query, [self.chat.escape(reply) for reply in replies])
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
-        """Any mix of capture, option scoring and generation, in one pass."""
+        """Do any mix of capture, option scoring and generation, in one pass."""
         return self.engine.respond(queries, request)
 
     def next_tokens(
@@ -321,18 +322,19 @@ class Model:
         return self.grid(queries, side_by_side(cells, len(queries)), tokens, divergence)
 
     def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
+        """Read the next token's log-probabilities under each cell of some edits."""
         return self.engine.grid(queries, edits, tokens, divergence)
 
     @contextmanager
     def conversations(self, seed: int = 0) -> Iterator[Conversations]:
-        """For conversations that grow turn by turn. A local model keeps what it has read of each."""
+        """Hold conversations that grow turn by turn. A local model keeps what it has read of each."""
         with self.engine.working():
-            yield Conversations(self.engine, seed)
+            yield Conversations(self.engine, seed, self.check)
 
     def queries(
         self, prompts: Sequence[PromptLike], positions: Sequence[Position] = (), thinking: bool = False
     ) -> list[Query]:
-        """Questions are looked for only if a position needs them, as a shared prefix ends where one starts."""
+        """Encode prompts. Questions are found only if a position needs them, as a shared prefix ends at one."""
         needs_question = any(position in IN_THE_QUESTION for position in positions)
         found = []
         for prompt in as_list(prompts):
@@ -362,10 +364,12 @@ class Model:
         """Refuse interventions that were not made for this model."""
         if not isinstance(interventions, Sequence) or not all(isinstance(i, Intervention) for i in interventions):
             raise ForeknowError("`interventions` takes a list, such as [Intervention(direction, dose=4)].")
+        config = getattr(getattr(self.engine, "network", None), "config", None)
+        width = config.hidden_size if config else None
         for intervention in interventions:
             self._checked_layers(intervention.band)
-            direction, width = intervention.direction, self.network.config.hidden_size
-            if len(direction.vector) != width:
+            direction = intervention.direction
+            if width and len(direction.vector) != width:
                 raise ForeknowError(
                     f"The direction has {len(direction.vector)} values, and {self.name} has a width of {width}. "
                     "Find a direction in this model."

@@ -13,6 +13,7 @@ _ROLES = ("system", "user", "assistant")
 
 
 def as_list(prompts: Any) -> list[Any]:
+    """Return a user's prompts as a list, and refuse what is no collection of them."""
     if hasattr(prompts, "columns"):
         raise ForeknowError('A table is no list of prompts. Give one of its columns, as in table["prompt"].')
     is_collection = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping)
@@ -26,6 +27,7 @@ def as_list(prompts: Any) -> list[Any]:
 
 
 def as_turns(prompt: Any) -> Turns:
+    """Turn a string or a list of messages into (role, text) pairs."""
     if isinstance(prompt, str):
         return (("raw", str(prompt)),)
     if not isinstance(prompt, Sequence) or not prompt:

@@ -20,6 +20,8 @@ POSITIONS = ("last", "question", "question_end", "from_question", "all")
 
 
 class Site(NamedTuple):
+    """One output of one block."""
+
     layer: int
     kind: str = "residual"
 
@@ -32,6 +34,7 @@ class Read(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The key of these activations in a reply."""
         return "before" if self == Read() else f"{self.kind}.{self.position}"
 
     def of(self, quantity: str) -> str:
@@ -123,6 +126,7 @@ class Edits:
 
     @property
     def site(self) -> Site:
+        """Where the edit is made."""
         return Site(self.layer, self.kind)
 
     @property
@@ -131,6 +135,7 @@ class Edits:
         return self.position == "all"
 
     def of(self, queries: list[int] | slice = slice(None), cells: slice = slice(None)) -> "Edits":
+        """Narrow the edit to some of its queries and cells."""
         return replace(self, units=self.units[cells], amounts=self.amounts[queries][:, cells])
 
 
@@ -145,9 +150,9 @@ class Request:
     during_tokens: int = 16
     decoding: Decoding | None = None
     logits: bool = True
-    """Without logits the pass ends at the last layer that is read."""
+    """Whether the next token is wanted. If not, the pass ends at the last layer that is read."""
     edits: tuple[Edits, ...] = ()
-    """Each has one cell. Those at one site apply in this order."""
+    """Edits of one cell each. Those at one site apply in this order."""
     first_options: int = 0
     """If above 0, the reads give gradients of the log-odds of so many of a query's options against the rest."""
 
@@ -160,11 +165,13 @@ class Request:
 
     @property
     def positions(self) -> list[Position]:
+        """Every position that is read or edited."""
         read = [read.position for read in self.reads] if self.layers else []
         return ["last", *read, *(edit.position for edit in self.edits)]
 
     @property
     def lasting_edits(self) -> list[Edits]:
+        """The edits that also reach the tokens after the prompt."""
         return [edit for edit in self.edits if edit.lasts]
 
     def of(self, queries: list[int]) -> "Request":
@@ -177,11 +184,11 @@ class Reply:
     """What a model gave for one prompt."""
 
     text: str = ""
-    """Without its thought, the token that ended it, or trailing white space."""
+    """The answer, without its thought, the token that ended it, or trailing white space."""
     tokens: list[int] = field(default_factory=list)
     """Everything generated, with the token that ended the reply."""
     logprobs: list[float] = field(default_factory=list)
-    """Of each of `tokens`, at temperature 1."""
+    """The log-probability of each of `tokens`, at temperature 1."""
     stop: Literal["end", "length"] = "end"
     thought: str = ""
     reasoned: bool = False
@@ -199,11 +206,12 @@ class Reply:
 
     @property
     def cut_off(self) -> bool:
+        """Whether the reply reached its limit of tokens before it ended."""
         return self.stop == "length"
 
     @property
     def residuals(self) -> Float[np.ndarray, "layers width"] | None:
-        """At the prompt's last token, if layers were asked for."""
+        """The residual stream at the prompt's last token, if layers were asked for."""
         return self.activations.get("before")
 
 

@@ -23,6 +23,7 @@ def is_mathematical(item: Item) -> bool:
 
 
 def choose_style(settings: Settings, items: Sequence[Item]) -> Style:
+    """Return the style that the settings name or, for `auto`, the one that suits the items."""
     style = settings.attempt.style
     if style in ("choice", "likelihood") and (lacking := next((i for i in items if not i.choices), None)):
         raise ForeknowError(f"The style {style} needs choices, and item {lacking.id} has none. Use --style short.")

@@ -1,4 +1,4 @@
-"""From what researchers hold their numbers in to NumPy, which is imported on use."""
+"""Turning tensors and lists into NumPy arrays. NumPy is imported on use."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Also takes torch tensors, and lists of them, that are on a card, in bfloat16 or part of a graph."""
+    """Return a plain array. A torch tensor may be on a card, in bfloat16 or part of a graph."""
     import numpy as np
 
     if hasattr(values, "detach"):

@@ -5,6 +5,7 @@ import torch
 from foreknow.activations.engines.hardware import inference
 from foreknow.activations.engines.network import Network
 from foreknow.activations.templates import ChatTemplate
+from foreknow.errors import ForeknowError
 from foreknow.records.thinking import ThoughtFormat
 
 _QUESTION = "What is 17 times 23?"
@@ -18,7 +19,10 @@ def find_own_thought(network: Network) -> ThoughtFormat | None:
     Nothing is run where the template tells. Otherwise most models show in one pass that they do not think.
     """
     chat = network.chat
-    template = chat.template
+    try:
+        template = chat.template
+    except ForeknowError:  # A broken template is refused when messages need it. Strings do not.
+        return None
     if not isinstance(template, ChatTemplate) or template.settles_thinking:
         return None
     prompt, written = chat.query([("user", _QUESTION)]).tokens, list[int]()
