@@ -275,6 +275,8 @@ def _axes_used(step: Any) -> int:
 
 def _axis_after_indexing(steps: Sequence[Any], place: int) -> int | None:
     """Find the axis, from the end, that the step at `place` gives in the result. None if it gives none of its own."""
+    if any(step is not None and step is not Ellipsis and not _axes_used(step) for step in steps):
+        return None  # A lone True or False adds an axis, by rules that are not worth following.
     advanced = [n for n, step in enumerate(steps) if _axes_used(step) and not isinstance(step, slice)]
     arrays = [n for n in advanced if not isinstance(steps[n], Integral)]
     # NumPy moves the axes of index arrays to the front, unless they and the numbers all stand side by side.

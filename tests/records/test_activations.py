@@ -43,7 +43,7 @@ def test_a_layer_picks_by_number_and_an_int_by_place():
 def test_any_index_gives_numpys_values_and_never_a_false_label():
     rng = np.random.default_rng(0)
     steps = [0, -1, slice(None), slice(None, None, -1), slice(1, 3), [2, 0, 1], [1], Y, None, ..., [[0], [2]]]
-    steps.append(np.eye(3, dtype=bool))
+    steps += [np.eye(3, dtype=bool), True]
     x, tried = layered(), 0
     for _ in range(1500):
         index = tuple(steps[n] for n in rng.integers(len(steps), size=rng.integers(1, 5)))
