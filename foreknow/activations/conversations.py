@@ -15,7 +15,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class Conversations:
-    """Conversations with one model, from `Model.conversations`. A conversation is known by its key, and is given whole at each turn."""
+    """What `Model.conversations` gives. A conversation is known by its key, and is given whole at each turn."""
 
     def __init__(self, engine: Engine, seed: int, check: Callable[[Sequence[Intervention]], None]) -> None:
         self._engine, self._seed, self._check = engine, seed, check

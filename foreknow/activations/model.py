@@ -260,7 +260,7 @@ class Model:
 
     @property
     def supports(self) -> frozenset[str]:
-        """What the model can do: `generation`, and for a local model also `activations`, `scores` and `interventions`."""
+        """What it can do: `generation`, and if it is local also `activations`, `scores` and `interventions`."""
         return self.engine.supports
 
     @property
