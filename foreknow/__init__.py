@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from foreknow import metrics as metrics
     from foreknow import probes as probes
     from foreknow.activations import (
+        Activations,
         Divergence,
         DoseResponse,
         Expectation,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
         steer,
         transfer,
     )
+    from foreknow.checking import check
     from foreknow.config import Settings
     from foreknow.errors import ForeknowError
     from foreknow.forecasts.attempting import attempt
@@ -51,9 +53,10 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `import foreknow` and `--help` import nothing heavy.
 _NAMES_BY_HOME = {
-    "activations": "Divergence DoseResponse Expectation Intervention LogOdds Model Reply dose_response",
+    "activations": "Activations Divergence DoseResponse Expectation Intervention LogOdds Model Reply dose_response",
     "aggregate.frames": "dataframe",
     "api": "causal collect compare controls frontier pool predict probe profit replay run run_seeds steer transfer",
+    "checking": "check",
     "config": "Settings",
     "errors": "ForeknowError",
     "forecasts.attempting": "attempt",
@@ -70,6 +73,7 @@ _NAMES_BY_HOME = {
 _PACKAGES = ("activations", "metrics", "probes")
 
 __all__ = [
+    "Activations",
     "Answer",
     "Attempt",
     "Direction",
@@ -96,6 +100,7 @@ __all__ = [
     "Table",
     "attempt",
     "causal",
+    "check",
     "collect",
     "compare",
     "controls",

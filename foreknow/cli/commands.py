@@ -185,6 +185,16 @@ def prompts_command(args: Namespace) -> None:
         _show(f"--- {', '.join(f'{name} {value}' for name, value in row.items())}\n{prompt}")
 
 
+def check_command(args: Namespace) -> None:
+    from foreknow.checking import check
+
+    found = check(**_settings(args))
+    if args.json:
+        print(json.dumps(found.to_json(), indent=2))
+    else:
+        _show(str(found))
+
+
 def items_command(args: Namespace) -> None:
     from foreknow.forecasts.listing import item_rows
     from foreknow.tasks import read_items

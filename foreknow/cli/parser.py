@@ -210,6 +210,15 @@ def build_parser() -> Parser:
     parser.add_argument("--stage", metavar="NAME", help="only this stage's, as `status` names them")
     parser.add_argument("--text", action="store_true", help="as plain text, for reading")
 
+    parser = command("check", "tell in about a minute whether a model can be trusted here")
+    parser.add_argument("model", metavar="MODEL", help="a Hugging Face name or a folder")
+    parser.add_argument("--task", metavar="NAME_OR_FILE", help="the task to try, and to estimate the costs for")
+    parser.add_argument("--limit", type=int, metavar="N", help="estimate the costs for N items")
+    parser.add_argument("--style", help="auto, short, choice, likelihood, reasoning or code")
+    parser.add_argument("--json", action="store_true", help="print the findings and their figures as JSON")
+    _columns(parser)
+    _hardware(parser)
+
     parser = command("items", "show a task as it was read, as JSONL")
     parser.add_argument("file", metavar="FILE")
     _columns(parser)
