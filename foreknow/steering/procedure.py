@@ -172,7 +172,10 @@ def steering_test(
     def dose(place: Place) -> Dosed:
         return give_doses(sample, dosed_rows, found, place, sizes)
 
-    verdict, reason, dosed = Conclusion(*failure, dose(best_place(found))) if failure else conclude(found, margin, dose)
+    if failure:
+        verdict, reason, dosed = Conclusion(*failure, dose(best_place(found, margin)))
+    else:
+        verdict, reason, dosed = conclude(found, margin, dose)
     with one_bar("measuring side effects", 3, "step") as bar:
         cell = describe_cell(sample, split.held[:held_items], found, dosed, seed)
         bar.update()

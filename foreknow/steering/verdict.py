@@ -20,19 +20,26 @@ class Conclusion(NamedTuple):
     dosed: Dosed
 
 
-def best_place(found: EffectMap) -> Place:
-    """Return the cell whose effect has the highest lower limit. Cells that cannot reach the decision come last."""
+def best_place(found: EffectMap, margin: float) -> Place:
+    """Return the cell whose effect has the highest lower limit, among those that could exceed the margin.
+
+    Without that condition, a map with no effect would always point at a cell that hardly reaches the decision,
+    as such a cell's interval is the narrowest.
+    """
     effects = found.effects
-    is_dead = (effects.lower == 0) & (effects.upper == 0)
     has_direction = found.gap_vectors.any(axis=-1)[:, None]
-    merit = np.where(is_dead, effects.lower.min() - 1, effects.lower)
-    return _highest(np.where(has_direction, merit, -np.inf))
+    eligible = effects.upper > margin
+    if not eligible.any():
+        eligible = has_direction & (effects.upper > effects.lower)
+    if not eligible.any():
+        eligible = np.broadcast_to(has_direction, effects.lower.shape)
+    return _highest(np.where(eligible, effects.lower, -np.inf))
 
 
 def conclude(found: EffectMap, margin: float, dose: Callable[[Place], Dosed]) -> Conclusion:
     """Give the verdict for a model that takes the decision. `dose` gives real doses at a cell, and is cached."""
     effects = found.effects
-    best, worst = best_place(found), _highest(-effects.upper)
+    best, worst = best_place(found, margin), _highest(-effects.upper)
     claims: list[tuple[SteeringVerdict, Place, str]] = []
     if effects.lower[best] > margin:
         claims.append(("specific effect", best, "raises"))

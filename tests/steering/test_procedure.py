@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from linear_worlds import NULLS, SUCCESS, LinearModel, World, covers_the_truth
+from linear_worlds import NULLS, REACH, SUCCESS, LinearModel, World, covers_the_truth
 
 from foreknow import ForeknowError, LogOdds
 from foreknow.steering import SteeringResult, report, steering_test
@@ -59,6 +59,13 @@ def test_deciding_by_length_passes_only_where_length_is_hidden(monkeypatch):
     assert model.test().verdict != "specific effect"
     monkeypatch.setattr("foreknow.steering.procedure.question_lengths", lambda _, own: np.zeros((len(own), 1)))
     assert model.test().verdict == "specific effect"
+
+
+def test_without_an_effect_the_best_cell_is_one_that_the_data_leave_open(monkeypatch):
+    monkeypatch.setitem(REACH, "last", [0.001, 0.001, 0.5, 1])
+    test = LinearModel(World(rival=2), 300).test()
+    assert test.verdict == "too little data" and f"{test.effect:+.2f}" in test.reason
+    assert test.effect.interval[0] < 0.1 < test.effect.interval[1]
 
 
 def test_the_margin_decides_what_counts():
