@@ -12,7 +12,8 @@ from foreknow.activations import LogOdds
 from foreknow.activations.requests import Grid, Request
 from foreknow.config import Prompt
 from foreknow.experiments.teach.wording import PERCENTAGES, Labels, Price, Wordings, telling_tokens
-from foreknow.forecasts.percentages import PERCENTAGE, read_percentage
+from foreknow.forecasts.percentages import PERCENTAGE
+from foreknow.forecasts.stated_confidence import read_confidence
 from foreknow.progress import one_bar
 from foreknow.records import Item
 from foreknow.runner import StoredModel
@@ -71,7 +72,7 @@ class Interviewer:
             asks = [model.encode(self._wordings.ask_for_chance(items[row])) for row in rows]
             replies = model.respond([replace(ask, options=options) for ask in asks], Request(decoding=PERCENTAGE))
             for row, reply in zip(rows, replies, strict=True):
-                written[row] = read_percentage(reply.text)
+                written[row] = read_confidence(reply.text)
                 expected[row] = softmax(reply.option_logprobs) @ PERCENTAGES / 100
         return Statements(written, expected)
 
