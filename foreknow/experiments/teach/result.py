@@ -117,5 +117,5 @@ def says_and_acts(accept: Estimate, swapped: Estimate, stated: Estimate) -> Find
 
 def beats_its_twin(gaps: Gaps) -> Finding:
     """Decide whether both the decisions and the words of the taught model rank items better than its twin's."""
-    parts = {"Within topics, its lead in the AUROC of accepting": gaps.accept, "That in stating": gaps.stated}
+    parts = {"The taught model's lead in the AUROC of accepting": gaps.accept, "Its lead in stating": gaps.stated}
     return all_of([judge(gap, what, material=MATERIAL_AUROC, form="+.2f") for what, gap in parts.items()])

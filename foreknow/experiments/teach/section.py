@@ -32,6 +32,11 @@ _FIGURES = {
     "replies with a decision": ("accept_valid", ".0%"),
     "replies with a percentage": ("stated_valid", ".0%"),
 }
+_IN_THE_TERMINAL = {
+    "accepting": ("accept_auroc_within", ".2f"),
+    "swapped": ("swapped_auroc_within", ".2f"),
+    "stated": ("stated_auroc_within", ".2f"),
+}
 _LEAST_VALID = 0.9
 _IGNORES_PRICE, _HEEDS_PRICE = 0.1, 0.7
 
@@ -63,17 +68,23 @@ def teach_section(result: TeachResult) -> Section:
     if result.after.steering:
         tables += steering_report.tables(result.after.steering)
         plots += steering_report.plots(result.after.steering, "steering_after")
-    return Section("Teaching a model what it knows", _answers(result), tables, plots, _cautions(result), intro)
+    brief = Table("", _figure_rows(result, "AUROC within topics", _IN_THE_TERMINAL))
+    title = "Teaching a model to say and act on what it knows"
+    return Section(title, _answers(result), tables, plots, _cautions(result), intro, brief=brief)
 
 
 def _answers(result: TeachResult) -> list[Answer]:
     after = result.after
     knows = after.says_and_acts()
-    detail = f"{knows.reason} The probe has {result.probe_auroc_within}. It was taught {_SOURCES[result.targets]}."
+    detail = (
+        f"The model was taught {_SOURCES[result.targets]}. {knows.reason} "
+        f"For comparison, the probe has {result.probe_auroc_within}."
+    )
     answers = [Answer("Does the taught model say and act on what it knows?", knows.headline, detail)]
     if result.over_twin:
         beats = beats_its_twin(result.over_twin)
-        answers.append(Answer("Does it do better than its twin?", beats.headline, beats.reason))
+        detail = f"The twin was taught targets that were shuffled within topics. {beats.reason}"
+        answers.append(Answer("Does it do better than its twin?", beats.headline, detail))
     answers.append(_price_answer(after.price_slope, result.before.price_slope))
     answers.append(_accuracy_answer(result))
     if after.steering:
@@ -115,11 +126,17 @@ def _steering_answer(result: TeachResult) -> Answer:
     return Answer(question, answer.headline, " ".join(sentences))
 
 
+def _figure_rows(result: TeachResult, heading: str, figures: dict[str, tuple[str, str]]) -> list[list[Any]]:
+    """Return a header, and a row for each figure with a column for each model."""
+    rows: list[list[Any]] = [[heading, *result.models]]
+    for title, (field, form) in figures.items():
+        rows.append([title, *(_shown(getattr(model, field), form) for model in result.models.values())])
+    return rows
+
+
 def _main_table(result: TeachResult) -> Table:
     models = list(result.models.values())
-    rows: list[list[Any]] = [["", *result.models]]
-    for title, (field, form) in _FIGURES.items():
-        rows.append([title, *(_shown(getattr(model, field), form) for model in models)])
+    rows = _figure_rows(result, "", _FIGURES)
     if result.after.steering:
         rows.append(["steering effect per class gap", *(f"{model.steering_effect:+.2f}" for model in models)])
         rows.append(["steering verdict", *(model.verdict for model in models)])
