@@ -151,7 +151,8 @@ def _main_table(result: TeachResult) -> Table:
 def _conditions_table(result: TeachResult) -> Table:
     rows: list[list[Any]] = [["", "items", *result.models]]
     for conditions in zip(*(model.conditions for model in result.models.values()), strict=True):
-        rows.append([conditions[0].name, conditions[0].n_items, *(own.auroc_within for own in conditions)])
+        cells = [f"{own.auroc_within}; pooled {Estimate(own.auroc.value)}" for own in conditions]
+        rows.append([conditions[0].name, conditions[0].n_items, *cells])
     note = "The rows on wording are of accepting, on the same items."
     if result.probe_on_unseen_topics:
         topics = listing(result.unseen_topics)
