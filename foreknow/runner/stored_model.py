@@ -48,7 +48,6 @@ class StoredModel(Model):
         self._stage: str | None = None
         self._labels: Sequence[Row] | None = None
         self._hooks_pointed_out: set[str] = set()
-        self.identity = None
         self.as_given = self.state_now()
         """The model's state when it was given to the study."""
 

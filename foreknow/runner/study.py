@@ -61,7 +61,7 @@ class Study(Generic[S]):
             self.writer.update(**models.describe(self.settings, model, fingerprint))
         return model
 
-    def using(self, model: Model | str, state: str = "", identity: Any = None) -> StoredModel:
+    def using(self, model: Model | str, state: str = "") -> StoredModel:
         """Return another model, with its calls stored in this run too.
 
         Args:
