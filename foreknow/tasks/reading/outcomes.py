@@ -63,6 +63,8 @@ def read_outcomes(source: str, encoding: str | None = None, models: Sequence[str
     """
     table = read_table(source, [*_HINTS, *roles.SAMPLE, *_NAMES["success"], "cost"], encoding, headed=True)
     columns = {key: table.find(*names) for key, names in _NAMES.items()}
+    if columns["benchmark"] and not any(column_texts(table, columns["benchmark"])):
+        columns["benchmark"] = None
     return _long(table, columns) if columns["model"] else _wide(table, columns, models)
 
 
