@@ -21,7 +21,7 @@ _RETRIES = 5
 
 
 def cell_folder(model: str, task: str) -> str:
-    """Readable, and distinct even for two files or folders of one name."""
+    """Name a cell's folder: readably, and distinctly even for two files or folders of one name."""
     names = (re.sub(r"[^\w.-]+", "-", Path(name).name).strip(".") for name in (model, task))
     return f"{'--'.join(names)}--{content_key(model, task)[:6]}"
 

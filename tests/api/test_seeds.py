@@ -105,6 +105,7 @@ def test_the_main_job_is_pooled_by_attempt_and_a_repeated_item_counts_once(finis
         for key in ("auroc", "auroc_within_topic"):
             assert both["forecasts"][name][key] == pytest.approx(own[key])
             assert both["forecasts"][name][f"{key}_ci"] == pytest.approx(alone["forecasts"][name][f"{key}_ci"])
+    assert "forecasts.probe.auroc" not in Run(tmp_path / "both").results()["pooled"]["figures"]
     differences = {row["b"]: row["difference"] for row in finished.results()["comparisons"]}
     assert both["comparisons"] and all(
         row["difference"] == pytest.approx(differences[row["b"]]) for row in both["comparisons"]

@@ -3,6 +3,7 @@
 The pooled result has a run folder of its own, so `report`, `status` and `earlier/` work there as anywhere.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -17,6 +18,9 @@ from foreknow.report import Section
 from foreknow.runner import Experiment, Study
 from foreknow.runner.jobs import Job
 from foreknow.store import Run
+
+_POOLED_BY_ATTEMPT = re.compile(r"accuracy|forecasts\..*\.auroc(_within_topic)?|comparisons\[.*|findings\..*")
+"""The figures that pooled attempts give with a better interval. No figure should have two."""
 
 
 class Pooled(Experiment):
@@ -41,6 +45,8 @@ class Pooled(Experiment):
         left_out = unlike_follow_ups(results, experiment)
         figures, verdicts = pool_figures([{key: own[key] for key in own if key not in left_out} for own in results])
         attempts = pool_attempts(read_seeds(runs)) if runs[0].is_collected else None
+        if attempts:
+            figures = {name: own for name, own in figures.items() if not _POOLED_BY_ATTEMPT.fullmatch(name)}
         result = PooledResult(
             of=experiment,
             seeds=list(map(_seed, runs)),

@@ -22,14 +22,15 @@ def pooled_section(result: PooledResult, model: str, task: str) -> Section:
     """Describe a pooled result."""
     seeds = f"{len(result.seeds)} seed{'s' * (len(result.seeds) > 1)}"
     figures, verdicts = _figures_table(result), _verdicts_table(result)
+    tallies = {name: _tally(name, counts, result) for name, counts in _main_verdicts(result).items()}
     if attempts := result.attempts:
-        answers = _answers(attempts)
+        answers = [*_answers(attempts), *(tally for name, tally in tallies.items() if name != "verdict")]
         tables = [_forecasts_table(attempts), _differences_table(attempts), verdicts, figures]
         caption = "Each forecast's mean AUROC with its interval. The small dots are single seeds."
         plots = [Plot("auroc_by_seed", caption, partial(_draw, attempts))]
         brief = None
     else:
-        answers = [_tally(name, counts, result) for name, counts in _main_verdicts(result).items()]
+        answers = list(tallies.values())
         tables, plots = [figures, verdicts], []
         brief = Table(figures.title, figures.rows[: _MOST_IN_THE_TERMINAL + 1])
     return Section(
@@ -108,8 +109,7 @@ def _differences_table(attempts: PooledAttempts) -> Table:
 def _figures_table(result: PooledResult) -> Table:
     rows = [["figure", "mean [95%]", "SD", "seeds"]]
     for name, figure in result.figures.items():
-        is_pooled_above = result.attempts is not None and name.startswith(("forecasts.", "accuracy"))
-        if "[" not in name and not is_pooled_above:
+        if "[" not in name:
             rows.append([name, f"{figure.mean:.4g}", f"{figure.sd:.2g}" if figure.sd else "", str(figure.n_seeds)])
     note = "These intervals come from the spread between seeds alone. tables/figures.csv also has the entries of lists."
     return Table("Figures over the seeds", rows, note)
@@ -122,6 +122,8 @@ def _verdicts_table(result: PooledResult) -> Table:
 
 def _cautions(result: PooledResult) -> list[str]:
     cautions = []
+    if failed := result.figures.get("prompt_failed.n_copied"):
+        cautions.append(f"The prompt failed in {failed.n_seeds} of the seeds: many replies copy a worked example's.")
     if result.attempts is None and result.shared_items:
         cautions.append(
             f"{result.shared_items:.0%} of the seeds' items also occur in another seed. So these intervals show how "
