@@ -21,7 +21,7 @@ from foreknow.records import Forecast, Row
 from foreknow.report import Section
 from foreknow.report.confidence import InAdvance, attempt_cautions, in_advance_section
 from foreknow.report.tables import without_bins
-from foreknow.runner import AtTheTopLevel, Cases, Output, Study, keys
+from foreknow.runner import AtTheTopLevel, ConversationStage, Output, Study, keys
 from foreknow.tasks.reading.choices import with_options
 
 
@@ -80,7 +80,7 @@ class Confidence(AtTheTopLevel):
         return replace(in_advance_section(result.confidence), cautions=attempt_cautions(result))
 
 
-def _percentages(study: Study[ForecastSettings]) -> Cases:
+def _percentages(study: Study[ForecastSettings]) -> ConversationStage:
     first, *others = offered_wordings(study.settings)
     if others:
         raise ForeknowError("An endpoint is asked in one wording. Name just one in confidence.wordings.")
@@ -99,7 +99,7 @@ def _percentages(study: Study[ForecastSettings]) -> Cases:
         return records, {}
 
     key = [model.conversation_key, scale.stricter, keys.of_decoding(scale.decoding)]
-    return Cases("confidence", key, cases, model.part_size(conversations=True), work)
+    return ConversationStage("confidence", key, cases, model.part_size(conversations=True), work)
 
 
 def _attempts_table(graded: Graded, stated: dict[str, float | None]) -> list[Row]:
