@@ -32,16 +32,34 @@ ARCHITECTURES = {
     "mamba": ("mamba", {"hidden_size": 32, "num_hidden_layers": 3, "state_size": 4}),
 }
 _EXPERTS = _LLAMA | {"num_experts_per_tok": 2}
+_HYBRID = _LLAMA | {
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 2,
+}
 SPECIAL = {
     "phi3": ("phi3", _LLAMA),
     "olmo2": ("olmo2", _LLAMA),
     "glm4": ("glm4", _LLAMA),
     "granite": ("granite", _LLAMA | {"residual_multiplier": 0.22}),
     "mixtral": ("mixtral", _EXPERTS | {"num_local_experts": 4}),
-    "qwen3_moe": ("qwen3_moe", _EXPERTS | {"num_experts": 4, "moe_intermediate_size": 24}),
+    "qwen2_moe": (
+        "qwen2_moe",
+        _EXPERTS | {"num_experts": 4, "moe_intermediate_size": 24, "shared_expert_intermediate_size": 24},
+    ),
+    "qwen3_5": ("qwen3_5_text", _HYBRID),
     "gpt_oss": ("gpt_oss", _EXPERTS | {"num_local_experts": 4, "sliding_window": 16}),
 }
 """Architectures that only the tests of their own quirks use."""
+_VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+MULTIMODAL = {
+    "mistral3": (_LLAMA | {"model_type": "mistral"}, _VISION | {"model_type": "pixtral"}),
+    "gemma3": (_LLAMA, _VISION),
+    "qwen3_5": (_HYBRID, {"hidden_size": 16, "intermediate_size": 16, "depth": 1, "num_heads": 2}),
+}
+"""The sizes of the language model and of the vision tower, in checkpoints that also read images."""
 
 
 def tokenizer(chat=True):
@@ -64,6 +82,14 @@ def module(architecture="llama", seed=0, **changes):
     # Large weights make attention sharp, so that a wrong mask or position shows.
     config = hf.AutoConfig.for_model(kind, initializer_range=0.2, **(sizes | tokens | changes))
     return hf.AutoModelForCausalLM.from_config(config).eval()
+
+
+def multimodal(family):
+    text, vision = MULTIMODAL[family]
+    tokens = {"vocab_size": 262, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    torch.manual_seed(0)
+    config = hf.AutoConfig.for_model(family, text_config=text | tokens, vision_config=dict(vision))
+    return hf.AutoModelForImageTextToText.from_config(config).eval()
 
 
 def model(architecture="llama", seed=0, chat=True, backend=None, **changes):

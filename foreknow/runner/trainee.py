@@ -10,7 +10,7 @@ from foreknow.runner.study import Study
 
 
 def open_trainee(study: Study[Any]) -> StoredModel:
-    """Make it the study's model. An adapter that is named by its folder is merged, so that a new one trains on it."""
+    """Open the study's model for training. An adapter's folder is folded in, so that a new one trains on top."""
     import_extra("peft", "training")
     given, settings = study.job.model, study.settings
     if settings.backend != "hooks" or (given and not given.network.backend.native):
@@ -19,6 +19,13 @@ def open_trainee(study: Study[Any]) -> StoredModel:
     if hasattr(model.module, "peft_config"):
         if given:
             raise ForeknowError("Training would change this loaded adapter. Save it, and pass its folder as the model.")
-        model = open_model(settings, Model(model.module.merge_and_unload(), model.tokenizer))
+        model = open_model(settings, _with_adapter_folded_in(model))
     study.model = study.using(model)
     return study.model
+
+
+def _with_adapter_folded_in(model: Model) -> Model:
+    from foreknow.activations.engines.adapters import fold
+    from foreknow.activations.engines.torch_engine import TorchEngine
+
+    return Model(TorchEngine(model.network.rewrapped(fold(model.module))))

@@ -16,17 +16,20 @@ from foreknow.errors import ForeknowError
 
 
 class Example(NamedTuple):
+    """A sequence of tokens to train on."""
+
     tokens: Tokens
     targets: tuple[int, ...]
     """The positions of the tokens to predict, in order."""
 
 
 def completion(prompt: Tokens, reply: Tokens) -> Example:
+    """Make the example whose targets are all the tokens of a reply."""
     return Example(prompt + reply, tuple(range(len(prompt), len(prompt) + len(reply))))
 
 
 def from_chat(model: Model, turns: Turns) -> list[Example]:
-    """The assistant's turns, each with the token that ends it. A template that rewrites history gives several."""
+    """Make examples whose targets are the assistant's turns. A template that rewrites history gives several."""
     chat, examples = model.chat, list[Example]()
     end = _end_of_turn(chat, frozenset(model.network.end_tokens))
     for index in reversed([n for n, (role, _) in enumerate(turns) if role == "assistant" and n]):
@@ -54,7 +57,7 @@ def _end_of_turn(chat: Chat, end_tokens: frozenset[int]) -> Tokens:
 
 
 def logprobs_by_example(model: Model, examples: Sequence[Example], batch: int) -> list[Float[np.ndarray, " targets"]]:
-    """The log-probabilities of each example's targets, without gradients."""
+    """Return the log-probabilities of each example's targets, without gradients."""
     found = []
     with torch.no_grad():
         for start in range(0, len(examples), batch):
@@ -66,15 +69,16 @@ def logprobs_by_example(model: Model, examples: Sequence[Example], batch: int) -
 def target_logprobs(
     model: Model, examples: Sequence[Example]
 ) -> tuple[Float[torch.Tensor, "rows n"], Bool[torch.Tensor, "rows n"]]:
-    """Each row's targets from the left, with a mask. Padding goes on the right, where no token can see it."""
+    """Return the log-probabilities of each row's targets, from the left, and a mask of those that exist."""
+    # Padding goes on the right, where no token can see it.
     tokens = pad([example.tokens for example in examples], model.device, left=False)[0]
     targets, mask = pad([example.targets for example in examples], model.device, left=False)
     targets = targets.clamp(min=1)
-    inputs = {"input_ids": tokens[:, :-1], "use_cache": False}
+    inputs, columns = {"input_ids": tokens[:, :-1], "use_cache": False}, targets - 1
     if "logits_to_keep" in model.network.accepts:
-        inputs["logits_to_keep"], columns = (targets - 1).unique(return_inverse=True)
-    else:
-        columns = targets - 1
-    logits = model.module(**inputs).logits.to(model.device)
+        kept, columns = columns.unique(return_inverse=True)
+        inputs["logits_to_keep"] = kept.tolist()  # A list, as the last layer may be on another card.
+    with model.network.lock:
+        logits = model.module(**inputs).logits.to(model.device)
     logprobs = logits[torch.arange(len(tokens), device=model.device)[:, None], columns].float().log_softmax(-1)
     return logprobs.gather(2, tokens.gather(1, targets)[..., None])[..., 0] * mask, mask

@@ -12,19 +12,22 @@ from safetensors.torch import save
 from transformers.pytorch_utils import Conv1D
 
 from foreknow.activations import Model
-from foreknow.activations.engines.network import Network
+from foreknow.activations.engines.adapters import inject
+from foreknow.activations.engines.backward import frozen, require_gradients
 from foreknow.activations.engines.torch_engine import TorchEngine
-from foreknow.activations.requests import Site
 from foreknow.config import TrainingConfig
 from foreknow.errors import ForeknowError, import_extra
 from foreknow.files import damaged, write_atomic, write_json
 from foreknow.training.examples import Example, target_logprobs
+from foreknow.training.targets import from_layer_up, one_output
 
 _SCALE = 2
 """alpha over rank."""
 
 
 class Adapter:
+    """An adapter in training. `adapted` makes one, and its `model` is the model with the adapter on."""
+
     def __init__(self, model: Model, base_name: str) -> None:
         self.model, self._base_name = model, base_name
         self._weights = {name: weight for name, weight in model.module.named_parameters() if weight.requires_grad}
@@ -43,6 +46,7 @@ class Adapter:
         self._optimiser.zero_grad()
 
     def checkpoint(self, path: Path, state: Any, optimiser: bool = True) -> None:
+        """Save the weights, some JSON `state` and, unless training is over, the optimiser's history."""
         tensors = {name: weight.detach() for name, weight in self._weights.items()}
         for index, moments in self._optimiser.state_dict()["state"].items() if optimiser else ():
             tensors |= {f"adam/{index}/{name}": value for name, value in moments.items()}
@@ -51,7 +55,7 @@ class Adapter:
         )
 
     def restore(self, path: Path) -> Any:
-        """Gives the `state` that the checkpoint was written with."""
+        """Load a checkpoint, and return the `state` that the checkpoint was written with."""
         moments: dict[int, dict[str, torch.Tensor]] = {}
         try:
             with safe_open(path, "pt") as file, torch.no_grad():
@@ -67,7 +71,7 @@ class Adapter:
         return state
 
     def publish(self, folder: Path) -> None:
-        """In peft's own layout. The config goes last, as it is what marks a folder as an adapter."""
+        """Save the adapter in peft's own layout. The config goes last, as it marks a folder as an adapter."""
         module = self.model.module
         weights = import_extra("peft", "training").get_peft_model_state_dict(module, save_embedding_layers=False)
         config = {k: sorted(v) if isinstance(v, set) else v for k, v in module.peft_config["default"].to_dict().items()}
@@ -78,12 +82,13 @@ class Adapter:
 
     @contextmanager
     def switched_off(self) -> Iterator[None]:
+        """Have the model compute without the adapter, and without gradients."""
         with self.model.module.disable_adapter(), torch.no_grad():
             yield
 
     @contextmanager
     def constant_gain(self, examples: Sequence[Example]) -> Iterator[float]:
-        """A rank-1 adapter adds b (a . x). With a . x held at its mean it is one steering vector."""
+        """Turn a rank-1 adapter, which adds b (a . x), into one steering vector by holding a . x at its mean."""
         (gain,) = (part for name, part in self.model.module.named_modules() if name.endswith("lora_A.default"))
         seen: list[torch.Tensor] = []
         # The first position is left out: its activations are huge, and like no other's.
@@ -95,47 +100,46 @@ class Adapter:
             yield mean
 
 
-def _linear_layers(model: Model, path: str) -> list[str]:
-    parts = model.module.get_submodule(path).named_modules(prefix=path)
-    return [name for name, part in parts if isinstance(part, torch.nn.Linear | Conv1D)]
-
-
 @contextmanager
 def adapted(
     model: Model, name: str, settings: TrainingConfig, seed: int, rank_one: bool = False, revision: str | None = None
 ) -> Iterator[Adapter]:
-    """On every linear layer from `first_layer` up or, with `rank_one`, on the output of the middle block's MLP.
+    """Put a new LoRA adapter on a model while the block lasts. Afterwards the model is as it was found.
 
-    `model` is changed while the block lasts, and is left as it was found.
+    Args:
+        model: A local model on the `hooks` back end.
+        name: The model's name or folder, which a published adapter gives as its base.
+        settings: The adapter has their `rank`, on every linear layer and expert from their `first_layer` up.
+        seed: Fixes the adapter's first weights.
+        rank_one: Make it an adapter of rank 1 on the output of the middle block's MLP alone.
+        revision: The base model's revision, for a published adapter.
     """
-    peft, module = import_extra("peft", "training"), model.module
-    if rank_one:
-        targets = _linear_layers(model, model.network.backend.path(Site(model.n_layers // 2, "mlp")))[-1:]
-    else:
-        layers = range(int(settings.first_layer * model.n_layers), model.n_layers)
-        targets = [
-            target for layer in layers for target in _linear_layers(model, model.network.backend.path(Site(layer)))
-        ]
-    rank = 1 if rank_one else settings.rank
-    config = peft.LoraConfig(
-        r=rank,
+    network, module = model.network, model.module
+    require_gradients(network)
+    targets = one_output(network) if rank_one else from_layer_up(network, int(settings.first_layer * model.n_layers))
+    config = import_extra("peft", "training").LoraConfig(
+        r=1 if rank_one else settings.rank,
         lora_alpha=_SCALE * settings.rank,
-        target_modules=targets,
+        target_modules=targets.layers,
+        target_parameters=targets.experts or None,
         task_type="CAUSAL_LM",
         revision=revision,
-        fan_in_fan_out=isinstance(module.get_submodule(targets[0]), Conv1D),
+        fan_in_fan_out=isinstance(module.get_submodule(targets.layers[0]), Conv1D),
     )
-    trainable, training = {weight: weight.requires_grad for weight in module.parameters()}, module.training
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        wrapped = peft.get_peft_model(module, config).eval()
-    try:
-        assert isinstance(model.engine, TorchEngine)
-        engine = TorchEngine(Network(wrapped, model.tokenizer), model.engine.tuned, model.engine.batch_tokens)
-        yield Adapter(Model(engine), name)
-    finally:
-        wrapped.unload()
-        module.__dict__.pop("peft_config", None)
-        module.train(training)
-        for weight, wanted in trainable.items():
-            weight.requires_grad_(wanted)
+    training = module.training
+    with frozen(module):
+        with network.lock, torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            wrapped = inject(module, config)
+        if targets.experts:
+            # peft shortens the names to ones such as up_proj, which on loading it would take for the experts'.
+            wrapped.peft_config["default"].target_modules = set(targets.layers)
+        try:
+            assert isinstance(model.engine, TorchEngine)
+            engine = TorchEngine(network.rewrapped(wrapped), model.engine.tuned, model.engine.batch_tokens)
+            yield Adapter(Model(engine), name)
+        finally:
+            with network.lock:
+                wrapped.unload()
+                module.__dict__.pop("peft_config", None)
+                module.train(training)

@@ -1,12 +1,15 @@
 """REINFORCE++: a clipped policy gradient, with a KL penalty per token and advantages normalised over the batch."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Float
 
 from foreknow.config import TrainingConfig
+from foreknow.training.accumulating import accumulate
 from foreknow.training.examples import Example, logprobs_by_example, target_logprobs
 from foreknow.training.lora import Adapter
 
@@ -14,7 +17,7 @@ PerToken = Float[np.ndarray, " tokens"]
 
 
 def advantages(rewards: Sequence[float], drift: Sequence[PerToken], kl: float) -> list[PerToken]:
-    """A token's return is the reward, less the penalty on the log-ratios to the reference from that token on."""
+    """Normalise each token's return: the reward, less a penalty on the log-ratios from that token on."""
     returns = [reward - kl * ratios[::-1].cumsum()[::-1] for reward, ratios in zip(rewards, drift, strict=True)]
     every = np.concatenate(returns)
     # The floor keeps rounding noise from being blown up into a step when all rewards are equal.
@@ -30,7 +33,7 @@ def update(
     clip: float,
     rng: np.random.Generator,
 ) -> float:
-    """Gives the samples' mean log-ratio to the reference per token, an estimate of the KL before the update."""
+    """Train on rewarded samples. Returns their mean log-ratio to the base model, which estimates the KL before."""
     old = logprobs_by_example(adapter.model, examples, settings.batch)
     with adapter.switched_off():
         reference = logprobs_by_example(adapter.model, examples, settings.batch)
@@ -38,13 +41,27 @@ def update(
     weights = advantages(rewards, drift, kl)
     for _ in range(settings.epochs):
         for rows in np.array_split(rng.permutation(len(examples)), max(1, round(len(examples) / settings.batch))):
-            values, mask = target_logprobs(adapter.model, [examples[row] for row in rows])
-            before, weight = (
-                torch.tensor(np.concatenate([own[row] for row in rows])).to(values) for own in (old, weights)
-            )
-            if weight.abs().max() < 1e-6:
+            if max(np.abs(weights[row]).max() for row in rows) < 1e-6:
                 continue
-            ratio = (values[mask] - before).exp()
-            (-torch.minimum(ratio * weight, ratio.clamp(1 - clip, 1 + clip) * weight).mean()).backward()
+            samples = [_Sample(examples[row], old[row], weights[row]) for row in rows]
+            lengths = [len(sample.example.tokens) for sample in samples]
+            targets = sum(len(sample.example.targets) for sample in samples)
+            accumulate(adapter.model.network, lengths, partial(_clipped_loss, adapter, samples, clip), targets)
             adapter.step(settings.learning_rate)
     return float(np.concatenate(drift).mean())
+
+
+class _Sample(NamedTuple):
+    example: Example
+    logprobs: PerToken
+    """The log-probabilities of its targets before the update."""
+    advantages: PerToken
+
+
+def _clipped_loss(adapter: Adapter, samples: Sequence[_Sample], clip: float, rows: slice) -> torch.Tensor:
+    examples, logprobs, own_advantages = zip(*samples[rows], strict=True)
+    values, mask = target_logprobs(adapter.model, examples)
+    before = torch.tensor(np.concatenate(logprobs)).to(values)
+    advantage = torch.tensor(np.concatenate(own_advantages)).to(values)
+    ratio = (values[mask] - before).exp()
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).sum()

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from foreknow.config import TrainingConfig
 from foreknow.progress import progress
+from foreknow.training.accumulating import accumulate
 from foreknow.training.examples import Example, target_logprobs
 from foreknow.training.lora import Adapter
 
 CHECKPOINT_SECONDS = 30
-_TOKENS_AT_ONCE = 4096
 
 
 def fine_tune(
@@ -23,7 +24,16 @@ def fine_tune(
     checkpoint: Path,
     label: str,
 ) -> list[float]:
-    """Gives the loss at each step. A group, such as one choice in both orders, stays together when shuffled."""
+    """Train an adapter on examples, and return the loss at each step.
+
+    Args:
+        adapter: Its optimiser starts afresh.
+        groups: Each, such as one choice in both orders, stays together when the examples are shuffled.
+        settings: The learning rate, the batch size and the number of epochs.
+        seed: Fixes the order of the examples.
+        checkpoint: A file from which training resumes if it exists.
+        label: The title of the progress bar.
+    """
     rng = np.random.default_rng(seed)
     order = [example for _ in range(settings.epochs) for n in rng.permutation(len(groups)) for example in groups[n]]
     batches = [order[start : start + settings.batch] for start in range(0, len(order), settings.batch)]
@@ -45,10 +55,8 @@ def fine_tune(
 
 
 def _accumulate(adapter: Adapter, batch: Sequence[Example]) -> float:
-    size = max(1, _TOKENS_AT_ONCE // max(len(example.tokens) for example in batch))
-    targets, total = sum(len(example.targets) for example in batch), 0.0
-    for start in range(0, len(batch), size):
-        loss = -target_logprobs(adapter.model, batch[start : start + size])[0].sum() / targets
-        loss.backward()
-        total += loss.item()
-    return total
+    def summed_loss(rows: slice) -> torch.Tensor:
+        return -target_logprobs(adapter.model, batch[rows])[0].sum()
+
+    lengths, targets = [len(example.tokens) for example in batch], sum(len(example.targets) for example in batch)
+    return accumulate(adapter.model.network, lengths, summed_loss, targets)

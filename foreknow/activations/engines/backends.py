@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from foreknow.activations.engines.sites import Contribution, find_contribution
 from foreknow.activations.requests import Site
 from foreknow.errors import ForeknowError
 from foreknow.records.direction import SITES
@@ -15,17 +16,13 @@ Tap = Callable[[torch.Tensor], torch.Tensor | None]
 """Sees a site's output, and returns a replacement or None."""
 Taps = Mapping[Site, Tap]
 
-_CHILDREN = {
-    "attention": ("self_attn", "attn", "attention", "self_attention"),
-    "mlp": ("mlp", "feed_forward", "block_sparse_moe", "ffn"),
-}
-
 
 class _Finished(Exception):
     """Ends a pass after the last tap."""
 
 
 def in_order(sites: Iterable[Site]) -> list[Site]:
+    """Sort sites as a forward pass reaches them."""
     return sorted(sites, key=lambda site: (site.layer, SITES.index(site.kind)))
 
 
@@ -37,8 +34,14 @@ def _apply(tap: Tap, output: Any) -> Any:
     return None if changed is None else (changed, *output[1:])
 
 
+def _at_scale(tap: Tap, scale: float, output: torch.Tensor) -> torch.Tensor | None:
+    added = output * scale
+    changed = tap(added)
+    return None if changed is None else output + (changed - added) / scale
+
+
 def find_blocks(module: Any) -> str:
-    """The path of the list of transformer blocks."""
+    """Return the path of the list of transformer blocks."""
     count = getattr(module.config.get_text_config(), "num_hidden_layers", None)
     inside = set(module.get_decoder().modules())
     lists = {
@@ -64,17 +67,25 @@ class Hooks:
         self._blocks = find_blocks(module)
 
     def path(self, site: Site) -> str:
+        """Name the module whose output a site is."""
         block = f"{self._blocks}.{site.layer}"
-        if site.kind == "residual":
-            return block
-        for child in _CHILDREN[site.kind]:
-            if hasattr(self.module.get_submodule(block), child):
-                return f"{block}.{child}"
-        raise ForeknowError(f"This model's blocks have no separate {site.kind} output. Use the residual site.")
+        return block if site.kind == "residual" else f"{block}.{self._contribution(site).child}"
+
+    def _contribution(self, site: Site) -> Contribution:
+        return find_contribution(self.module.get_submodule(self.path(Site(site.layer))), site.kind)
+
+    def _scaled(self, taps: Taps) -> Taps:
+        """Let each tap see a sublayer's output at the scale at which it is added to the residual stream."""
+        scaled = dict(taps)
+        for site, tap in taps.items():
+            if site.kind != "residual" and (scale := self._contribution(site).scale) != 1:
+                scaled[site] = partial(_at_scale, tap, scale)
+        return scaled
 
     def forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool = False) -> Any:
-        """The model's output, or None when the pass stopped after the last tap."""
+        """Run one pass. Returns the model's output, or None when the pass stopped after the last tap."""
         last = in_order(taps)[-1] if stop_early else None
+        taps = self._scaled(taps)
 
         def hook(site: Site, output: Any) -> Any:
             changed = _apply(taps[site], output)
@@ -111,6 +122,7 @@ class Nnsight(Hooks):
         return envoy
 
     def forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool = False) -> Any:
+        taps = self._scaled(taps)
         steps = [(self._envoy(site), taps[site]) for site in in_order(taps)]
         outputs: list[Any] = []
         wrapper = self.wrapper
@@ -134,6 +146,9 @@ class TransformerLens(Hooks):
     def __init__(self, bridge: Any) -> None:
         self.module = bridge.original_model
         self.bridge = bridge
+
+    def _scaled(self, taps: Taps) -> Taps:
+        return taps  # Its hook points already lie where a sublayer's output is added.
 
     def _attach(self, stack: ExitStack, hooks: Mapping[Site, Callable[[Any], Any]]) -> None:
         points = {"residual": "hook_resid_post", "attention": "hook_attn_out", "mlp": "hook_mlp_out"}

@@ -3,20 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-import torch
-
-from foreknow.activations.engines.hardware import out_of_memory
+from foreknow.activations.engines.memory import MemoryLimit, OutOfMemory, attempt, too_large
 from foreknow.activations.engines.network import Network
-from foreknow.errors import ForeknowError
-from foreknow.progress import notice
 
 T = TypeVar("T")
 _CACHE_FACTOR = 4
 """A cached token costs less memory than one in flight, so a batch may cache this many budgets."""
 _MOST_PADDING = 0.06
+_DOING = {"reading": "reading prompts", "decoding": "writing replies", "gradients": "taking gradients"}
 
 
 def default_budget(network: Network) -> int:
+    """Return the most prompt tokens in a batch, where the user has set no `batch_tokens`."""
     return 2048 if network.device.type == "cpu" else 32768
 
 
@@ -26,36 +24,43 @@ def in_batches(
     work: Callable[[list[int]], T],
     budget: int | None = None,
     cached: int = 0,
-    decodes: bool = False,
+    kind: str = "reading",
+    last_resort: Callable[[int], T] | None = None,
 ) -> list[tuple[list[int], T]]:
-    """Call `work` on batches of indices, longest first. Each row also caches `cached` other tokens."""
+    """Call `work` on batches of row numbers, longest first, and return each batch with its result.
+
+    Args:
+        network: The model, which remembers what has run out of memory.
+        lengths: The tokens that each row sends through the model.
+        work: Computes a batch. It is called again on fewer rows if memory runs out.
+        budget: The most tokens in a batch.
+        cached: How many other tokens each row keeps in the cache.
+        kind: `reading`, `decoding` or `gradients`. Each has a memory limit of its own.
+        last_resort: Computes a row that does not fit even alone.
+    """
     budget = budget or default_budget(network)
+    limit = network.memory_limits.setdefault(kind, MemoryLimit())
     waiting = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     done = []
     while waiting:
-        budget = min(budget, network.budget or budget)
-        longest = lengths[waiting[0]]
-        size = max(1, min(budget // longest, _CACHE_FACTOR * budget // (longest + cached)))
-        batch = waiting[:size]
-        if not decodes:
-            batch = _trim_padding(batch, lengths, budget // 4)
-        try:
-            done.append((batch, work(batch)))
-        except RuntimeError as error:
-            if not out_of_memory(error):
-                raise
-        else:
-            waiting = waiting[len(batch) :]
+        allowed, longest = limit.within(budget), lengths[waiting[0]]
+        row_cost = max(longest, (longest + cached) / _CACHE_FACTOR)
+        batch = waiting[: max(1, int(allowed / row_cost))]
+        if kind != "decoding":
+            batch = _trim_padding(batch, lengths, allowed // 4)
+        result = attempt(work, batch)
+        if not isinstance(result, OutOfMemory):
+            limit.note_success(len(batch) * row_cost)
+        elif len(batch) > 1:
+            limit.note_failure(len(batch) * row_cost)
+            network.fall_back(f"Out of memory while {_DOING[kind]}, so batches are cut to {limit.tokens} tokens.")
             continue
-        # Outside the handler, so that the failed batch's tensors are gone before the next try.
-        torch.cuda.empty_cache()
-        if len(batch) == 1:
-            raise ForeknowError(
-                f"Out of memory on {network.device} with a single prompt. Finished parts are kept. Use "
-                "--device-map auto, a smaller dtype, shorter prompts or a smaller model."
-            )
-        network.budget = max(1, len(batch) * longest // 2)
-        notice(f"Out of memory; going on with batches of {network.budget} tokens.")
+        elif last_resort:
+            result = last_resort(batch[0])
+        else:
+            raise too_large(network.device)
+        done.append((batch, result))
+        waiting = waiting[len(batch) :]
     return done
 
 

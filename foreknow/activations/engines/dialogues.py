@@ -8,7 +8,8 @@ import torch
 
 from foreknow.activations.chat import common_length
 from foreknow.activations.engines import tuned
-from foreknow.activations.engines.hardware import inference, out_of_memory
+from foreknow.activations.engines.hardware import inference
+from foreknow.activations.engines.memory import out_of_memory
 from foreknow.activations.engines.shared_prefix import SharedPrefixSession
 from foreknow.activations.engines.shortcuts import Shortcut
 from foreknow.activations.requests import Query, Reply, Request, Tokens, new_tokens
@@ -36,10 +37,13 @@ class Dialogues:
         """Conversations that are left out are over, unless this is an `aside`, which leaves no trace."""
         engine, asked = self._engine, list(queries.values())
         new = new_tokens(asked, request)
+        engine.check_sites([*request.reads, *request.edits])
         shortcut = engine.shortcut(asked, new)
         # A stock cache may hold windows or recurrent state, which cannot be cut back row by row.
         keeps_cache = shortcut is not None and shortcut.session is SharedPrefixSession
         if shortcut is None or not (keeps_cache and request.logits and set(request.positions) == {"last"}):
+            if engine.tuned and not keeps_cache:
+                engine.network.fall_back("On this path each turn of a conversation reads the whole of it again.")
             self.tokens_read += sum(len(query.tokens) for query in asked)
             return engine.respond(asked, request)
         try:

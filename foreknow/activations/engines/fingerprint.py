@@ -92,7 +92,7 @@ def _hash_exactly(module: Any, tensors: Sequence[TensorHash]) -> str:
     for path, part in module.named_modules():
         numbers = {name: value for name, value in vars(part).items() if type(value) is float}
         layers.append((path, type(part).__name__, numbers))
-    values = [(tensor.path, tensor.exact.hex()) for tensor in tensors]
+    values = sorted((tensor.path, tensor.exact.hex()) for tensor in tensors)
     return _hash(layers, values, module.config.get_text_config()._attn_implementation)
 
 

@@ -3,25 +3,30 @@
 A vector of zeros is added wherever an intervention could go, so one backward pass gives every layer and position.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
-from torch.utils.checkpoint import checkpoint
 
 from foreknow.activations.engines.backends import Taps
+from foreknow.activations.engines.backward import (
+    affordable_tokens,
+    can_recompute,
+    recomputing_blocks,
+    watching_gradients,
+)
+from foreknow.activations.engines.batching import default_budget
 from foreknow.activations.engines.decoding import describe_first_token
-from foreknow.activations.engines.hardware import replaced_forwards
+from foreknow.activations.engines.memory import OutOfMemory, attempt, too_large
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.plain import forget_earlier_lengths
 from foreknow.activations.engines.sessions import Session, pad
 from foreknow.activations.requests import Query, Reply, Request, Site, Tokens
 from foreknow.errors import ForeknowError
 
-MEMORY_FACTOR = 4
+_MEMORY_FACTOR = 4
 """A token that waits for the backward pass takes the room of this many in a batch's budget."""
 
 Logits = Float[torch.Tensor, "n vocabulary"]
@@ -34,8 +39,15 @@ class _Row(NamedTuple):
     start: Tokens
 
 
+def token_budget(network: Network, batch_tokens: int | None) -> int:
+    """Return the most tokens in one backward pass."""
+    if batch_tokens:
+        return max(1, batch_tokens // _MEMORY_FACTOR)
+    return min(default_budget(network) // _MEMORY_FACTOR, affordable_tokens(network))
+
+
 def option_starts(query: Query) -> list[Tokens]:
-    """Each needs a row. Options of one token all share the empty start."""
+    """List the options less their last token. Each start needs a row, so options of one token share theirs."""
     return list(dict.fromkeys(option[:-1] for option in query.options))
 
 
@@ -52,7 +64,7 @@ class _Pass:
         return self._queries[row.query].tokens + row.start
 
     def taps(self, rows: Sequence[_Row], width: int) -> Taps:
-        """For a pass over the last `width` tokens of these rows."""
+        """Make the taps for a pass over the last `width` tokens of these rows."""
         inside, reached = (torch.zeros(len(rows), width, len(self._request.reads)) for _ in range(2))
         for index, row in enumerate(rows):
             shift = width - len(self.tokens(row))
@@ -72,7 +84,7 @@ class _Pass:
         return hidden + (reached @ self._added[layer][owners]).to(hidden)
 
     def replies(self, logits: Sequence[Logits]) -> list[Reply]:
-        """From the logits of each row's last tokens."""
+        """Run the backward pass, from the logits of each row's last tokens."""
         logprobs = {row: own.log_softmax(-1) for row, own in zip(self.rows, logits, strict=True)}
         replies, total = [Reply() for _ in self._queries], torch.zeros((), device=self._device)
         for index, (query, reply) in enumerate(zip(self._queries, replies, strict=True)):
@@ -94,46 +106,47 @@ class _Pass:
 
 
 def in_a_batch(session: Session, queries: Sequence[Query], request: Request) -> list[Reply]:
-    """The session has a row for each of the queries' `option_starts`. Its prefix takes no part in the backward pass."""
+    """Take the gradients of some queries at once. The session has a row for each of their `option_starts`.
+
+    The session's prefix takes no part in the backward pass.
+    """
     network = session.network
-    with _differentiable(network):
+    with torch.enable_grad():
         work = _Pass(network, queries, request)
         tokens, mask = pad([work.tokens(row)[session.prefix_length :] for row in work.rows], network.device)
         kept = 1 + max(len(row.start) for row in work.rows)
-        return work.replies(list(session.extend(tokens, mask, work.taps(work.rows, tokens.shape[1]), kept)))
+        with watching_gradients(network):
+            logits = session.extend(tokens, mask, work.taps(work.rows, tokens.shape[1]), kept)
+        return work.replies(list(logits))
 
 
 def alone(network: Network, query: Query, request: Request, most_tokens: int) -> Reply:
-    """With no padding and no prefix. Beyond `most_tokens`, each block is computed again in the backward pass."""
-    too_long = len(query.tokens) * len(option_starts(query)) > most_tokens and network.backend.name == "hooks"
-    with _differentiable(network), replaced_forwards(_checkpointed(network)) if too_long else nullcontext():
-        work, logits = _Pass(network, [query], request), []
-        for row in work.rows:
-            tokens, kept = work.tokens(row), 1 + len(row.start)
-            forget_earlier_lengths(network, len(tokens))
-            inputs = {"input_ids": torch.tensor([tokens], device=network.device), "use_cache": False}
-            if "logits_to_keep" in network.accepts:
-                inputs["logits_to_keep"] = kept
+    """Take one query's gradients with no padding and no prefix.
+
+    Beyond `most_tokens`, or if memory runs out, each block is computed again in the backward pass.
+    """
+    reply: Reply | OutOfMemory = OutOfMemory()
+    if len(query.tokens) * len(option_starts(query)) <= most_tokens or not can_recompute(network):
+        reply = attempt(_alone, network, query, request)
+    if isinstance(reply, OutOfMemory) and can_recompute(network):
+        network.fall_back("To save memory, the gradients of long prompts compute each block twice.")
+        with recomputing_blocks(network):
+            reply = attempt(_alone, network, query, request)
+    if isinstance(reply, OutOfMemory):
+        raise too_large(network.device)
+    return reply
+
+
+@torch.enable_grad()
+def _alone(network: Network, query: Query, request: Request) -> Reply:
+    work, logits = _Pass(network, [query], request), []
+    for row in work.rows:
+        tokens, kept = work.tokens(row), 1 + len(row.start)
+        forget_earlier_lengths(network, len(tokens))
+        inputs = {"input_ids": torch.tensor([tokens], device=network.device), "use_cache": False}
+        if "logits_to_keep" in network.accepts:
+            inputs["logits_to_keep"] = kept
+        with watching_gradients(network):
             output = network.backend.forward(inputs, work.taps([row], len(tokens)))
-            logits.append(output.logits[0, -kept:].to(network.device).float())
-        return work.replies(logits)[0]
-
-
-def _checkpointed(network: Network) -> dict[Any, Callable]:
-    return {block: partial(checkpoint, block.forward, use_reentrant=False) for block in network.blocks}
-
-
-@contextmanager
-def _differentiable(network: Network) -> Iterator[None]:
-    """With the weights frozen, so that nothing is kept for their own gradients."""
-    if any(weight.is_inference() for weight in network.module.parameters()):
-        raise ForeknowError("No gradient passes weights that were made in torch.inference_mode. Load them outside it.")
-    trainable = [weight for weight in network.module.parameters() if weight.requires_grad]
-    for weight in trainable:
-        weight.requires_grad_(False)
-    try:
-        with torch.inference_mode(False), torch.enable_grad():
-            yield
-    finally:
-        for weight in trainable:
-            weight.requires_grad_(True)
+        logits.append(output.logits[0, -kept:].to(network.device).float())
+    return work.replies(logits)[0]

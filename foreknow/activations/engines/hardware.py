@@ -1,4 +1,4 @@
-"""What differs between devices: matrix kernels, copies to the host and running out of memory."""
+"""What differs between devices: matrix kernels and copies to the host."""
 
 import ctypes
 import os
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from foreknow.activations.engines.memory import out_of_memory as out_of_memory
 from foreknow.activations.engines.network import Network
 
 _FEW_ROWS = 256
@@ -45,7 +46,7 @@ def _prepared(network: Network, tuned: bool, float32_head: bool) -> Iterator[Non
 
 @contextmanager
 def replaced_forwards(forwards: Mapping[Any, Callable]) -> Iterator[None]:
-    """These modules compute something else, and their hooks still run."""
+    """Have some modules compute something else for a while. Their hooks still run."""
     before = {module: module.__dict__.get("forward") for module in forwards}
     for module, forward in forwards.items():
         module.__dict__["forward"] = forward
@@ -59,7 +60,7 @@ def replaced_forwards(forwards: Mapping[Any, Callable]) -> Iterator[None]:
 
 
 def in_float32(network: Network) -> dict[Any, Callable]:
-    """A forward for the head of a 16-bit model. Its own rounds each logit by more than steering often moves it."""
+    """Make a float32 forward for a 16-bit head, whose own rounds a logit by more than steering often moves it."""
     if network.dtype not in (torch.bfloat16, torch.float16):
         return {}
     parts = network.module.get_output_embeddings().modules()
@@ -67,13 +68,25 @@ def in_float32(network: Network) -> dict[Any, Callable]:
     return {head: partial(_float32_linear, head) for head in heads}
 
 
+class _Float32Product(torch.autograd.Function):
+    """`x @ weight.T` for a frozen 16-bit weight, a slice at a time, so that no float32 copy of it is made or kept."""
+
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        context.weight = weight
+        return torch.cat([x @ rows.float().T for rows in weight.split(_HEAD_ROWS)], -1)
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[Any, None]:  # type: ignore[override]
+        slices = zip(gradient.split(_HEAD_ROWS, -1), context.weight.split(_HEAD_ROWS), strict=True)
+        return sum(own @ rows.float() for own, rows in slices), None
+
+
 def _float32_linear(head: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
-    """A slice of the vocabulary at a time, so that no copy of the whole head is made."""
     hook = getattr(head, "_hf_hook", None)  # accelerate's, which brings offloaded weights to their device
     if hook:
         (x,), _ = hook.pre_forward(head, x)
-    x = x.float()
-    logits = torch.cat([x @ rows.float().T for rows in head.weight.split(_HEAD_ROWS)], -1)
+    logits = _Float32Product.apply(x.float(), head.weight)
     logits = logits if head.bias is None else logits + head.bias.float()
     return hook.post_forward(head, logits) if hook else logits
 
@@ -137,11 +150,8 @@ class HostCopy:
         self._done = stream.record_event()
 
     def numpy(self) -> np.ndarray:
+        """Wait for the values, and move them out of pinned memory, which cannot be swapped and is scarce."""
         if self._done is not None:
             self._done.synchronize()
+            self._host, self._done = torch.from_numpy(self._host.numpy().copy()), None
         return self._host.numpy()
-
-
-def out_of_memory(error: BaseException) -> bool:
-    text = str(error).lower()
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "allocate memory" in text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import threading
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,20 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from foreknow.activations.chat import Chat
 from foreknow.activations.engines import loading
+from foreknow.activations.engines.adapters import is_adapter
+from foreknow.activations.engines.devices import slow_dtype_notice
+from foreknow.activations.engines.memory import MemoryLimit
 from foreknow.activations.engines.positions import context_length
-from foreknow.activations.requests import Site
+from foreknow.activations.requests import Site, Tokens
 from foreknow.errors import ForeknowError
 from foreknow.progress import notice
 
 _LOCKS = WeakIdKeyDictionary()
+_notice_once = cache(notice)
 
 
 class Network:
-    """Made from a name, a model's or an adapter's folder, or a transformers, nnsight or TransformerLens object."""
+    """A loaded model, from a name, a folder, or a transformers, nnsight or TransformerLens object."""
 
     def __init__(
         self,
@@ -34,10 +39,13 @@ class Network:
         revision: str | None = None,
         backend: str | None = None,
     ) -> None:
-        adapter = str(source) if isinstance(source, str | Path) and loading.is_adapter(str(source)) else None
+        adapter = str(source) if isinstance(source, str | Path) and is_adapter(str(source)) else None
+        self.commit: str | None = None
+        """The hub's commit, if the model was loaded from there by its name."""
         if isinstance(source, str | Path):
+            placement = loading.Placement(device, dtype, device_map)
             with torch.inference_mode(False):  # Weights made in that mode could never pass on a gradient.
-                source, published = loading.load(str(source), device, dtype, device_map, revision)
+                source, published, self.commit = loading.load(str(source), placement, revision)
             tokenizer = tokenizer or published
         self.backend, self.tokenizer = loading.wrap(source, tokenizer, backend)
         self.module = self.backend.module
@@ -55,14 +63,29 @@ class Network:
         listed = [token for end in ends for token in (end if isinstance(end, list) else [end])]
         self.end_tokens = {token for token in listed if token is not None}
         self.verified: dict[Any, bool] = {}
+        self.trial_problems: dict[Any, str | None] = {}
         self.prefix: tuple[Any, Any] | None = None
-        self.budget: int | None = None
+        self.memory_limits: dict[str, MemoryLimit] = {}
+        self.computes_every_logit = True
+        """Whether the plain path does so. It stops once that has run out of memory."""
         self.skipped_blocks = 0
         self.open_blocks = 0
         """How many `working` blocks are open. The cache of a prefix lasts until the last one ends."""
         self.fallbacks: list[str] = []
         """A sentence for each time that a slower path had to be taken."""
         loading.keep_weights_as_packed(self.module)
+        if slow := slow_dtype_notice(self.dtype, self.device):
+            _notice_once(slow)
+
+    def rewrapped(self, module: Any) -> Network:
+        """Make the network of this model with an adapter added or folded in. It is prompted as this one is."""
+        other = Network(module, self.tokenizer)
+        other.chat, other.commit, other.fallbacks = self.chat, self.commit, self.fallbacks
+        return other
+
+    def trial_tokens(self, count: int) -> Tokens:
+        """Return tokens of ordinary text, on which to try a path out."""
+        return (self.chat.encode("The old mill by the river was sold in May to a baker") * count)[:count]
 
     @property
     def lock(self) -> threading.RLock:
@@ -80,7 +103,7 @@ class Network:
 
     @property
     def blocks(self) -> list[Any]:
-        """Not on the TransformerLens back end."""
+        """The transformer blocks, in order. The TransformerLens back end does not give them."""
         return [self.module.get_submodule(self.backend.path(Site(layer))) for layer in range(self.n_layers)]
 
     @property
@@ -92,4 +115,5 @@ class Network:
 
     @property
     def dtype(self) -> torch.dtype:
+        """The dtype that the model computes in."""
         return self.module.get_input_embeddings().weight.dtype

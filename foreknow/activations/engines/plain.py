@@ -1,26 +1,31 @@
 """The reference: one prompt at a time, with no padding, no shared prefix and every logit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from foreknow.activations.engines.decoding import append, choose, describe_first_token
 from foreknow.activations.engines.editing import change
+from foreknow.activations.engines.memory import OutOfMemory, attempt, too_large
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.positions import fixed_rope_limit, outgrows_cache, remembers_length
 from foreknow.activations.requests import Edits, Grid, Query, Reply, Request, Site, Tokens
 
+T = TypeVar("T")
 Placed = Sequence[tuple[Edits, slice]]
 """Edits of one cell and one query, each with the tokens of the pass that it applies to."""
 
 
 def forward(
-    network: Network, tokens: Tokens, sites: Sequence[Site] = (), edits: Placed = (), cache: Any = None
+    network: Network, tokens: Tokens, sites: Sequence[Site] = (), edits: Placed = (), cache: Any = None, needed: int = 0
 ) -> tuple[torch.Tensor, dict[Site, torch.Tensor], Any]:
-    """Log-probabilities and activations at every position, and the model's cache if it keeps one."""
+    """Return the log-probabilities and activations at every position, and the model's cache if it keeps one.
+
+    Once memory has run out, only the last `needed` log-probabilities are computed, if that is given.
+    """
     seen = {}
 
     def tap(site: Site, hidden: torch.Tensor) -> torch.Tensor:
@@ -35,6 +40,8 @@ def forward(
     if cache is None:
         forget_earlier_lengths(network, len(tokens))
     inputs = {"input_ids": torch.tensor([tokens], device=network.device), "use_cache": True}
+    if not network.computes_every_logit:
+        inputs["logits_to_keep"] = needed
     output = network.backend.forward(inputs | ({"past_key_values": cache} if cache is not None else {}), taps)
     logprobs = output.logits[0].to(network.device).float().log_softmax(-1)
     return logprobs, seen, getattr(output, "past_key_values", None)
@@ -52,7 +59,20 @@ def _placed(edits: Sequence[Edits], query: Query) -> Placed:
 
 
 def respond(network: Network, queries: Sequence[Query], request: Request) -> list[Reply]:
-    return [_respond(network, query, request.of([index])) for index, query in enumerate(queries)]
+    """Answer each query by itself."""
+    return [_within_memory(network, _respond, query, request.of([index])) for index, query in enumerate(queries)]
+
+
+def _within_memory(network: Network, work: Callable[..., T], *arguments: Any) -> T:
+    """A long prompt's logits outweigh all else, so if memory runs out try again without those that go unread."""
+    result = attempt(work, network, *arguments)
+    if isinstance(result, OutOfMemory) and network.computes_every_logit and "logits_to_keep" in network.accepts:
+        network.computes_every_logit = False
+        network.fall_back("Out of memory on the plain path, which now computes only the logits that are read.")
+        result = attempt(work, network, *arguments)
+    if isinstance(result, OutOfMemory):
+        raise too_large(network.device)
+    return result
 
 
 def _respond(network: Network, query: Query, request: Request) -> Reply:
@@ -62,12 +82,14 @@ def _respond(network: Network, query: Query, request: Request) -> Reply:
     def pooled(seen: dict[Site, torch.Tensor], kind: str, span: slice) -> np.ndarray:
         return torch.stack([seen[Site(layer, kind)][span].mean(0) for layer in request.layers]).numpy()
 
-    logprobs, seen, cache = forward(network, query.tokens, sites, edits)
+    logprobs, seen, cache = forward(network, query.tokens, sites, edits, needed=1)
     for read in request.reads if request.layers else ():
         reply.activations[read.name] = pooled(seen, read.kind, slice(*query.span(read.position)))
     describe_first_token([reply], logprobs[-1:])
     for option in query.options:
-        steps = forward(network, query.tokens + option[:-1], (), edits)[0] if option[1:] else logprobs
+        steps = (
+            forward(network, query.tokens + option[:-1], (), edits, needed=len(option))[0] if option[1:] else logprobs
+        )
         reply.option_logprobs.append(float(steps[-len(option) :][range(len(option)), list(option)].sum()))
     if request.decoding is None:
         return reply
@@ -80,7 +102,7 @@ def _respond(network: Network, query: Query, request: Request) -> Reply:
         if not append(network, reply, token, float(logprobs[-1, token]), request.decoding):
             return reply
         if cache is None or outgrows_cache(network.config, len(query.tokens) + len(reply.tokens)):
-            logprobs, seen, cache = forward(network, query.tokens + tuple(reply.tokens), sites, edits)
+            logprobs, seen, cache = forward(network, query.tokens + tuple(reply.tokens), sites, edits, needed=1)
         else:
             logprobs, seen, cache = forward(network, (token,), sites, _placed(request.lasting_edits, query), cache)
 
@@ -88,14 +110,20 @@ def _respond(network: Network, query: Query, request: Request) -> Reply:
 def grid(
     network: Network, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool
 ) -> Grid:
-    """One hooked pass per query and cell."""
+    """Compute a grid with one hooked pass for each query and cell."""
+    return _within_memory(network, _grid, queries, edits, tokens, divergence)
+
+
+def _grid(
+    network: Network, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool
+) -> Grid:
     shape = edits[0].amounts.shape
     logprobs, top, kl = np.empty((*shape, len(tokens)), np.float32), np.empty(shape, int), np.zeros(shape)
     for row, query in enumerate(queries):
-        unsteered = forward(network, query.tokens)[0][-1] if divergence else None
+        unsteered = forward(network, query.tokens, needed=1)[0][-1] if divergence else None
         for cell in range(shape[1]):
             own = [edit.of([row], slice(cell, cell + 1)) for edit in edits]
-            steered = forward(network, query.tokens, (), _placed(own, query))[0][-1]
+            steered = forward(network, query.tokens, (), _placed(own, query), needed=1)[0][-1]
             logprobs[row, cell], top[row, cell] = steered[tokens].cpu().numpy(), int(steered.argmax())
             if unsteered is not None:
                 kl[row, cell] = float(unsteered.exp() @ (unsteered - steered))

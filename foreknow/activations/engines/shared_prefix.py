@@ -5,6 +5,7 @@ transformers' attention interface instead, so the rest of the model runs unchang
 """
 
 import copy
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -19,8 +20,12 @@ from foreknow.activations.engines.sessions import Batch, Mask, Session
 Heads = Float[torch.Tensor, "rows heads n size"]
 _FEW_QUERIES = 8
 _SPARE = 96
+_MASK_VALUES = 2**26
+"""The largest mask. A longer pass attends from some of its tokens at a time."""
+_FEWEST_ASKING = 16
 _WORTH_A_PASS = 96
 """Padding tokens that cost about as much as reading the weights once more."""
+_SPECIAL_OPTIONS = {"softcap": "capped scores", "s_aux": "attention sinks", "position_bias": "a position bias"}
 
 
 class Unsupported(Exception):
@@ -28,6 +33,8 @@ class Unsupported(Exception):
 
 
 class SharedPrefixSession(Session):
+    """A session whose rows all attend to one copy of their prefix."""
+
     def _start(self, prefix: Self | None, room: int) -> None:
         self.shared: dict[Any, tuple[Heads, Heads]] = prefix.own if prefix else {}
         self.own: dict[Any, tuple[Heads, Heads]] = {}
@@ -37,7 +44,9 @@ class SharedPrefixSession(Session):
 
     def _forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool) -> Any:
         self._remember = not (stop_early or self.alternatives)
-        self._bias = self._causal_bias(inputs["input_ids"].shape[1])
+        self._last_bias: tuple[Any, torch.Tensor] | None = None
+        nothing_before = not self.shared and inputs["input_ids"].shape[1] == self.mask.shape[1]
+        self._only_causal = nothing_before and bool(self.mask.all())
         self._calls = 0
         config = self.network.config
         original = config._attn_implementation
@@ -50,33 +59,57 @@ class SharedPrefixSession(Session):
             raise Unsupported("not every block is an attention block")
         return output
 
-    def _causal_bias(self, new: int) -> Float[torch.Tensor, "rows 1 new own"]:
-        own = torch.arange(self.mask.shape[1], device=self.mask.device)
-        asking = own[-new:, None]
+    def _causal_bias(self, first: int, end: int, like: Heads) -> Float[torch.Tensor, "rows 1 asking own"]:
+        """Make the mask for a row's own tokens `first` to `end`, over its own tokens up to `end`."""
+        own = torch.arange(end, device=self.mask.device)
+        asking = own[first:, None]
         # Padding sees itself, so that no row of the softmax is empty.
-        visible = ((own <= asking) & self.mask[:, None]) | (own == asking)
-        return torch.where(visible, 0.0, -torch.inf)[:, None]
+        visible = ((own <= asking) & self.mask[:, None, :end]) | (own == asking)
+        bias = torch.zeros(visible.shape, dtype=like.dtype, device=like.device)
+        return bias.masked_fill_(~visible.to(like.device), -torch.inf)[:, None]
+
+    def _bias(self, first: int, end: int, like: Heads, prefix: int = 0) -> torch.Tensor:
+        """Return the mask with `prefix` visible tokens before it. The last one is kept for the next block."""
+        wanted = (first, end, prefix, like.device, like.dtype)
+        if self._last_bias is None or self._last_bias[0] != wanted:
+            self._last_bias = wanted, pad(self._causal_bias(first, end, like), (prefix, 0))
+        return self._last_bias[1]
 
     def attend(self, layer: Any, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
+        """Attend from a pass's new tokens to the prefix, to their row's past and to each other."""
         self._calls += 1
-        new, bias = query.shape[2], self._bias.to(query.device)
+        new, end = query.shape[2], self.mask.shape[1]
         if self.alternatives:
-            past = self.mask.shape[1] - 1
+            past = end - 1
             keys, values = (buffer[:, :, :past] for buffer in self.own.get(layer, (key, value)))
-            return self._in_pieces(layer, query * scale, keys, values, bias[..., :past], itself=(key, value))
+            bias = self._bias(past, end, query)[..., :past]
+            return self._in_pieces(layer, query.float() * scale, keys, values, bias, itself=(key, value))
         key, value = self._with_past(layer, key, value)
         if new <= _FEW_QUERIES and layer in self.shared:
-            return self._in_pieces(layer, query * scale, key, value, bias)
+            return self._in_pieces(layer, query.float() * scale, key, value, self._bias(end - new, end, query))
         if layer in self.shared:
             shared_key, shared_value = (part.expand(len(key), -1, -1, -1) for part in self.shared[layer])
             key, value = torch.cat([shared_key, key], 2), torch.cat([shared_value, value], 2)
-            bias = pad(bias, (self.prefix_length, 0))
+        return self._fused(query, key, value, scale)
+
+    def _fused(self, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
+        """Use torch's own kernels, with no mask where none is needed and otherwise with one of bounded size."""
         groups = query.shape[1] // key.shape[1]
         if groups > 1 and query.device.type != "cpu":
-            # Given a mask, the fused GPU kernels do not take grouped heads.
+            # Of the fused GPU kernels, only the one for 16 bits without a mask takes grouped heads.
             key, value = key.repeat_interleave(groups, 1), value.repeat_interleave(groups, 1)
-        grouped = query.shape[1] != key.shape[1]
-        return scaled_dot_product_attention(query, key, value, bias.to(query.dtype), scale=scale, enable_gqa=grouped)
+        attention = partial(scaled_dot_product_attention, scale=scale, enable_gqa=query.shape[1] != key.shape[1])
+        if self._only_causal:
+            return attention(query, key, value, is_causal=True)
+        own = self.mask.shape[1]
+        past, prefix = own - query.shape[2], key.shape[2] - own
+        step = max(_FEWEST_ASKING, _MASK_VALUES // (len(key) * key.shape[2]))
+        pieces = []
+        for first in range(past, own, step):
+            end = min(first + step, own)
+            asking, bias = query[:, :, first - past : end - past], self._bias(first, end, query, prefix)
+            pieces.append(attention(asking, key[:, :, : prefix + end], value[:, :, : prefix + end], bias))
+        return pieces[0] if len(pieces) == 1 else torch.cat(pieces, 2)
 
     def _with_past(self, layer: Any, key: Heads, value: Heads) -> tuple[Heads, Heads]:
         end = self.mask.shape[1]
@@ -99,17 +132,20 @@ class SharedPrefixSession(Session):
         bias: torch.Tensor,
         itself: tuple[Heads, Heads] | None = None,
     ) -> Heads:
-        """One softmax over scores taken apart for the prefix, the row's own past and the token itself."""
+        """Take one softmax over the separate scores for the prefix, the row's own past and the token itself.
+
+        The query is scaled and in float32. Scores in 16 bits would be too coarse where keys have large biases.
+        """
         rows, heads = key.shape[:2]
         query = rearrange(query, "r (h g) n d -> r h g n d", h=heads)
         flat = rearrange(query, "r h g n d -> r h (g n) d")
-        scores = [(flat @ key.mT).float().unflatten(2, query.shape[2:4]) + bias[:, :, None]]
+        scores = [(flat @ key.float().mT).unflatten(2, query.shape[2:4]) + bias[:, :, None]]
         if layer in self.shared:
-            across = rearrange(query, "r h g n d -> h (r g n) d") @ self.shared[layer][0][0].mT
-            scores.append(rearrange(across, "h (r g n) s -> r h g n s", r=rows, g=query.shape[2]).float())
+            across = rearrange(query, "r h g n d -> h (r g n) d") @ self.shared[layer][0][0].float().mT
+            scores.append(rearrange(across, "h (r g n) s -> r h g n s", r=rows, g=query.shape[2]))
         if itself:
-            scores.append((query * itself[0][:, :, None]).float().sum(-1, keepdim=True))
-        weights = torch.cat(scores, -1).softmax(-1).to(query.dtype).split([s.shape[-1] for s in scores], -1)
+            scores.append((query * itself[0][:, :, None]).sum(-1, keepdim=True))
+        weights = torch.cat(scores, -1).softmax(-1).to(value.dtype).split([s.shape[-1] for s in scores], -1)
         mixed = (weights[0].flatten(2, 3) @ value).unflatten(2, query.shape[2:4])
         if layer in self.shared:
             across = rearrange(weights[1], "r h g n s -> h (r g n) s") @ self.shared[layer][1][0]
@@ -153,7 +189,7 @@ class SharedPrefixSession(Session):
             self.own[layer] = key[rows.to(key.device)], value[rows.to(key.device)]
 
     def fork(self) -> Self:
-        """Free: the branch writes past this session's end, in the same buffers."""
+        """Branch off at no cost: the branch writes past this session's end, in the same buffers."""
         branch = copy.copy(self)
         branch.own = dict(self.own)
         return branch
@@ -162,7 +198,7 @@ class SharedPrefixSession(Session):
 def _attention(
     module: Any, query: Heads, key: Heads, value: Heads, _mask: Any = None, **options: Any
 ) -> tuple[torch.Tensor, None]:
-    special = [name for name in ("softcap", "s_aux", "position_bias") if options.get(name) is not None]
+    special = [words for name, words in _SPECIAL_OPTIONS.items() if options.get(name) is not None]
     if special or "session" not in options:
         raise Unsupported(", ".join(special) or "options do not reach the attention function")
     scale = options.get("scaling") or query.shape[-1] ** -0.5

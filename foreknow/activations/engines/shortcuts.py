@@ -2,28 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from foreknow.activations.chat import common_length
 from foreknow.activations.engines import plain, steering
-from foreknow.activations.engines.hardware import inference, out_of_memory
+from foreknow.activations.engines.hardware import inference
+from foreknow.activations.engines.memory import OutOfMemory, attempt, out_of_memory, too_large
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.positions import fixed_rope_limit
 from foreknow.activations.engines.sessions import Session, pad
 from foreknow.activations.engines.shared_prefix import SharedPrefixSession
 from foreknow.activations.requests import Edits, Position, Query, Site, Tokens
+from foreknow.errors import first_line
 
 
 @dataclass(frozen=True)
 class Shortcut:
+    """A way to run many prompts at once."""
+
     name: str
     session: type[Session]
     shares_prefix: bool
 
     def prefix(self, queries: Sequence[Query], positions: Sequence[Position]) -> Tokens:
-        """The tokens that all queries start with, short of any position that is read or edited."""
+        """Return the tokens that all queries start with, short of any position that is read or edited."""
         if not self.shares_prefix or len(queries) < 2:
             return ()
         first, last = min(q.tokens for q in queries), max(q.tokens for q in queries)
@@ -38,31 +43,86 @@ SHORTCUTS = (
     Shortcut("copied prefix cache", Session, True),
     Shortcut("padded batches", Session, False),
 )
+PLAIN_PATH = "one prompt at a time"
+_TOLERANCES = {"float32": 1e-3, "tf32": 1e-2, "16 bits": 0.1}
+"""The relative error in the logits that rounding may explain, by the precision of matrix products."""
+
+
+class PathCheck(NamedTuple):
+    """How a shortcut compares with the plain path on one model."""
+
+    name: str
+    agrees: bool
+    error: float | None
+    """The largest relative error in the logits, or None if the shortcut did not run."""
+    tolerance: float
+    problem: str | None
 
 
 def choose_shortcut(network: Network, longest: int) -> Shortcut | None:
-    """The fastest shortcut that is right for sequences of this length, or None for the plain path."""
-    config = network.config
-    if longest > (fixed_rope_limit(config) or longest):
-        return None
-    names = ("sliding_window", "attention_chunk_size", "window_size")
-    # A short trial cannot show what padding after a prefix does to a window, so that is ruled out here.
-    windowed = any(0 < (getattr(config, name, None) or 0) < longest for name in names)
+    """Return the fastest shortcut that is right for sequences of this length, or None for the plain path.
+
+    Any choice but the fastest is announced, and noted for the run's manifest.
+    """
+    chosen, reasons = None, []
     for shortcut in SHORTCUTS:
-        if windowed and shortcut.shares_prefix:
-            continue
-        if shortcut.session is SharedPrefixSession and not network.backend.native:
-            continue
-        if shortcut not in network.verified:
-            network.verified[shortcut] = _agrees(network, shortcut)
-        if network.verified[shortcut]:
-            return shortcut
+        reason = _ruled_out_by_length(network.config, shortcut, longest) or _failed_trial(network, shortcut)
+        if reason is None:
+            chosen = shortcut
+            break
+        reasons.append(reason)
+    if reasons:
+        path, why = chosen.name if chosen else PLAIN_PATH, "; ".join(dict.fromkeys(reasons))
+        network.fall_back(f"{network.name} takes a slower path ({path}): {why}.")
+    return chosen
+
+
+def _ruled_out_by_length(config: Any, shortcut: Shortcut, longest: int) -> str | None:
+    """Give the reason against a shortcut that a short trial could not show."""
+    limit = fixed_rope_limit(config)
+    if limit and longest > limit:
+        return f"beyond {limit} tokens its rotary embedding depends on a prompt's length"
+    for name in ("sliding_window", "attention_chunk_size", "window_size"):
+        window = getattr(config, name, None) or 0
+        if shortcut.shares_prefix and 0 < window < longest:  # Padding after a prefix would use the window up.
+            return f"prompts longer than its window of {window} tokens cannot share a prefix"
     return None
 
 
-def _agrees(network: Network, shortcut: Shortcut) -> bool:
-    """Prefill unequal rows, drop one, decode a step and steer; compare all that with the plain path."""
-    words = (network.chat.encode("The old mill by the river was sold in May to a baker") * 9)[:9]
+def _failed_trial(network: Network, shortcut: Shortcut) -> str | None:
+    if shortcut not in network.verified:
+        check = check_shortcut(network, shortcut)
+        network.verified[shortcut], network.trial_problems[shortcut] = check.agrees, check.problem
+    if network.verified[shortcut]:
+        return None
+    return f"{shortcut.name} {network.trial_problems.get(shortcut) or 'is switched off'}"
+
+
+def check_shortcut(network: Network, shortcut: Shortcut) -> PathCheck:
+    """Try a shortcut against the plain path."""
+    tolerance = _TOLERANCES[_precision(network)]
+    if shortcut.session is SharedPrefixSession and not network.backend.native:
+        return PathCheck(shortcut.name, False, None, tolerance, f"does not run under {network.backend.name}")
+    error = attempt(_trial, network, shortcut)
+    if isinstance(error, OutOfMemory):
+        raise too_large(network.device)
+    if isinstance(error, str):
+        return PathCheck(shortcut.name, False, None, tolerance, f"does not run on it ({error})")
+    problem = None if error < tolerance else f"differs from the plain path by {error:.1e}"
+    return PathCheck(shortcut.name, problem is None, error, tolerance, problem)
+
+
+def _precision(network: Network) -> str:
+    """A float32 model rounds like a smaller dtype if the user has allowed faster matrix products."""
+    if network.dtype != torch.float32:
+        return "16 bits"
+    kernels: Any = torch.backends.cuda if network.device.type == "cuda" else torch.backends.mkldnn
+    return {"tf32": "tf32", "bf16": "16 bits"}.get(kernels.matmul.fp32_precision, "float32")
+
+
+def _trial(network: Network, shortcut: Shortcut) -> float | str:
+    """Prefill unequal rows, drop one, decode a step and steer. Returns the error, or why the shortcut failed."""
+    words = network.trial_tokens(9)
     queries = [Query(words[:3] + tail) for tail in (words[3:], words[7:8], words[5:8])]
     prefix = shortcut.prefix(queries, ["last"])
     site = Site(network.n_layers - 1)
@@ -84,13 +144,12 @@ def _agrees(network: Network, shortcut: Shortcut) -> bool:
     except Exception as error:  # An architecture can refuse a shortcut in any way at all.
         if out_of_memory(error):
             raise
-        return False
+        return first_line(error)
     finally:
         network.prefix = None
-    tolerance = 1e-3 if network.dtype == torch.float32 else 0.1
     expected = torch.stack([logprobs[-2:] for logprobs, _, _ in references])
     pairs = [(torch.cat([first, second], 1), expected), (torch.from_numpy(grid), torch.from_numpy(steered))]
-    return all(_relative_error(ours, theirs) < tolerance for ours, theirs in pairs)
+    return float(np.max([_relative_error(ours, theirs) for ours, theirs in pairs]))
 
 
 def _relative_error(ours: torch.Tensor, theirs: torch.Tensor) -> float:

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from jaxtyping import Float
 
-from foreknow.activations.engines.hardware import out_of_memory, replaced_forwards
+from foreknow.activations.engines.hardware import replaced_forwards
+from foreknow.activations.engines.memory import out_of_memory
 from foreknow.activations.engines.network import Network
 from foreknow.activations.requests import Site
 
@@ -27,15 +28,17 @@ def skipping(network: Network, layer: int, residual: Residual) -> Iterator[None]
 
 
 def can_skip(network: Network) -> bool:
-    """Whether the residual stream is all that passes between this model's blocks."""
+    """Tell whether the residual stream is all that passes between this model's blocks."""
     if skipping not in network.verified:
         network.verified[skipping] = network.backend.name == "hooks" and _skipping_agrees(network)
+        if not network.verified[skipping]:
+            network.fall_back(f"The lower blocks of {network.name} cannot be skipped, so they run for every dose.")
     return network.verified[skipping]
 
 
 @torch.no_grad()
 def _skipping_agrees(network: Network) -> bool:
-    words = (network.chat.encode("The old mill by the river") * 4)[:4]
+    words = network.trial_tokens(4)
     inputs = {"input_ids": torch.tensor([words, words[::-1]], device=network.device), "use_cache": False}
     layer, seen = max(0, network.n_layers - 2), list[Residual]()
     try:

@@ -8,21 +8,26 @@ import torch
 
 from foreknow.activations.engine import Exchange, Identity, check_context
 from foreknow.activations.engines import gradients, plain, steering, tuned
-from foreknow.activations.engines.batching import default_budget, in_batches
+from foreknow.activations.engines.backward import frozen, require_gradients
+from foreknow.activations.engines.batching import in_batches
 from foreknow.activations.engines.decoding import require_finite
+from foreknow.activations.engines.devices import FOUR_BITS
 from foreknow.activations.engines.dialogues import Dialogues
 from foreknow.activations.engines.fingerprint import hash_network
 from foreknow.activations.engines.hardware import HostCopy, inference
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.sessions import Session
 from foreknow.activations.engines.shortcuts import Shortcut, choose_shortcut
+from foreknow.activations.engines.site_check import require_sublayer_sites
 from foreknow.activations.engines.user_hooks import find_user_hooks
-from foreknow.activations.requests import Edits, Grid, Query, Reply, Request, Turns, new_tokens
+from foreknow.activations.requests import Edits, Grid, Query, Read, Reply, Request, Turns, new_tokens
 from foreknow.records import Row
 from foreknow.records.thinking import split_thinking
 
 
 class TorchEngine:
+    """The engine for a model that is loaded in this process. `Engine` describes its methods."""
+
     supports = frozenset({"generation", "activations", "scores", "interventions"})
 
     def __init__(self, network: Network, tuned: bool = True, batch_tokens: int | None = None) -> None:
@@ -40,16 +45,19 @@ class TorchEngine:
         return Identity(key, hashes.fingerprint, hooks)
 
     def describe(self) -> Row:
+        """Return the model's entries in a run's manifest."""
         network = self.network
+        in_4_bits = getattr(network.module, "is_loaded_in_4bit", False)
+        weights = sum(weight.numel() for weight in network.module.parameters())
         return {
             "model": {
-                "revision": getattr(network.module.config, "_commit_hash", None),
+                "revision": network.commit or getattr(network.module.config, "_commit_hash", None),
                 "layers": network.n_layers,
-                "parameters": sum(weight.numel() for weight in network.module.parameters()),
+                "parameters": network.module.num_parameters() if in_4_bits else weights,
                 "chat": network.chat.has_template,
             },
             "device": str(network.device),
-            "dtype": str(network.dtype).removeprefix("torch."),
+            "dtype": FOUR_BITS if in_4_bits else str(network.dtype).removeprefix("torch."),
             "backend": network.backend.name,
             "engine": self._path,
             "fallbacks": list(network.fallbacks),
@@ -68,7 +76,7 @@ class TorchEngine:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """The outermost block keeps a prefix's cache, and drops it at its end."""
+        """Keep the cache of a shared prefix from call to call, until the outermost such block ends."""
         network = self.network
         with network.lock:
             if not network.open_blocks:
@@ -85,18 +93,27 @@ class TorchEngine:
     def exchange(self) -> Exchange:
         return Dialogues(self).respond
 
+    def check_sites(self, uses: Sequence[Read | Edits]) -> None:
+        """Refuse to read or edit inside a block whose parts are not understood."""
+        if any(use.kind != "residual" for use in uses):
+            require_sublayer_sites(self.network)
+
     def shortcut(self, queries: Sequence[Query], new: int) -> Shortcut | None:
+        """Choose the path for queries that grow by `new` tokens. None is the plain path."""
         longest = max(queries, key=lambda query: len(query.tokens))
         check_context(self, longest, new, "one question")
         with self.network.lock:
             return choose_shortcut(self.network, len(longest.tokens) + new) if self.tuned else None
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
+        """Do all that a request asks for each query, in one pass over the prompts."""
+        self.check_sites([*request.reads, *request.edits])
         new = new_tokens(queries, request)
         shortcut = self.shortcut(queries, new)
         with self.working(), inference(self.network, shortcut is not None, float32_head=request.decoding is None):
             if request.first_options:
-                with torch.inference_mode(False), torch.no_grad():
+                require_gradients(self.network)
+                with torch.inference_mode(False), torch.no_grad(), frozen(self.network.module):
                     replies = self._gradients(shortcut, queries, request)
             elif shortcut is None:
                 replies = plain.respond(self.network, queries, request)
@@ -119,14 +136,21 @@ class TorchEngine:
     def _respond(self, shortcut: Shortcut, queries: Sequence[Query], request: Request, new: int) -> list[Reply]:
         prefix = shortcut.prefix(queries, request.positions)
         lengths = [len(query.tokens) - len(prefix) for query in queries]
+        in_flight: list[HostCopy] = []
 
         def work(batch: list[int]) -> tuple[list[Reply], dict[str, HostCopy]]:
             session = shortcut.session(self.network, prefix, len(batch), lengths[batch[0]] + new)
-            return tuned.respond(session, [queries[index] for index in batch], request.of(batch))
+            found, copies = tuned.respond(session, [queries[index] for index in batch], request.of(batch))
+            # The batch before this one has arrived meanwhile. Collecting it frees its pinned memory.
+            for copy in in_flight:
+                copy.numpy()
+            in_flight[:] = copies.values()
+            return found, copies
 
         cached = new + (len(prefix) if shortcut.session is Session else 0)
+        kind = "decoding" if new else "reading"
         replies = {}
-        for batch, (found, copies) in in_batches(self.network, lengths, work, self.batch_tokens, cached, new > 0):
+        for batch, (found, copies) in in_batches(self.network, lengths, work, self.batch_tokens, cached, kind):
             arrays = {name: copy.numpy() for name, copy in copies.items()}
             for row, (index, reply) in enumerate(zip(batch, found, strict=True)):
                 reply.activations = {name: array[row] for name, array in arrays.items()}
@@ -134,9 +158,9 @@ class TorchEngine:
         return [replies[index] for index in range(len(queries))]
 
     def _gradients(self, shortcut: Shortcut | None, queries: Sequence[Query], request: Request) -> list[Reply]:
-        """A prompt that is too long for a batch's memory goes alone."""
+        """Take gradients in batches. A prompt that is too long for a batch's memory goes alone."""
         network, new = self.network, new_tokens(queries, request)
-        budget = max(1, (self.batch_tokens or default_budget(network)) // gradients.MEMORY_FACTOR)
+        budget = gradients.token_budget(network, self.batch_tokens)
         prefix = shortcut.prefix(queries, request.positions) if shortcut else ()
         rows = [len(gradients.option_starts(query)) for query in queries]
         sizes = [count * (len(query.tokens) + new - len(prefix)) for query, count in zip(queries, rows, strict=True)]
@@ -148,13 +172,18 @@ class TorchEngine:
             session = shortcut.session(network, prefix, sum(rows[index] for index in own), sizes[own[0]])
             return gradients.in_a_batch(session, [queries[index] for index in own], request)
 
+        def recomputed(index: int) -> list[Reply]:
+            return [gradients.alone(network, queries[batched[index]], request, most_tokens=0)]
+
         replies: dict[int, Reply] = {}
-        for batch, found in in_batches(network, [sizes[index] for index in batched], work, budget, len(prefix)):
+        lengths = [sizes[index] for index in batched]
+        for batch, found in in_batches(network, lengths, work, budget, len(prefix), "gradients", recomputed):
             replies.update(zip((batched[index] for index in batch), found, strict=True))
         return [replies.get(n) or gradients.alone(network, query, request, budget) for n, query in enumerate(queries)]
 
     def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
-        """The log-probabilities of `tokens`, and the likeliest token, after each query under each cell."""
+        """Compute the log-probabilities of `tokens`, and the likeliest token, after each query under each cell."""
+        self.check_sites(edits)
         shortcut = self.shortcut(queries, 0)
         with self.working(), inference(self.network, shortcut is not None, float32_head=True):
             if shortcut is None:

@@ -10,6 +10,8 @@ from foreknow.activations.engines.network import Network
 _HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _LIBRARIES = {"transformers", "accelerate", "peft", "bitsandbytes", "compressed_tensors", "nnsight"}
 """These attach hooks of their own, which leave the model's function as it is."""
+_OWN_WIRING = ("transformer_lens.model_bridge", "foreknow.activations.engines.adapters")
+"""TransformerLens adds a user's hooks from another module, and a folded adapter's hook uses hashed buffers."""
 
 
 def find_user_hooks(network: Network) -> tuple[str, ...]:
@@ -47,8 +49,7 @@ def _is_from_library(part: Any) -> bool:
 
 def _is_users(function: Any) -> bool:
     home = _home(function)
-    # TransformerLens wires itself in from this package, and adds a user's hooks from another.
-    return home.partition(".")[0] not in _LIBRARIES and not home.startswith("transformer_lens.model_bridge")
+    return home.partition(".")[0] not in _LIBRARIES and not home.startswith(_OWN_WIRING)
 
 
 def _home(function: Any) -> str:

@@ -5,7 +5,7 @@ import tiny
 import torch
 
 from foreknow import ForeknowError, Model
-from foreknow.activations.engines.loading import choose_device, choose_dtype
+from foreknow.activations.engines.devices import choose_device, choose_dtype
 from foreknow.activations.engines.shortcuts import choose_shortcut
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -32,7 +32,7 @@ def test_batches_back_off_and_lose_nothing():
     failures = limit_memory(model, 2)
     parity.assert_same_replies(parity.respond(model, queries, request), replies)
     assert failures[:2] == [6, 3]
-    model.network.budget = None
+    model.network.memory_limits.clear()
     parity.assert_same_grid(parity.grid(model, queries, edits), grid)
 
 
