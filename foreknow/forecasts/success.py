@@ -39,7 +39,7 @@ def find_success(study: Study[Settings]) -> Success:
     except Undefined as error:
         raise ForeknowError(f"No success direction can be found ({error}). Use more items, or another task.") from None
     study.keep(direction)
-    return Success(attempted, held, direction, sweep, attempted.residuals[:, direction.layer])
+    return Success(attempted, held, direction, sweep, attempted.residuals[:, sweep.best_layer])
 
 
 def best_layer(study: Study[Settings]) -> int:
