@@ -41,7 +41,7 @@ def test_the_verdict_tells_the_models_apart(tmp_path, wiring):
     assert (wiring == "deaf") == (not (tmp_path / "tables" / "steering_map_doses.csv").exists())
     assert text.count("?") == 1 and "offered as a contract" in text
     assert not any(term in text.partition(" check ")[0] for term in ("cell", "log-odds", "label", "class gap"))
-    assert ("cell" in acting) == (wiring != "deaf")
+    assert (acting["cell"] is None) == (wiring == "deaf")
     if wiring != "deaf":
         control = acting["positive_control"]
         assert control["confirmed"] and control["effect"] == pytest.approx(control["expected"], rel=1e-3)
