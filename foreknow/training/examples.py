@@ -1,7 +1,6 @@
 """Token sequences with the positions that are trained, and their log-probabilities."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ import torch
 from jaxtyping import Bool, Float
 
 from foreknow.activations import Model
-from foreknow.activations.chat import Chat
 from foreknow.activations.engines.sessions import pad
 from foreknow.activations.requests import Tokens, Turns
 from foreknow.errors import ForeknowError
@@ -31,9 +29,9 @@ def completion(prompt: Tokens, reply: Tokens) -> Example:
 def from_chat(model: Model, turns: Turns) -> list[Example]:
     """Make examples whose targets are the assistant's turns. A template that rewrites history gives several."""
     chat, examples = model.chat, list[Example]()
-    end = _end_of_turn(chat, frozenset(model.network.end_tokens))
+    end = chat.reply_ending(model.network.end_tokens)
     for index in reversed([n for n, (role, _) in enumerate(turns) if role == "assistant" and n]):
-        reply = chat.continuation(turns[index][1]) + end
+        reply = model.reply_tokens(turns[index][1]) + end
         own = completion(chat.query(turns[:index]).tokens, reply)
         if examples and examples[-1].tokens[: len(own.tokens)] == own.tokens:
             examples[-1] = Example(examples[-1].tokens, own.targets + examples[-1].targets)
@@ -45,15 +43,6 @@ def from_chat(model: Model, turns: Turns) -> list[Example]:
             f"context holds {model.engine.context}. Shorten it."
         )
     return examples
-
-
-@lru_cache(maxsize=1)
-def _end_of_turn(chat: Chat, end_tokens: frozenset[int]) -> Tokens:
-    """The token with which the template closes a reply, if there is one."""
-    asked = chat.query([("user", "?")]).tokens
-    closing = chat.query([("user", "?"), ("assistant", "A"), ("user", "?")]).tokens[len(asked) :]
-    end = next((token for token in closing if token in end_tokens), chat.tokenizer.eos_token_id)
-    return () if end is None else (end,)
 
 
 def logprobs_by_example(model: Model, examples: Sequence[Example], batch: int) -> list[Float[np.ndarray, " targets"]]:

@@ -38,7 +38,7 @@ class Dialogues:
         engine, asked = self._engine, list(queries.values())
         new = new_tokens(asked, request)
         engine.check_sites([*request.reads, *request.edits])
-        shortcut = engine.shortcut(asked, new)
+        shortcut = engine.shortcut(asked, request)
         # A stock cache may hold windows or recurrent state, which cannot be cut back row by row.
         keeps_cache = shortcut is not None and shortcut.session is SharedPrefixSession
         if shortcut is None or not (keeps_cache and request.logits and set(request.positions) == {"last"}):

@@ -1,7 +1,7 @@
 """Edits as taps on a batch, whose rows are padded on the left."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import torch
@@ -14,24 +14,30 @@ Masks = Mapping[Position, Bool[torch.Tensor, "#rows #n"]]
 """For each position, where its tokens lie in a pass."""
 
 
-def prompt_masks(queries: Sequence[Query], positions: Sequence[Position], width: int, device: torch.device) -> Masks:
-    """For a pass over the last `width` tokens of each prompt."""
+def prompt_masks(
+    queries: Sequence[Query],
+    positions: Sequence[Position],
+    width: int,
+    device: torch.device,
+    span: Callable[[Query, Position], tuple[int, int]] = Query.span,
+) -> Masks:
+    """Make the masks for a pass over the last `width` tokens of each prompt."""
     columns = torch.arange(-width, 0, device=device)
     lengths = torch.tensor([[len(query.tokens)] for query in queries], device=device)
     masks = {}
     for position in set(positions):
-        from_the_end = torch.tensor([query.span(position) for query in queries], device=device) - lengths
+        from_the_end = torch.tensor([span(query, position) for query in queries], device=device) - lengths
         masks[position] = (from_the_end[:, :1] <= columns) & (columns < from_the_end[:, 1:])
     return masks
 
 
 def reply_masks(device: torch.device) -> Masks:
-    """For a pass over tokens that follow the prompts."""
+    """Make the masks for a pass over tokens that follow the prompts."""
     return {"all": torch.ones(1, 1, dtype=torch.bool, device=device)}
 
 
 def change(edit: Edits, hidden: Float[torch.Tensor, "rows n width"]) -> Float[torch.Tensor, "rows n_or_cells width"]:
-    """What to add. Either there is one cell, or `hidden` holds one token, once or once for each cell."""
+    """Return what to add. Either there is one cell, or `hidden` holds one token, once or once for each cell."""
     units = torch.tensor(edit.units, dtype=torch.float32, device=hidden.device)
     amounts = torch.tensor(edit.amounts, dtype=torch.float32, device=hidden.device)
     if edit.replace:

@@ -49,8 +49,8 @@ def hash_network(network: Network) -> Hashes:
         _hash_weights(tensors),
         _hash_by_block(tensors),
         _short_hash(_changed_settings(module.config), _adapter_states(module), sorted(network.end_tokens)),
-        _hash_tokenizer(network.tokenizer),
-        _short_hash(network.chat.has_template and network.tokenizer.chat_template),
+        _hash_tokenizer(network),
+        _short_hash(network.chat.has_template and getattr(network.tokenizer, "chat_template", None)),
     ]
     fingerprint = "-".join(parts)
     return Hashes(fingerprint, _hash(fingerprint, _hash_exactly(module, tensors)))
@@ -128,10 +128,11 @@ def _adapter_states(module: Any) -> list[str]:
     return sorted(states)
 
 
-def _hash_tokenizer(tokenizer: Any) -> str:
+def _hash_tokenizer(network: Network) -> str:
     """The padding token is left out: foreknow never uses it, and users often set it."""
-    added = getattr(tokenizer, "added_tokens_decoder", {})
-    state = (len(added), tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.encode(_SAMPLE))
+    tokenizer, sample = network.tokenizer, network.chat.encode(_SAMPLE, add_bos=True)
+    added = getattr(tokenizer, "added_tokens_decoder", None)  # Mistral's own tokenizers cannot gain tokens.
+    state = (len(added) if isinstance(added, dict) else 0, tokenizer.bos_token_id, tokenizer.eos_token_id, sample)
     # Reading a large vocabulary takes a second, so it is repeated only when the quicker signs change.
     if tokenizer not in _VOCABULARIES or _VOCABULARIES[tokenizer][0] != state:
         _VOCABULARIES[tokenizer] = state, _hash(sorted(tokenizer.get_vocab().items()), _merges(tokenizer))

@@ -70,7 +70,8 @@ class _Pass:
             shift = width - len(self.tokens(row))
             for column, read in enumerate(self._request.reads):
                 start, end = self._queries[row.query].span(read.position)
-                inside[index, start + shift : end + shift, column] = 1 / (end - start)
+                first, _ = self._queries[row.query].averaged_span(read.position)
+                inside[index, first + shift : end + shift, column] = 1 / (end - first)
                 reached[index, start + shift : width if read.position == "all" else end + shift, column] = 1
         owners = torch.tensor([row.query for row in rows], device=self._device)
         tap = partial(self._tap, owners, inside.to(self._device), reached.to(self._device))

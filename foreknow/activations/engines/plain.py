@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from foreknow.activations.engines.decoding import append, choose, describe_first_token
+from foreknow.activations.engines.decoding import advance, choose, describe_first_token
 from foreknow.activations.engines.editing import change
 from foreknow.activations.engines.memory import OutOfMemory, attempt, too_large
 from foreknow.activations.engines.network import Network
@@ -84,7 +84,7 @@ def _respond(network: Network, query: Query, request: Request) -> Reply:
 
     logprobs, seen, cache = forward(network, query.tokens, sites, edits, needed=1)
     for read in request.reads if request.layers else ():
-        reply.activations[read.name] = pooled(seen, read.kind, slice(*query.span(read.position)))
+        reply.activations[read.name] = pooled(seen, read.kind, slice(*query.averaged_span(read.position)))
     describe_first_token([reply], logprobs[-1:])
     for option in query.options:
         steps = (
@@ -99,7 +99,7 @@ def _respond(network: Network, query: Query, request: Request) -> Reply:
             if moment == "after" or len(reply.tokens) <= request.during_tokens:
                 reply.activations[moment] = pooled(seen, "residual", slice(-1, None))
         token = int(choose(logprobs[-1:], request.decoding.temperature, [generator]))
-        if not append(network, reply, token, float(logprobs[-1, token]), request.decoding):
+        if not advance(network, query, reply, token, float(logprobs[-1, token]), request.decoding):
             return reply
         if cache is None or outgrows_cache(network.config, len(query.tokens) + len(reply.tokens)):
             logprobs, seen, cache = forward(network, query.tokens + tuple(reply.tokens), sites, edits, needed=1)

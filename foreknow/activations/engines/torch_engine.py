@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -22,7 +23,6 @@ from foreknow.activations.engines.site_check import require_sublayer_sites
 from foreknow.activations.engines.user_hooks import find_user_hooks
 from foreknow.activations.requests import Edits, Grid, Query, Read, Reply, Request, Turns, new_tokens
 from foreknow.records import Row
-from foreknow.records.thinking import split_thinking
 
 
 class TorchEngine:
@@ -33,7 +33,7 @@ class TorchEngine:
     def __init__(self, network: Network, tuned: bool = True, batch_tokens: int | None = None) -> None:
         self.network, self.tuned, self.batch_tokens = network, tuned, batch_tokens
         self.name, self.n_layers, self.context = network.name, network.n_layers, network.context
-        self.reply_stops = network.chat.reply_stops
+        self.chat, self.reply_stops = network.chat, network.chat.reply_stops
         self._path = "tuned" if tuned else "plain"
 
     def identity(self) -> Identity:
@@ -98,9 +98,10 @@ class TorchEngine:
         if any(use.kind != "residual" for use in uses):
             require_sublayer_sites(self.network)
 
-    def shortcut(self, queries: Sequence[Query], new: int) -> Shortcut | None:
-        """Choose the path for queries that grow by `new` tokens. None is the plain path."""
-        longest = max(queries, key=lambda query: len(query.tokens))
+    def shortcut(self, queries: Sequence[Query], request: Request) -> Shortcut | None:
+        """Check that the queries fit the context, and choose their path. None is the plain path."""
+        longest = max(queries, key=lambda query: len(query.tokens) + new_tokens([query], request))
+        new = new_tokens([longest], request)
         check_context(self, longest, new, "one question")
         with self.network.lock:
             return choose_shortcut(self.network, len(longest.tokens) + new) if self.tuned else None
@@ -109,7 +110,7 @@ class TorchEngine:
         """Do all that a request asks for each query, in one pass over the prompts."""
         self.check_sites([*request.reads, *request.edits])
         new = new_tokens(queries, request)
-        shortcut = self.shortcut(queries, new)
+        shortcut = self.shortcut(queries, request)
         with self.working(), inference(self.network, shortcut is not None, float32_head=request.decoding is None):
             if request.first_options:
                 require_gradients(self.network)
@@ -122,15 +123,11 @@ class TorchEngine:
         return self.finished(queries, request, replies)
 
     def finished(self, queries: Sequence[Query], request: Request, replies: list[Reply]) -> list[Reply]:
-        """Check the replies' numbers, count their tokens, and set their thoughts apart."""
-        thinking = bool(request.decoding and request.decoding.thinking)
+        """Check the replies' numbers, and count their tokens."""
         for query, reply in zip(queries, replies, strict=True):
             numbers = [reply.logprobs, reply.option_logprobs, *reply.activations.values()]
             require_finite(all(np.isfinite(values).all() for values in numbers))
             reply.prompt_tokens, reply.answer_tokens = len(query.tokens), len(reply.tokens)
-            if query.raw_text is None:
-                reply.thought, reply.text = split_thinking(reply.text, thinking and self.network.chat.opens_thought)
-                reply.reasoned = bool(reply.thought)
         return replies
 
     def _respond(self, shortcut: Shortcut, queries: Sequence[Query], request: Request, new: int) -> list[Reply]:
@@ -184,7 +181,7 @@ class TorchEngine:
     def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
         """Compute the log-probabilities of `tokens`, and the likeliest token, after each query under each cell."""
         self.check_sites(edits)
-        shortcut = self.shortcut(queries, 0)
+        shortcut = self.shortcut([replace(query, options=()) for query in queries], Request())
         with self.working(), inference(self.network, shortcut is not None, float32_head=True):
             if shortcut is None:
                 grid = plain.grid(self.network, queries, edits, tokens, divergence)

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 
 from foreknow.activations.engines.backends import Taps
-from foreknow.activations.engines.decoding import LogProbs, append, choose, describe_first_token
+from foreknow.activations.engines.decoding import LogProbs, advance, choose, describe_first_token
 from foreknow.activations.engines.editing import Masks, edit_taps, prompt_masks, reply_masks
 from foreknow.activations.engines.hardware import HostCopy
 from foreknow.activations.engines.sessions import Session, pad
@@ -19,8 +19,8 @@ Pooled = Float[torch.Tensor, "rows layers width"]
 class _Recorder:
     """Taps for one pass. Edits come first, so that what is read includes them."""
 
-    def __init__(self, request: Request, masks: Masks, device: torch.device) -> None:
-        self._request, self._masks, self._device = request, masks, device
+    def __init__(self, request: Request, masks: Masks, averaged: Masks, device: torch.device) -> None:
+        self._request, self._masks, self._device = request, averaged, device
         self._reads = request.reads if request.layers else ()
         self._edits = edit_taps(request.edits, masks)
         self._seen: dict[Read, dict[int, torch.Tensor]] = {read: {} for read in self._reads}
@@ -57,7 +57,9 @@ def respond(
     tokens, mask = pad([query.tokens[session.prefix_length :] for query in queries], device)
     if request.logits and set(request.positions) == {"last"} and not session.mask.shape[1]:
         tokens, mask = session.head_start(tokens, mask)
-    recorder = _Recorder(request, prompt_masks(queries, request.positions, tokens.shape[1], device), device)
+    edited = prompt_masks(queries, request.positions, tokens.shape[1], device)
+    averaged = prompt_masks(queries, request.positions, tokens.shape[1], device, Query.averaged_span)
+    recorder = _Recorder(request, edited, averaged, device)
     logits = session.extend(tokens, mask, recorder.taps(), logits=int(request.logits))
     pooled = recorder.pooled()
     copies = {name: HostCopy(values) for name, values in pooled.items()}
@@ -85,7 +87,7 @@ def _score_options(
             # Neighbours that differ in their last token alone, such as 11 to 19, share a pass.
             if fed != (starts := [option[:-1] for option in options]):
                 fed = starts
-                logits = session.fork().extend(tokens[:, :-1], mask[:, :-1], taps, logits=tokens.shape[1] - 1)
+                logits = session.fork().extend(tokens[:, :-1], mask[:, 1:], taps, logits=tokens.shape[1] - 1)
             steps = logits.gather(2, tokens[:, 1:, None])[..., 0] - logits.logsumexp(-1)
             total = total + torch.where(mask[:, 1:], steps, 0).sum(1)
         for query, reply, value in zip(queries, replies, total.tolist(), strict=True):
@@ -110,7 +112,10 @@ def _generate(
     for step in range(1, decoding.max_new_tokens + 1):
         chosen = choose(logprobs, decoding.temperature, [generators[row] for row in live])[:, None]
         steps = zip(live, chosen[:, 0].tolist(), logprobs.gather(1, chosen)[:, 0].tolist(), strict=True)
-        going = [i for i, (row, token, p) in enumerate(steps) if append(network, replies[row], token, p, decoding)]
+        going = []
+        for place, (row, token, logprob) in enumerate(steps):
+            if advance(network, queries[row], replies[row], token, logprob, decoding):
+                going.append(place)
         if not going:
             return
         if len(going) < len(live):
@@ -119,7 +124,7 @@ def _generate(
             chosen, live = chosen[kept], [live[i] for i in going]
         due = [moment for moment in moments if moment == "after" or step <= request.during_tokens]
         edits = tuple(edit.of(live) for edit in request.lasting_edits)
-        recorder = _Recorder(Request(request.layers if due else (), edits=edits), masks, network.device)
+        recorder = _Recorder(Request(request.layers if due else (), edits=edits), masks, masks, network.device)
         logprobs = session.extend(chosen, taps=recorder.taps())[:, 0].log_softmax(-1)
         for moment in due:
             moments[moment][live] = recorder.pooled()["before"]
