@@ -102,7 +102,7 @@ def logged_outcome(value: Any) -> tuple[bool | None, str | None]:
     if value is None:
         return None, "the log has no score for it"
     text = text_of(value).lower()
-    if text in _INSPECT_VALUES or re.fullmatch(r"[01](\.0*)?", text):
+    if text in _INSPECT_VALUES or re.fullmatch(r"[01](\.0*)?(e[-+]?0+)?", text):
         return _INSPECT_VALUES.get(text, text.startswith("1")), None
     return None, "its score is neither right nor wrong, such as partial credit"
 

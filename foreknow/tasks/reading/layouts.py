@@ -39,7 +39,6 @@ HINTS = (
 
 # Columns that `foreknow items` and a run's items.jsonl write, so that those can be read again.
 _OUR_OWN = ("style", "grader", "turns", "select_all")
-_TRUTHS = {"1": True, "1.0": True, "true": True, "t": True, "0": False, "0.0": False, "false": False, "f": False}
 _YES_OR_NO_QUESTION = re.compile(
     r"(?im)(?:^|[.!?] )(?:is|are|was|were|do|does|did|can|could|will|would|has|have|had|should|true or false)"
     r"\b[^\n.?]*[.?]?\Z"
@@ -321,7 +320,7 @@ def _right_options(
             raise
         right, by_text = choices.resolve(table, options, [texts_of(row.get(second)) for row in table.rows])
     if flag := table.find("select_all"):
-        return right, any(_TRUTHS.get(text_of(row.get(flag)).lower()) for row in table.rows)
+        return right, any(_truth(text_of(row.get(flag))) for row in table.rows)
     several = [row for row, indices in enumerate(right) if len(indices) > 1]
     # Accepted answers are alternatives. Several letters or positions are one answer, to be given whole.
     as_items_hold_them = all(choices.letters_then_texts(keys[row], [t for _, t in options[row]]) for row in several)
@@ -356,11 +355,20 @@ def _with_inline_options(items: list[Item]) -> list[Item]:
 
 def _as_true_or_false(table: Table, found: Roles, items: list[Item]) -> list[Item]:
     """Turn labels of 1 and 0 into words, and a bare statement into a question."""
-    truths = [_TRUTHS.get(item.answers[0].lower()) if item.answers and not item.choices else None for item in items]
-    if None in truths:
+    if any(item.choices or not item.answers for item in items):
         return items
+    truths = [_truth(item.answers[0]) for item in items]
     asked, key = plain_name(found.question), plain_name(found.answers[0])
-    is_in_words = all(item.answers[0].lower() in ("true", "false") for item in items)
+    if None in truths:
+        if asked in task_columns.STATEMENT and key == "label":
+            row = truths.index(None)
+            raise table.error(
+                row,
+                f"the label {items[row].answers[0]!r} is neither true nor false. Write 1 or 0, or else name the "
+                "columns `question` and `answer`, and say in each question what is asked.",
+            )
+        return items
+    is_in_words = all(item.answers[0].isalpha() for item in items)
     are_questions = sum(bool(_YES_OR_NO_QUESTION.search(item.question)) for item in items) > len(items) / 2
     are_bare = not any(re.search(r"(?i)\?|\btrue\b|\bfalse\b|\bis\s*$", item.question) for item in items)
     is_text = asked in ("text", "sentence")
@@ -380,3 +388,11 @@ def _as_true_or_false(table: Table, found: Roles, items: list[Item]) -> list[Ite
             question = f"{question.removesuffix(statement)}True or false? {statement}"
         worded.append(replace(item, question=question, answers=(str(truth), "yes" if truth else "no")))
     return worded
+
+
+def _truth(text: str) -> bool | None:
+    """Read true, yes or 1, and false, no or 0. Anything else is None."""
+    try:
+        return {1.0: True, 0.0: False}.get(float(text))
+    except ValueError:
+        return {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}.get(text.lower())

@@ -4,6 +4,7 @@ A layout renames a file's columns to the usual ones, which `layouts.py` then rea
 another benchmark, add a row to LAYOUTS and a case to tests/tasks/reading/test_published.py.
 """
 
+import math
 import random
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -41,13 +42,13 @@ def _shuffled(row: Row, right: Sequence[Any], wrong: Sequence[Any]) -> Row:
     """Mix right and wrong answers into options. The order depends on the row alone, so it never changes."""
     rights = [text for text in (text_of(answer).strip() for answer in right) if text]
     wrongs = [text for text in (text_of(answer).strip() for answer in wrong) if text]
-    options = list(dict.fromkeys([*rights, *wrongs]))
-    if all(re.fullmatch(r"\(?[A-Za-z][).]?", option) for option in options):
-        options.sort()  # They may be labels of options that the question lists.
-    else:
-        random.Random(seed_from(str(row.get("question") or row.get("input")), *options)).shuffle(options)
+    options = sorted({*rights, *wrongs})
+    # Letters may be the labels of options that the question lists, so they stay in order.
+    if not all(re.fullmatch(r"\(?[A-Za-z][).]?", option) for option in options):
+        question = text_of(row.get("question") or row.get("input"))
+        random.Random(seed_from(*question.split(), *options)).shuffle(options)
         options.sort(key=lambda option: "of the above" in option.lower())
-    rights.sort(key=options.index)
+    rights = sorted(set(rights), key=options.index)
     letters = [LETTERS[options.index(text)] for text in rights if options.index(text) < len(LETTERS)]
     return {"choices": options, "answers": [*letters, *rights]}
 
@@ -58,6 +59,8 @@ def _scored_options(row: Row, scores: Any) -> Row:
     if isinstance(scores.get("choices"), list):
         scores = dict(zip(scores["choices"], scores["labels"], strict=True))
     scores = {option: float(score) for option, score in scores.items() if score is not None}
+    if any(map(math.isnan, scores.values())):
+        raise ValueError("an option has no score")
     best = max(scores.values())
     right = [option for option, score in scores.items() if score == best]
     if len(scores) > len(LETTERS):

@@ -122,6 +122,7 @@ WITHOUT_OPTIONS = [
     ),
     ({"input": [{"role": "user", "content": [{"type": "text", "text": Q}]}], "target": "it"}, Q, "it"),
     ({"passage": P, "question": "does it turn", "label": 1, "idx": 0}, f"{P}\ndoes it turn", "True|yes"),
+    ({"statement": "It turns.", "label": "1E+00"}, "True or false? It turns.", "True|yes"),
     ({"claim": "It turns.", "label": False}, "True or false? It turns.", "False|no"),
     ({"question": "What is 3 - 2?", "answer": 1}, "What is 3 - 2?", "1"),
     ({"question": Q, "answer": None, "answer_number": 18}, Q, "18"),
@@ -174,7 +175,7 @@ def test_right_answers_are_spread_over_the_letters_whatever_the_seed():
         for n in range(200)
     ]
     items = read_items(rows)
-    assert items == read_items(rows, seed=5)
+    assert items == read_items(rows, seed=5) == read_items([dict(reversed(row.items())) for row in rows])
     assert all(35 < count < 65 for count in Counter(item.answers[0] for item in items).values())
     assert all(item.choices[min(right_options(item))] == "r" for item in items)
 
@@ -234,6 +235,8 @@ def test_a_column_that_matters_is_not_left_out_in_silence(column, cell, kind, ca
     ("row", "message"),
     [
         ({"text": "A fine film.", "label": 1}, "do not say what is asked"),
+        ({"claim": "It turns.", "label": "SUPPORTS"}, "neither true nor false"),
+        ({"input": Q, "target_scores": {"wheel": float("nan"), "weir": 0}}, "layout of BIG-bench"),
         ({"input": Q, "target_scores": ["wheel"]}, "layout of BIG-bench"),
         ({"input": [{"role": "user", "content": [{"type": "image"}]}], "target": "x"}, "other than text"),
         ({"question": Q, "choices": "wheel weir", "answer": "A"}, "1 choices"),
