@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ def read_capabilities(source: str, models: Sequence[str], encoding: str | None =
         wanted = [stated]
     else:
         wanted = [column for column in table.columns if column not in (model_column, family_column)]
+    table = _without_totals(table, model_column)
     scores = _benchmarks(table, wanted)
     names = [name.casefold() for name in column_texts(table, model_column)]
     families = one_spelling(column_texts(table, family_column)) if family_column else [""] * len(names)
@@ -49,9 +51,16 @@ def read_capabilities(source: str, models: Sequence[str], encoding: str | None =
         (row,) = rows
         score = float(np.mean([values[row] for values in scores]))
         if not np.isfinite(score):
-            raise table.error(row, "a score is missing, so its mean would not compare. Fill it in.")
+            raise table.error(row, "a score is missing or infinite, so its mean would not compare. Fill it in.")
         found.append(Capability(score, families[row] or NO_FAMILY))
     return found
+
+
+def _without_totals(table: Table, model_column: str) -> Table:
+    """Leave out rows that sum the others, whose values would hide the columns' scales."""
+    names = column_texts(table, model_column)
+    kept = [index for index, name in enumerate(names) if name.casefold() not in ("total", "totals", "sum")]
+    return replace(table, rows=[table.rows[index] for index in kept], places=[table.places[index] for index in kept])
 
 
 def _benchmarks(table: Table, columns: Sequence[str]) -> list[np.ndarray]:
@@ -62,7 +71,7 @@ def _benchmarks(table: Table, columns: Sequence[str]) -> list[np.ndarray]:
             scores[column] = values
     if len(scores) > 1:
         # A rating such as Elo, or a count, would swamp a mean of accuracies.
-        scores = {name: own for name, own in scores.items() if np.nanmin(own) >= 0 and np.nanmax(own) <= 100}
+        scores = {name: own for name, own in scores.items() if 0 <= np.nanmedian(own) <= 100}
     if not scores:
         raise ForeknowError(
             f"{table.source} has no column of numbers that is a benchmark's score. Add one called capability, or one "

@@ -74,9 +74,12 @@ def column_texts(table: Table, column: str) -> list[str]:
 
 
 def one_spelling(texts: Sequence[str]) -> list[str]:
-    """Give names that differ only in case or spacing, such as Math and math, their first spelling."""
+    """Give names that differ only in case, spacing or a final full stop, such as Math and math, their first spelling."""
     first: dict[str, str] = {}
-    spelling = {text: first.setdefault(" ".join(text.casefold().split()), text) for text in dict.fromkeys(texts)}
+    spelling = {}
+    for text in dict.fromkeys(texts):
+        plain = " ".join(unicodedata.normalize("NFKC", text).casefold().removesuffix(".").split())
+        spelling[text] = first.setdefault(plain, text)
     return [spelling[text] for text in texts]
 
 

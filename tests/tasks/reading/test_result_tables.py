@@ -237,3 +237,8 @@ def test_capability_is_a_mean_of_benchmarks_on_one_scale(written):
 def test_a_model_with_few_readable_outcomes_does_not_vanish(written, models, cells):
     with pytest.raises(ForeknowError, match=r"zeta.*--models"):
         read_outcomes(written(**dict.fromkeys(models, Y), zeta=cells))
+
+
+def test_a_row_of_totals_changes_no_capability(written):
+    file = written(model=["a", "b", "Total"], mmlu=[60, 80, 140], gpqa=[0.6, 0.8, 1.4], family=["X", "x.", ""])
+    assert read_capabilities(file, ["a", "b"]) == [(pytest.approx(0.6), "X"), (pytest.approx(0.8), "X")]
