@@ -74,7 +74,7 @@ def column_texts(table: Table, column: str) -> list[str]:
 
 
 def one_spelling(texts: Sequence[str]) -> list[str]:
-    """Give names that differ only in case, spacing or a final full stop, such as Math and math, their first spelling."""
+    """Give names that differ only in case, spacing or a final full stop their first spelling."""
     first: dict[str, str] = {}
     spelling = {}
     for text in dict.fromkeys(texts):
