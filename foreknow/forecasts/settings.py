@@ -15,7 +15,7 @@ class ConfidenceConfig(Section):
     wordings: Literal["auto"] | Annotated[tuple[WordingName, ...], Field(min_length=1)] = Field(
         "auto",
         description="The ways of asking for confidence to choose among. `auto` is all five, or `examples` alone "
-        "if you override `prompts.confidence` or run the experiment `confidence`.",
+        "if the task has under 320 items, you override `prompts.confidence`, or the experiment is `confidence`.",
     )
     sample: Annotated[int, Field(ge=8)] | None = Field(
         None,

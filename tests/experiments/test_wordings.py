@@ -5,7 +5,7 @@ from by_looks import ITEMS, looks_easy
 import foreknow
 from foreknow import Attempt, Item
 from foreknow.activations import Reply
-from foreknow.experiments.main.wording_choice import choose_wordings, judge_anchoring, sample_of
+from foreknow.experiments.main.wording_choice import choose_wordings, judge_anchoring, sample_of, wordings_to_try
 from foreknow.forecasts.confidence import confidence_stage
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.wordings import WORDINGS, offered_wordings
@@ -61,6 +61,12 @@ def test_anchoring_tells_copying_from_a_liking_for_some_values():
 @pytest.mark.parametrize(("text", "value"), [("High", 0.9), (" low.", 0.1), ("**Medium**", 0.5), ("Highway", None)])
 def test_a_word_is_read_as_the_chance_that_it_stands_for(text, value):
     assert WORDINGS["words"].scale.read(text) == value
+
+
+def test_a_small_run_chooses_only_when_asked_to():
+    assert wordings_to_try(MANY, ForecastSettings()) == ["examples"]
+    assert wordings_to_try(MANY * 2, ForecastSettings()) == list(WORDINGS)
+    assert wordings_to_try(MANY, ForecastSettings(confidence={"sample": 16})) == list(WORDINGS)
 
 
 def test_a_users_own_prompt_is_not_replaced():

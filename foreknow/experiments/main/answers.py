@@ -155,7 +155,9 @@ def _wording_cautions(result: MainResult) -> list[str]:
     if asked is None:
         return found
     if asked.copied is not None and asked.copied > 0.6:
-        found.append(f"{asked.copied:.0%} of the stated confidences repeat a value from the prompt's worked examples.")
+        copying = f"{asked.copied:.0%} of the stated confidences repeat a value from the prompt's worked examples."
+        advice = "" if asked.trials else " To ask without them, use --set 'confidence.wordings=[zero_shot]'."
+        found.append(copying + advice)
     if asked.favoured not in (None, asked.wording):
         found.append(
             f"Confidence was asked for in the wording {asked.wording!r}, and these outcomes favour "

@@ -2,14 +2,13 @@
 
 from functools import partial
 
-from foreknow.experiments.main.wording_choice import choose_wordings, sample_of
+from foreknow.experiments.main.wording_choice import choose_wordings, sample_of, wordings_to_try
 from foreknow.forecasts.attempts import attempt_stage
 from foreknow.forecasts.confidence import SAMPLE_STAGE, confidence_stage, sample_stage
 from foreknow.forecasts.grading import check_grader, grade, store_grades
 from foreknow.forecasts.offers import contract_offer
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.styles import choose_style
-from foreknow.forecasts.wordings import offered_wordings
 from foreknow.records import Row
 from foreknow.runner import Study
 from foreknow.store.run import as_attempt
@@ -24,7 +23,7 @@ def collect(study: Study[ForecastSettings]) -> None:
     imported = _imported_attempts(study)
     at_the_confidence_prompt = settings.experiment == "confidence"
     ask = partial(confidence_stage, study.model, settings, items, at_the_confidence_prompt)
-    wordings = offered_wordings(settings)
+    wordings = wordings_to_try(items, settings)
     stages = [attempt_stage(study.model, settings, style, items, imported)]
     if len(wordings) > 1:
         stages.append(sample_stage(study.model, settings, sample_of(items, settings), wordings))

@@ -9,12 +9,15 @@ from foreknow.files import content_key
 from foreknow.forecasts.confidence import SAMPLE_STAGE
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.stored import column
-from foreknow.forecasts.wordings import DEFAULT_WORDING, WORDINGS
+from foreknow.forecasts.wordings import DEFAULT_WORDING, WORDINGS, offered_wordings
 from foreknow.metrics import Estimate, Result, auroc
 from foreknow.metrics.verdicts import Finding, judge
 from foreknow.records import Attempt, Item, Row
 from foreknow.store import Run
 
+_SMALLEST_SAMPLE = 32
+_MOST_ASKS_PER_ITEM = 0.5
+"""What trying the wordings may cost by default, as a share of asking every item once."""
 _PARTS = 4
 """An item of the sample gets the wording that the other parts of the sample choose."""
 _LEAST_READABLE = 0.7
@@ -51,9 +54,17 @@ class StatedConfidence(Result):
     anchoring: Finding | None = None
 
 
+def wordings_to_try(items: Sequence[Item], settings: ForecastSettings) -> list[str]:
+    """List the wordings that a run chooses among. A small run takes the first, unless asked to choose."""
+    offered = offered_wordings(settings)
+    asked_to_choose = settings.confidence.wordings != "auto" or settings.confidence.sample is not None
+    affordable = _SMALLEST_SAMPLE * len(offered) <= _MOST_ASKS_PER_ITEM * len(items)
+    return offered if asked_to_choose or affordable else offered[:1]
+
+
 def sample_of(items: Sequence[Item], settings: ForecastSettings) -> list[Item]:
     """Draw one item from each of a few groups. Adding an item to the task changes at most one or two."""
-    size = settings.confidence.sample or min(max(32, len(items) // 20), 200)
+    size = settings.confidence.sample or min(max(_SMALLEST_SAMPLE, len(items) // 20), 200)
     one_per_group: dict[object, Item] = {}
     for item in sorted(items, key=lambda item: content_key(settings.seed, item.question)):
         one_per_group.setdefault(item.group, item)
