@@ -5,11 +5,8 @@ from foreknow.runner.stages import ConversationStage, Output, Stage, Stored
 from foreknow.runner.stored_model import StoredModel
 from foreknow.runner.study import Study
 
-Cases = ConversationStage
-
 __all__ = [
     "AtTheTopLevel",
-    "Cases",
     "ConversationStage",
     "Experiment",
     "Headline",
