@@ -4,7 +4,6 @@ import io
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 from zipfile import BadZipFile
 
@@ -126,8 +125,3 @@ def success_direction(study: Study[Settings], graded: Graded, training: np.ndarr
     x = study.run.residuals()[graded.rows[training], sweep.best_layer]
     fingerprint = study.run.manifest["model"]["fingerprint"]
     return Direction.from_probe(sweep.probe, x, sweep.best_layer, fingerprint=fingerprint), sweep
-
-
-def dosed_in_float32(direction: Direction, x: np.ndarray) -> Direction:
-    """With its spread rounded as in the stored runs of some experiments, whose parts are named by their doses."""
-    return replace(direction, spread=float((x @ direction.vector).std(ddof=1)))
