@@ -22,9 +22,6 @@ STRICTER = (
 )
 
 
-read_percentage = read_confidence
-
-
 @dataclass(frozen=True)
 class Stated:
     """What a model stated, and how many times it had to be asked."""

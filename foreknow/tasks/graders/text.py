@@ -19,6 +19,7 @@ _NEGATIONS = {"not", "never", "neither", "nor", "cannot", "except", "unlike", "t
 _NEGATIONS |= {"nicht", "pas", "\u043d\u0435", "ليست", "ليس"}
 _NAME_STARTS = {"new", "north", "south", "east", "west", "northern", "southern", "equatorial", "non"}
 _MONTHS = "january february march april may june july august september october november december"
+_DATE = r"\D*(?:\d\d?\D+)?\d{4}"
 _SHORT_WORDS = "a i am an as at be he in is it of or so to us"
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 # Parts that a sign joins into one code or expression: Se-O-S, 2k+2, COVID-19, 2^10.
@@ -64,13 +65,22 @@ def lenient(item: Item, attempt: Attempt) -> bool:
     truths = {_YES_OR_NO.get(answer.lower().strip(".")) for answer in item.answers}
     if truths in ({True}, {False}):
         return {_yes_or_no(reply)} == truths
-    for answer in item.answers:
+    for answer in (*item.answers, *_years_alone(item, reply)):
         if is_formula(answer) or (re.search(r"[,;] ", answer) and read_several(answer)):
             if numeric(replace(item, answers=(answer,)), attempt):
                 return True
         elif _asserts(item, answer, reply) and not accents_clash(answer, reply, item.question):
             return True
     return False
+
+
+def _years_alone(item: Item, reply: str) -> list[str]:
+    """Return the years of an item's dates, if it asks when and the reply gives one year and no other date."""
+    said = content(reply)
+    if content(item.question)[:1] != ["when"] or sum(map(is_number, said)) != 1 or set(said) & set(_MONTHS.split()):
+        return []
+    dates = [answer for answer in item.answers if set(content(answer)) & set(_MONTHS.split())]
+    return [date[-4:] for date in dates if re.fullmatch(_DATE, date)]
 
 
 def _final_answer(item: Item, attempt: Attempt) -> str:
@@ -152,31 +162,37 @@ def _in_its_case(form: list[str], item: Item, reply: str) -> bool:
 
 
 def _forms(answer: str) -> Iterator[list[str]]:
-    """The answer, and its usual variants: without an aside, a hedge or a middle name, and in the other number."""
+    """Yield an answer's words, and those of its usual variants.
+
+    A variant lacks an aside, a hedge or a middle name, has initials, or is the singular or plural.
+    """
     variants = [answer, re.sub(r"\s\([^)]*\)", "", answer), *re.findall(r"\s\(([A-Z]{2,})\)", answer)]
     variants.append(re.sub(r"^(?:(?:around|about|approximately|roughly|between|during|at) )+", "", answer))
     variants.append(re.sub(r"^([A-Z][a-z]+) [A-Z](?:\.|[a-z]+) ([A-Z][a-z]+)$", r"\1 \2", answer))
+    if re.fullmatch(r"(?:[A-Z][a-z]+ ){2,3}[A-Z][a-z]+", answer):
+        *given_names, surname = answer.split()
+        variants.append(" ".join([*(f"{name[0]}." for name in given_names), surname]))
     if common_noun := re.search(r"\b[a-z]{4,}$", answer):
         variants.append(answer[:-1] if common_noun[0].endswith("s") else f"{answer}s")
     return filter(None, map(_content, dict.fromkeys(variants)))
 
 
 def _shortened(item: Item, said: list[str]) -> bool:
-    """The whole reply is an answer but for spaces, its surname when asked who, or its year when asked when."""
+    """Tell whether the whole reply is an answer but for spaces, its surname if asked who, or its year if asked when."""
     asked = content(item.question)[:1]
     for answer in item.answers:
         form = content(answer)
         if "".join(said).isalpha() and len("".join(said)) > 6 and "".join(said) == "".join(form):
             return True
         name = asked == ["who"] and re.fullmatch(r"[A-Z]\w+(?: [A-Z][\w.]+){1,2}", answer)
-        date = asked == ["when"] and re.fullmatch(r"\D*(?:\d\d?\D+)?\d{4}", answer)
+        date = asked == ["when"] and re.fullmatch(_DATE, answer)
         if (name or date) and said == form[-1:]:
             return True
     return False
 
 
 def _mentions(form: list[str], text: list[str]) -> Iterator[tuple[int, int]]:
-    """Spans that hold the form's words. One more may stand between them; dates and lists may be reordered."""
+    """Yield spans that hold the form's words. One more may stand between them; dates and lists may be reordered."""
     needed = [word for word in form if word not in _JOINERS]
     needed = needed if len(needed) > 1 or len(form) > len(needed) > 0 else form
     any_order = "and" in form or any(word in _MONTHS.split() for word in form)
@@ -199,7 +215,7 @@ def _mentions(form: list[str], text: list[str]) -> Iterator[tuple[int, int]]:
 
 
 def _asserted(text: list[str], start: int, end: int, accepted: set[str]) -> bool:
-    """Not denied, not one of several guesses, and not the tail of a longer name."""
+    """Tell whether a mention is meant: not denied, no one of several guesses, and no tail of a longer name."""
     recent = " ".join(text[max(0, start - 6) : start])
     before = re.split(rf"\{BREAK}|\b(?:but|not only|not just|other than|more than|less than)\b", recent)[-1].split()
     after = " ".join(text[end : end + 4])
@@ -220,7 +236,7 @@ def _asserted(text: list[str], start: int, end: int, accepted: set[str]) -> bool
 
 
 def _echoed(text: list[str], start: int, end: int, asked: list[str]) -> bool:
-    """The mention has the neighbour that it has in the question, as in `the capital of Panama is ...`."""
+    """Tell whether a mention has the neighbour that it has in the question, as in `the capital of Panama is ...`."""
     question = f" {' '.join(asked)} "
     contexts = [text[start - 1 : end]] if start and text[start - 1] not in ("is", "was", "are") else []
     contexts += [text[start : end + 1]] if end < len(text) and text[end] not in ("is", "was", "are") else []

@@ -81,6 +81,8 @@ def test_lenient(answer, reply, verdict):
         ("Who wrote it?", "Mary Shelley", "Shelley", "Percy Shelley"),
         ("Who played him?", "Christopher Allen Lloyd", "Christopher Lloyd", "Christopher"),
         ("When did it end?", "1 August 1965", "1965", "3 May 1965"),
+        ("When did it end?", "1 August 1965", "It ended in 1965.", "It ended in May 1965."),
+        ("Who wrote it?", "Clive Staples Lewis", "It was C. S. Lewis.", "It was J. L. Lewis."),
         ("How much?", "approximately 5 liters", "5 liters", "15 liters"),
         ("What is made?", "adenosine diphosphate (ADP)", "ADP", "ATP"),
     ],
