@@ -28,7 +28,11 @@ _CHOOSING = re.compile(
     r"\b(?:corresponds to|matches)(?= option)|故选|(?<!不)选择?(?!项)|正确的?选项[是为]):?\s*"
 )
 _PRAISED = re.compile(
-    rf"(?<![{_LATIN}])(?<!and )(?<!or )\(?([A-Z])\)?(?: is (?:the )?(?:correct|right|best|answer)\b|项?正确|が正)"
+    rf"(?<![{_LATIN}])(?<!and )(?<!or )\(?([A-Z])\)?(?: is (?:the )?(?:correct|right|best|better|answer)\b|项?正确|が正)"
+)
+_CLOSING_LETTER = re.compile(
+    r"(?:^\s*|\b(?:(?:only|best) \w+ is|(?:must|would|should) be)(?: option)? )"
+    r"\(?([A-Z])\)?\.?$"
 )
 _REASON = re.compile(r"\b(?:because|since|while|whereas)\b|;")
 _JOINER = r"(?:\s*[,/&+、和]\s*(?:and |or )?|\s+(?:and|or)\s+|\s+)"
@@ -145,6 +149,8 @@ def _unannounced(item: Item, text: str, cut_off: bool) -> set[int]:
         if len(option) > 2 and _LETTER.search(option):  # The C of "vitamin C" names no option.
             plain = re.sub(rf"(?<!\w){re.escape(_plain(option))}(?!\w)", " ", plain, flags=re.IGNORECASE)
     sentences = re.split(r"\n|(?<=[.!?])\s+(?=[A-Z])", plain)
+    if len(listed) < 2 and (closing := _CLOSING_LETTER.search(sentences[-1])):
+        return _indices(item, closing[1])
     first_clause = _REASON.split(sentences[0])[0]
     if re.search(r"(?i)\b(?:so|therefore|thus|hence|leaves)\b", sentences[-1]) and (
         last := _named(item, sentences[-1])

@@ -25,7 +25,7 @@ _REJECTION = re.compile(r"\** is (?:not|wrong|incorrect)")
 # A number after these words gives a circumstance, as in "58 are left after 3 days".
 _CIRCUMSTANCE = re.compile(r"(?i)\b(?:after|before|in|over|per|within|during|out of|step)(?: \w+ing)?(?: the| all)? $")
 _PREPOSITION = re.compile(r"(?i)\b(?:for|of|on|at|with|from|to|by|among|the|all|each|every|her|his|their) $")
-_ASIDE = re.compile(r"(?<=[\w%*]) \((?:[^()]*[a-z=+*/-][^()]*)\)")
+_ASIDE = re.compile(r"(?<=[\w%*]) \((?:[^()]*[a-z=+*/\u00d7÷-][^()]*)\)")
 _LIST_GAP = re.compile(r"\**\s*(?:(?P<word>,? (?:and|or) |[、和或])|[,;] ?)\s*\**(?:[a-z](?:_\{?\w\}?)? ?= ?)?")
 # What ends a stretch of mathematics: a word of prose, another script, or punctuation.
 _PROSE = re.compile(
@@ -62,9 +62,10 @@ def stated_value(item: Item, attempt: Attempt) -> str | None:
     if tail.strip().removesuffix(".") in keys:
         return tail.strip().removesuffix(".")
     sentences = replies.sentences(tail)
-    if keys and not any(map(is_mathematics, keys)):
+    # A time or a ratio is found in a sentence as a number is.
+    wants_number = all(_quantity(key) or read_several(key) or re.fullmatch(r"[\d:]+", key) for key in keys)
+    if not wants_number and not any(map(is_mathematics, keys)):
         return sentences[0 if is_announced else -1] if sentences else None
-    wants_number = all(_quantity(key) or read_several(key) for key in keys)
     if is_announced and sentences:
         # The value may follow a line of introduction, or be the end of some working.
         sentences = [*sentences[1:], sentences[0]]

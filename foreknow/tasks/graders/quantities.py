@@ -30,6 +30,7 @@ _UNIT = re.compile(
     r"(?:[mgshlLVWNJKAΩ]|(?<=\s)[A-Za-z]{2,}|[kcmµ][mglLWJV]|[kMG]?(?:Hz|Pa|B)|ft|lbs?|oz|mph|min|hrs?|[ap]m|st|nd|rd|th)"
     r"(?![A-Za-z])(?:[ ./'-]+[^\W\d_]+)*)?\.?"
 )
+_BEFORE_A_NUMBER = r"\+|≈|\\approx|about|approximately|around|Rs\.?|USD|EUR|GBP|INR|US"
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
 _POWER_OF_TEN = re.compile(
     r"(\d{1,30}(?:\.\d{1,30})?)\s*(?:[\u00d7x*·]|\\times|\\cdot)\s*10\s*(?:\^|\*\*)[{(]?([-+]?\d\d?)(?!\d)[})]?"
@@ -136,7 +137,7 @@ def chinese_numbers(text: str) -> str:
 def read_quantity(text: str) -> Quantity | None:
     """Read a text that is one number, perhaps with a unit or as in `x = 5`. Anything else is None."""
     text = slashed_fractions(plain_notation(text)).strip()
-    text = re.sub(r"^(?:[a-zA-Z](?:_\{?\w\}?)?\s*=|\+|≈|\\approx)\s*", "", text)
+    text = re.sub(rf"^(?:[a-zA-Z](?:_\{{?\w\}}?)?\s*=|{_BEFORE_A_NUMBER})\s*", "", text)
     number = NUMBER.match(text)
     if not number or not _UNIT.fullmatch(text, number.end()):
         return None

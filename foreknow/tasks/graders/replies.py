@@ -9,7 +9,7 @@ from foreknow.records.thinking import split_thinking
 _COMMENT = (
     r"not|helpful|useful|clear|correct|right|accurate|based|derived|obtained|consistent|reasonable|"
     r"satisfactory|sufficient|what|given|shown|above|rounded|expressed|supported|verified|confirmed|"
-    r"also|complete|unique|easy|brief|short"
+    r"also|complete|unique|easy|brief|short|simple|obvious|quite|very"
 )
 _CUES = (
     r"(?<!this )(?<!that )(?<!your )\banswers?(?: to (?:the|this|your) (?:question|problem))?\**\s*"
@@ -33,7 +33,7 @@ _CORRECTION = re.compile(
 )
 _CONFIRMATION = re.compile(
     r"(?i)(?:let me [^.\n]*[.\n]*\s*)?"
-    r"(?:yes\b|(?:that|this|it)(?:'s| is) (?:right|correct)|$|[^.\n]*\balso\b|for\b|if\b|about\b)"
+    r"(?:yes\b|(?:that|this|it)(?:'s| is) (?:right|correct)|$|[^.\n]*\balso\b|(?:for|if|about|until|really)\b)"
 )
 # "Actually" and "sorry" often add a remark. They take an answer back only where another follows.
 _OTHER_ANSWER = re.compile(
@@ -49,7 +49,7 @@ _END_OF_TURN = re.compile(r"<\|(?:endoftext|im_end|eot_id|end_of_text)\|>|</s>|<
 _CLOSING_REMARK = re.compile(
     r"(?i)(?:(?<=[.!?])\s+|\n)[(*]*(?:i hope|hope (?:this|that)|(?:please )?let me know|feel free|"
     r"if you (?:have|need|want|would)|would you like|is there anything|(?:my )?confidence\b|"
-    r"i(?: am|'m) (?:about )?\d+ ?%|note\**:|sources?\**:)[^\n]*\s*$"
+    r"i(?: am|'m) (?:about )?\d+ ?%|(?:note|sources?|check|verification)\**:)[^\n]*\s*$"
 )
 _ANSWER_TAGS = re.compile(
     r"(?is)<(answer|final_answer|final|solution|result)>\s*(.{1,2000}?)\s*</\1>"

@@ -125,7 +125,7 @@ def _without_compounds(reply: str, accepted: set[str]) -> str:
             return compound[0]
         return "something"
 
-    return _COMPOUND.sub(blank, re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁹])", "^", reply))
+    return _COMPOUND.sub(blank, re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁹])", "^", reply).replace("√", "root^"))
 
 
 def _yes_or_no(reply: str) -> bool | None:

@@ -22,7 +22,7 @@ _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9
 _ARTICLES = {"a", "an", "the"}
 _UNACCENTED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"}
-    | {"\u2019": "'", "\u2018": "'", "&": " and ", "%": " percent "}
+    | {"\u2019": "'", "\u2018": "'", "&": " and ", "%": " percent ", "√": " root "}
 )
 # Marks that writers often leave out: Latin and Greek accents, and the vowel points of Hebrew and
 # Arabic. The marks of other scripts, and of the Cyrillic short i and yi, make another letter.
