@@ -28,7 +28,8 @@ _CHOOSING = re.compile(
     r"\b(?:corresponds to|matches)(?= option)|故选|(?<!不)选择?(?!项)|正确的?选项[是为]):?\s*"
 )
 _PRAISED = re.compile(
-    rf"(?<![{_LATIN}])(?<!and )(?<!or )\(?([A-Z])\)?(?: is (?:the )?(?:correct|right|best|better|answer)\b|项?正确|が正)"
+    rf"(?<![{_LATIN}])(?<!and )(?<!or )\(?([A-Z])\)?"
+    r"(?: is (?:the )?(?:correct|right|best|better|answer)\b|项?正确|が正)"
 )
 _CLOSING_LETTER = re.compile(
     r"(?:^\s*|\b(?:(?:only|best) \w+ is|(?:must|would|should) be)(?: option)? )"
