@@ -16,8 +16,10 @@ from jaxtyping import Float
 
 from foreknow.activations import Model
 from foreknow.activations.chat import common_length
-from foreknow.activations.engines.hardware import inference, out_of_memory
+from foreknow.activations.engines.hardware import inference
+from foreknow.activations.engines.memory import out_of_memory
 from foreknow.activations.engines.sessions import pad
+from foreknow.activations.engines.sites import find_sublayer
 from foreknow.activations.engines.skipping import can_skip, skipping
 from foreknow.activations.requests import Site, Tokens
 from foreknow.progress import progress
@@ -132,6 +134,8 @@ class PackedModel:
         self._network = network = model.network
         is_tuned = getattr(model.engine, "tuned", False)
         self.packs = is_tuned and self._agrees(trim=False)
+        if is_tuned and not self.packs:
+            network.fall_back(f"The prompts of {network.name} cannot be packed, so training takes padded batches.")
         self.trims = self.packs and self._agrees(trim=True)
         can_freeze = frozen is not None and frozen.n_blocks > 0 and self.packs and can_skip(network)
         self._frozen = frozen if can_freeze else None
@@ -143,7 +147,7 @@ class PackedModel:
     def logprobs(self, places: Sequence[Place]) -> LogProbs:
         """Return the log-probabilities of the next token at each place, in float32."""
         tree = PrefixTree([place.tokens for place in places])
-        if not self.packs or len(tree) > self._largest_tree:
+        if not self._can_pack(tree):
             return self._padded(places)
         frozen = self._frozen
         with ExitStack() as stack:
@@ -151,6 +155,11 @@ class PackedModel:
                 residuals = frozen.of(tree)[None].to(self._network.device)
                 stack.enter_context(skipping(self._network, frozen.n_blocks - 1, residuals))
             return self._packed(tree, places, self.trims)
+
+    def count_tokens(self, sequences: Sequence[Tokens]) -> int:
+        """Count the tokens, with any padding, that one pass over these sequences computes."""
+        tree = PrefixTree(sequences)
+        return len(tree) if self._can_pack(tree) else len(tree.paths) * max(map(len, sequences))
 
     def prepare(self, sequences: Sequence[Tokens]) -> None:
         """Run the frozen blocks on sequences that later steps will read.
@@ -173,16 +182,24 @@ class PackedModel:
                 frozen.keep(tree, seen[0][0])
                 bar.update(len(tree.paths))
 
+    def _can_pack(self, tree: PrefixTree) -> bool:
+        return self.packs and len(tree) <= self._largest_tree
+
     def _packed(self, tree: PrefixTree, places: Sequence[Place], trim: bool) -> LogProbs:
         network = self._network
         nodes = [tree.paths[place.tokens][place.after - 1] for place in places]
         wanted, rows = torch.tensor(nodes, device=network.device).unique(return_inverse=True)
         with ExitStack() as stack:
-            if trim:
-                path = network.backend.path(Site(network.n_layers - 1, "mlp"))
-                stack.enter_context(_only_at(network.module.get_submodule(path), wanted, len(tree)))
+            if trim and (mlp := self._last_mlp()):
+                stack.enter_context(_only_at(mlp, wanted, len(tree)))
             logits = self._logits(tree.as_inputs(network.device, network.dtype), wanted)
         return logits[0, rows].float().log_softmax(-1)
+
+    def _last_mlp(self) -> torch.nn.Module | None:
+        """Return the MLP to trim. A block whose forward is replaced may run again in the backward pass, untrimmed."""
+        block = self._network.blocks[-1]
+        name = find_sublayer(block, "mlp")
+        return None if name is None or "forward" in vars(block) else getattr(block, name)
 
     def _padded(self, places: Sequence[Place]) -> LogProbs:
         """The plain path: a row for each sequence, padded on the right, where no token can see it."""
@@ -197,14 +214,14 @@ class PackedModel:
     def _logits(self, inputs: dict[str, Any], columns: torch.Tensor) -> Float[torch.Tensor, "rows columns vocabulary"]:
         network = self._network
         if "logits_to_keep" in network.accepts:
-            return network.module(**inputs, logits_to_keep=columns).logits.to(network.device)
+            return network.module(**inputs, logits_to_keep=columns.tolist()).logits.to(network.device)
         return network.module(**inputs).logits.to(network.device)[:, columns]
 
     @torch.no_grad()
     def _agrees(self, trim: bool) -> bool:
         """Return whether a small tree gives what the plain path gives."""
-        words = (self._network.chat.encode("The old mill by the river was sold in May to a baker") * 9)[:9]
-        sequences = [words[:3] + words[3:], words[:3] + words[7:8], words[:2] + words[5:8], words[4:]]
+        words = self._network.trial_tokens(9)
+        sequences = [words, words[:3] + words[7:8], words[:2] + words[5:8], words[4:]]
         places = [Place(tokens, len(tokens)) for tokens in sequences]
         plain = self._padded(places)
         try:

@@ -3,8 +3,10 @@
 import pytest
 import tiny
 import torch
+from pretend_cards import pretending, spread
 
 from foreknow import Model
+from foreknow.activations.engines.backward import recomputing_blocks
 from foreknow.config import TrainingConfig
 from foreknow.training import packing
 from foreknow.training.lora import adapted
@@ -97,3 +99,24 @@ def test_the_frozen_residuals_stay_within_their_memory(monkeypatch):
         packed.prepare(SEQUENCES)
         assert 0 < sum(map(frozen.holds, SEQUENCES)) < len(SEQUENCES)
         assert_as_plain(packed, model.module)
+
+
+def test_a_step_whose_blocks_are_computed_twice_has_the_plain_gradient():
+    with adapted(tiny.model(), "tiny", TrainingConfig(first_layer=0.4), seed=0) as adapter:
+        model = with_random_adapter(adapter)
+        packed = PackedModel(model, FrozenResiduals(n_blocks=1))
+        packed.prepare(SEQUENCES)
+        assert packed.count_tokens(SEQUENCES) == 20 + 4 + 2 + 3
+        with recomputing_blocks(model.network):
+            assert_as_plain(packed, model.module)
+
+
+def test_a_model_on_two_cards_is_packed():
+    with pretending():
+        base = Model(spread(tiny.module(), cards=2), tiny.tokenizer())
+        with adapted(base, "tiny", TrainingConfig(first_layer=0.4), seed=0) as adapter:
+            packed = PackedModel(adapter.model, FrozenResiduals(n_blocks=1))
+            packed.prepare(SEQUENCES)
+            logprobs = packed.logprobs(PLACES).cpu()
+    assert packed.packs
+    assert torch.allclose(logprobs, one_at_a_time(tiny.module(), PLACES), atol=1e-4)

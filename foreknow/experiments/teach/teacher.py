@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
+
 from foreknow.config import TrainingConfig
 from foreknow.experiments.teach.curve import WINDOW, correlations
 from foreknow.experiments.teach.lessons import Lesson, Stage
@@ -15,6 +17,7 @@ from foreknow.files import content_key
 from foreknow.progress import progress
 from foreknow.records import Row
 from foreknow.runner import Study
+from foreknow.training.accumulating import accumulate
 from foreknow.training.lora import Adapter, adapted
 from foreknow.training.packing import FrozenResiduals, PackedModel
 
@@ -62,7 +65,7 @@ class Teacher:
         saved_at = time.monotonic()
         with progress(label, steps, len(log), "step") as bar:
             for step in range(len(log), steps):
-                log.append(self._accumulate_gradients(model, adapter, stage.lessons[step], targets))
+                log.append(self._set_gradients(model, adapter, stage.lessons[step], targets))
                 # The rate rises over the first steps, and falls to nothing over the second half.
                 adapter.step(stage.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1, 2 * (1 - step / steps)))
                 is_last = step + 1 == steps
@@ -73,23 +76,24 @@ class Teacher:
                 bar.update()
         return log
 
-    def _accumulate_gradients(self, model: PackedModel, adapter: Adapter, lesson: Lesson, targets: Targets) -> Row:
-        """Return the step's row of the log."""
-        loss = lesson_loss(model, lesson, targets, self._study.settings.teach.targets)
-        loss.total.backward()
-        row: Row = {
-            "deciding_loss": loss.deciding.item(),
-            "stating_loss": loss.stating.item(),
-            "invalid_loss": loss.invalid.item(),
-            "accepting": loss.beliefs[:, 0].tolist(),
-            "swapped": loss.beliefs[:, 1].tolist(),
-            "stated": loss.stated.tolist(),
-            "probe": targets.log_odds[lesson.items].tolist(),
-        }
-        if lesson.rehearsed:
-            drift = rehearsal_loss(model, adapter, lesson)
-            drift.backward()
-            row["rehearsal_loss"] = drift.item()
+    def _set_gradients(self, model: PackedModel, adapter: Adapter, lesson: Lesson, targets: Targets) -> Row:
+        """Compute one step's gradients, and return its row of the log."""
+        row: Row = {"probe": targets.log_odds[lesson.items].tolist()}
+
+        def total_loss(_rows: slice) -> torch.Tensor:
+            loss = lesson_loss(model, lesson, targets, self._study.settings.teach.targets)
+            row.update(
+                deciding_loss=loss.deciding.item(),
+                stating_loss=loss.stating.item(),
+                invalid_loss=loss.invalid.item(),
+                accepting=loss.beliefs[:, 0].tolist(),
+                swapped=loss.beliefs[:, 1].tolist(),
+                stated=loss.stated.tolist(),
+            )
+            return loss.total + rehearsal_loss(model, adapter, lesson) if lesson.rehearsed else loss.total
+
+        # The loss compares a step's items with each other, so the step is one row that cannot be cut.
+        accumulate(adapter.model.network, [model.count_tokens(lesson.sequences)], total_loss, targets=1)
         return row
 
 
