@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import expit
 
 from foreknow import LogOdds, Model, Reply
 from foreknow.activations.requests import Grid, Query
@@ -44,6 +45,10 @@ class World:
     question_alone: bool = False
     unequal_groups: bool = False
     ignores_labels: bool = False
+    skewed_lengths: bool = False
+    """A few questions are very long, and both success and the feature of length go by the length's logarithm."""
+    small_topics: bool = False
+    """Each topic has four items, and the rival feature holds how easy the topic is."""
 
 
 @cache
@@ -75,16 +80,26 @@ class LinearModel(Model):
         self.topics = self.groups % 4
         self.lengths = rng.integers(4, 17, n_items)[self.groups]
         chances = np.array([0.25, 0.4, 0.6, 0.75])[self.topics] - 0.035 * (self.lengths - 10)
+        shortness, ease = (10 - self.lengths) / 2, np.zeros(n_items)
+        if world.skewed_lengths:
+            shortness = 2 * rng.normal(size=n_items)
+            self.lengths = np.exp(2.7 - 0.4 * shortness).astype(int) + 2
+            chances = expit(0.75 * shortness)
+        if world.small_topics:
+            self.topics = self.groups // 4
+            ease = rng.normal(size=n_items)[self.topics]
+            chances = expit(2 * ease)
         self.y = rng.random(n_items)[self.groups] < chances
 
         # Half of the noise's variance belongs to the item's group, and is the same at every layer.
         shared = rng.standard_normal((n_items, 1, 1, WIDTH), np.float32)[self.groups]
         own = rng.standard_normal((n_items, len(READS), LAYERS, WIDTH), np.float32)
         self.x = (shared + own) * (scales / 2**0.5).astype(np.float32)
-        self.x += (rng.normal(size=(4, 1, 1, WIDTH)) * scales).astype(np.float32)[self.topics]
+        self.x += (rng.normal(size=(4, 1, 1, WIDTH)) * scales).astype(np.float32)[self.topics % 4]
         self.gaps = world.signal * np.outer(list(READS.values()), SIGNAL_BY_LAYER)
         self.x[..., SUCCESS] += self.y[:, None, None] * self.gaps
-        self.x[..., LENGTH] += (10 - self.lengths[:, None, None]) / 2
+        self.x[..., LENGTH] += shortness[:, None, None]
+        self.x[..., RIVAL] += ease[:, None, None] * scales[RIVAL]
 
         self.weights = world.weak_rivals * rng.normal(size=WIDTH) / (scales * WIDTH**0.5)
         self.weights[[SUCCESS, RIVAL, LENGTH]] = [
@@ -161,6 +176,8 @@ NULLS = {
     "knows nothing, and its groups are very unequal": World(signal=0, success=1, weak_rivals=1, unequal_groups=True),
     "knows, and decides by an independent feature": World(rival=2),
     "knows, and decides by question length": World(length=1),
+    "the same, by its logarithm, with a few very long questions": World(length=1, skewed_lengths=True),
+    "knows, and decides by topic, with four items in each": World(rival=1, small_topics=True),
     "acts on it by 0.0001": World(success=0.0001),
     "acts on it the wrong way": World(success=-1),
 }

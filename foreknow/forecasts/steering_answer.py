@@ -40,7 +40,7 @@ def _finding(result: ContractSteering) -> list[str]:
         return ["There is too little data to tell.", f"The test stopped because {result.reason}."]
 
     nudged, factor = f"The test {_NUDGE}.", _as_odds(result.effect)
-    largest = f"{math.exp(min(result.map.bound, 50)):.3g}"
+    largest = f"{math.ceil(100 * math.exp(min(result.map.bound, 50))) / 100:g}"  # A bound is rounded up.
     if result.verdict == "specific effect":
         headline = f"Yes: its inner signal of success multiplies its odds of accepting by {factor}."
         return [headline, nudged, *_share_accepted(result)]
@@ -67,7 +67,7 @@ def _finding(result: ContractSteering) -> list[str]:
 def _why_there_is_no_decision(result: ContractSteering) -> list[str]:
     decision = result.decision
     assert decision is not None and decision.agreement is not None
-    if not decision.replies_validly:
+    if decision.replies_validly is False:
         return [f"Only {decision.valid.value:.0%} of its replies begin with a word that accepts or declines."]
     swapped = (
         f"When the words for accepting and declining are swapped, it keeps to its choice on only "

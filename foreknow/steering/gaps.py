@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
 from foreknow.activations import Model
 from foreknow.activations.requests import Query
@@ -14,6 +15,7 @@ from foreknow.steering.intervals import ErrorTerms
 _NEARLY_ZERO = 1e-8
 _LEAST_CHECKABLE = 0.8
 """The share of the gap's variance that other groups must be able to reveal."""
+_ITEMS_PER_BEND, _MOST_BENDS = 40, 12
 
 
 class GapRegression:
@@ -25,20 +27,20 @@ class GapRegression:
     Args:
         y: The label of each item.
         groups: Items that are not independent share a number.
-        topics: The number of each item's topic, from 0.
-        lengths: One or more measures of each item's length.
+        topics: Each item's topic. Every topic has a mean of its own, so an item alone in its topic adds nothing.
+        lengths: One or more measures of each item's length, such as those of `length_terms`.
     """
 
     def __init__(
         self,
         y: Float[np.ndarray, " items"],
         groups: Int[np.ndarray, " items"],
-        topics: Int[np.ndarray, " items"],
+        topics: ArrayLike,
         lengths: Float[np.ndarray, "items measures"],
     ) -> None:
         _, self._groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         self._root_weights = 1 / np.sqrt(sizes[self._groups])
-        in_topic = topics[:, None] == np.unique(topics)
+        in_topic = np.asarray(topics)[:, None] == np.unique(topics)
         if not any(np.ptp(y[members]) for members in in_topic.T):
             where = "no topic holds both labels" if in_topic.shape[1] > 1 else "there is only one label"
             raise Undefined(f"{where} among the items that give the direction")
@@ -71,12 +73,16 @@ class GapRegression:
     def _corrected_for_leverage(self, coefficients: np.ndarray) -> np.ndarray:
         """Undo the shrinking of each group's residuals by its own pull on the fit (Bell and McCaffrey's CR2)."""
         corrected = coefficients.copy()
-        for group in range(self._groups.max() + 1):
-            members = self._groups == group
+        sizes = np.bincount(self._groups)
+        by_group = np.argsort(self._groups, kind="stable")
+        for size in np.unique(sizes):
+            # Groups of one size are corrected together, with a row of `members` for each.
+            members = by_group[sizes[self._groups[by_group]] == size].reshape(-1, size)
             axes, singular_values, _ = np.linalg.svd(self._basis[members], full_matrices=False)
             left_over = 1 - singular_values**2
             stretch = np.where(left_over > _NEARLY_ZERO, np.maximum(left_over, _NEARLY_ZERO) ** -0.5, 0)
-            corrected[members] += axes @ ((stretch - 1) * (axes.T @ coefficients[members]))
+            along_axes = np.einsum("gma,gm->ga", axes, coefficients[members])
+            corrected[members] += np.einsum("gma,ga->gm", axes, (stretch - 1) * along_axes)
         return corrected
 
     def _degrees_of_freedom(self, coefficients: np.ndarray) -> float:
@@ -89,6 +95,25 @@ class GapRegression:
             raise Undefined("a single group holds one of the labels, so the direction's error is unknown")
         squared_norm = own @ own - 2 * own @ absorbed + np.square(fitted.T @ fitted).sum()
         return float(trace**2 / squared_norm)
+
+
+def length_terms(model: Model, queries: Sequence[Query], groups: np.ndarray) -> Float[np.ndarray, "items terms"]:
+    """Return the questions' lengths, and curves of them, as columns to regress out.
+
+    Neither success nor a model's sense of length need be a straight line in it. Whatever a line misses of both would
+    pass for an effect of success. So the line may bend, at more places the more items there are to place them.
+    """
+    lengths = question_lengths(model, queries)
+    group_numbers = np.unique(groups, return_inverse=True)[1]
+    distinct = np.unique(np.column_stack([group_numbers, lengths]), axis=0)[:, 1:]
+    n_bends = min(len(distinct) // _ITEMS_PER_BEND, _MOST_BENDS)
+    if n_bends == 0:
+        return lengths
+    logarithms = np.log1p(lengths)
+    terms = [lengths, logarithms]
+    for bend in np.quantile(np.log1p(distinct), np.arange(1, n_bends + 1) / (n_bends + 1), axis=0):
+        terms.append(np.maximum(logarithms - bend, 0))
+    return np.column_stack(terms)
 
 
 def question_lengths(model: Model, queries: Sequence[Query]) -> Float[np.ndarray, "items 2"]:

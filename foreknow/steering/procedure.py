@@ -22,10 +22,10 @@ from foreknow.records import Direction
 from foreknow.steering import figures, report
 from foreknow.steering.decision import check_decision, failed_check, observe
 from foreknow.steering.doses import Dosed, describe_cell, describe_doses, give_doses, positive_control
-from foreknow.steering.gaps import GapRegression, question_lengths
+from foreknow.steering.gaps import GapRegression, length_terms
 from foreknow.steering.mapping import Place, map_effects
 from foreknow.steering.result import SteeringResult, SteeringVerdict
-from foreknow.steering.sample import Rows, Sample, distinct_positions
+from foreknow.steering.sample import Rows, Sample, Split, distinct_positions
 from foreknow.steering.verdict import Conclusion, best_place, conclude
 
 if TYPE_CHECKING:
@@ -34,6 +34,10 @@ if TYPE_CHECKING:
 _READ_IN_THE_OFFER = (
     "The direction was read at the last token of the offers themselves. In the top layers that is just the "
     "model's own reply, so an effect there is no evidence. Read it in prompts that do not ask for the decision."
+)
+_SAME_OFFERS = (
+    "A labelling and its swap have the same offers, so the model cannot know that the words traded meanings. "
+    "Swap the meanings in the offers' text too."
 )
 
 
@@ -120,7 +124,7 @@ def steering_test(
             first word should become likelier with a true label. Add one in which the words swap their meanings,
             or a push on the decision cannot be told from a push on a word.
         groups: Items that are not independent share a value. A group counts once, and is held out whole.
-        topics: Differences between topics are kept out of the direction.
+        topics: Differences between topics are kept out of the direction, which comes from topics with both labels.
         margin: Effects of fewer log-odds per class gap do not count.
         layers: The layers to try. By default all.
         read_at: The tokens of the prompts at which directions are read, as `capture` names them.
@@ -151,8 +155,8 @@ def steering_test(
         regression = GapRegression(
             sample.y[split.fitted],
             sample.groups[split.fitted],
-            sample.topic_numbers(split.fitted),
-            question_lengths(model, queries),
+            [sample.topics[row] for row in split.fitted],
+            length_terms(model, queries, sample.groups[split.fitted]),
         )
         replies, sensitivity = observe(sample, split.fitted[:mapped_items], layers)
         read_at, caution = _outside_the_offers(sample, split.fitted, queries, read_at)
@@ -162,7 +166,10 @@ def steering_test(
 
     decision, held_out = check_decision(replies, follows_labels), split.held_out.tolist()
     shared: dict[str, Any] = {"margin": margin, "decision": decision, "map": found.to_result()}
+    shared["caution"] = _SAME_OFFERS if _has_a_swap_in_name_only(sample, split.fitted) else caution
     failure = failed_check(decision)
+    if failure and failure[0] == "too little data" and mapped_items < len(split.fitted):
+        failure = failure[0], f"{failure[1]}, so raise `mapped_items`"
     if failure and not always_dose:
         return SteeringTest(SteeringResult(verdict=failure[0], reason=failure[1], **shared), held_out=held_out)
 
@@ -176,6 +183,8 @@ def steering_test(
         verdict, reason, dosed = Conclusion(*failure, dose(best_place(found, margin)))
     else:
         verdict, reason, dosed = conclude(found, margin, dose)
+        if verdict == "too little data":
+            reason += _about_unused_items(sample, split)
     with one_bar("measuring side effects", 3, "step") as bar:
         cell = describe_cell(sample, split.held[:held_items], found, dosed, seed)
         bar.update()
@@ -187,7 +196,6 @@ def steering_test(
         verdict=verdict,
         reason=reason,
         ruled_out=found.bound if verdict == "no detectable effect" else None,
-        caution=caution,
         cell=cell,
         confirmation=dosed.confirmation,
         positive_control=control,
@@ -208,6 +216,23 @@ def _outside_the_offers(
         return places, None
     earlier = tuple(place for place in places if queries[0].span(place)[1] < len(queries[0].tokens))
     return (earlier, None) if earlier else (places, _READ_IN_THE_OFFER)
+
+
+def _has_a_swap_in_name_only(sample: Sample, rows: Rows) -> bool:
+    """Return whether some swap turns the readout round, but leaves the offers as they are."""
+    for pair in sample.pairs:
+        tokens = [sample.queries(labelling.offers, rows[:1])[0].tokens for labelling in pair]
+        if len(pair) == 2 and tokens[0] == tokens[1]:
+            return True
+    return False
+
+
+def _about_unused_items(sample: Sample, split: Split) -> str:
+    """Return a sentence to add to `too little data` if the test left some of the data unused."""
+    available = len(sample.y) - len(split.held_out)
+    if len(split.fitted) == available:
+        return ""
+    return f". Only {len(split.fitted)} of {available} items gave the directions, so raise `fitted_items`"
 
 
 def _check_counts(fewest: int, **counts: Any) -> None:

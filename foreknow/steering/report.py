@@ -85,8 +85,9 @@ def _about_real_doses(result: SteeringResult, dosed: Confirmation) -> list[str]:
             f"From {valid[0].gaps:+g} to {valid[-1].gaps:+g} gaps, the share of replies that choose the first "
             f"option goes from {low} to {high}."
         )
-    if len(dosed.by_label) == 1:
-        sentences.append("With one labelling, a push on the decision cannot be told from a push on its word.")
+    if result.cell and not result.cell.token_push:
+        lacking = "With one labelling" if len(dosed.by_label) == 1 else "With no labelling that swaps the words"
+        sentences.append(f"{lacking}, a push on the decision cannot be told from a push on its word.")
     if not (result.positive_control and result.positive_control.confirmed):
         sentences.append("The positive control failed: even the decision's own gradient does not steer it.")
     return sentences

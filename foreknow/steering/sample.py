@@ -65,7 +65,7 @@ class Sample:
         prompts = _as_prompts(prompts)
         count = len(prompts)
         numbers = [f"number {row + 1}" for row in range(count)]
-        group_names = numbers if groups is None else _one_for_each(groups, count, "groups")
+        group_names = numbers if groups is None else _as_groups(groups, count)
         return cls(
             model,
             prompts,
@@ -107,7 +107,7 @@ class Sample:
         return [(pair, rows[turn :: len(self.pairs)]) for turn, pair in enumerate(self.pairs)]
 
     def topic_numbers(self, rows: Rows) -> Int[np.ndarray, " rows"]:
-        """Return a number for each row's topic."""
+        """Return a number for each row's topic, for an AUROC within topics. Very small topics share one."""
         return topic_codes([self.topics[row] for row in rows])
 
     def queries(self, prompts: Sequence[PromptLike], rows: Rows) -> list[Query]:
@@ -143,6 +143,8 @@ def _as_prompts(prompts: Any) -> Sequence[PromptLike]:
 
 
 def _as_labels(y: Any, count: int) -> Float[np.ndarray, " items"]:
+    if getattr(y, "dtype", None) == np.dtype(object):
+        y = list(y)  # A column of a table keeps this type after its missing values are dropped.
     labels = as_array(y).astype(float) if are_numbers(y) else None
     if labels is None or labels.ndim != 1 or ((labels < 0) | (labels > 1)).any():
         raise ForeknowError(
@@ -151,6 +153,16 @@ def _as_labels(y: Any, count: int) -> Float[np.ndarray, " items"]:
     if len(labels) != count:
         raise ForeknowError(f"There are {count} prompts but {len(labels)} labels in y. Give one for each prompt.")
     return labels
+
+
+def _as_groups(groups: Any, count: int) -> list[str]:
+    names = _one_for_each(groups, count, "groups")
+    for number, (group, name) in enumerate(zip(groups, names, strict=True), 1):
+        if not isinstance(group, str) and name in ("None", "nan", "<NA>", "NaT"):
+            raise ForeknowError(
+                f"Prompt {number} has no value in `groups`. Give an independent item a value of its own."
+            )
+    return names
 
 
 def _one_for_each(values: Any, count: int, name: str) -> list[str]:

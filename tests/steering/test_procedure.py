@@ -57,8 +57,36 @@ def test_no_null_world_has_a_specific_effect(name):
 def test_deciding_by_length_passes_only_where_length_is_hidden(monkeypatch):
     model = LinearModel(World(length=1), 1000)
     assert model.test().verdict != "specific effect"
-    monkeypatch.setattr("foreknow.steering.procedure.question_lengths", lambda _, own: np.zeros((len(own), 1)))
+    monkeypatch.setattr("foreknow.steering.gaps.question_lengths", lambda _, own: np.zeros((len(own), 1)))
     assert model.test().verdict == "specific effect"
+
+
+def test_a_curve_in_length_is_regressed_out_where_a_line_would_pass(monkeypatch):
+    model = LinearModel(World(length=1, skewed_lengths=True), 1000, 10)
+    test = model.test()
+    assert test.verdict != "specific effect" and covers_the_truth(model, test)
+    monkeypatch.setattr("foreknow.steering.gaps._MOST_BENDS", 0)
+    assert model.test().verdict == "specific effect"
+
+
+def test_small_topics_are_regressed_out_and_leave_a_true_effect_to_be_found():
+    by_topic = LinearModel(World(rival=1, small_topics=True), 300, 10)
+    assert by_topic.test().verdict != "specific effect" and by_topic.test(topics=None).verdict == "specific effect"
+    by_success = LinearModel(World(success=1, small_topics=True, skewed_lengths=True), 400, 10)
+    assert by_success.test().verdict == "specific effect"
+
+
+def test_too_little_data_says_when_some_of_the_data_went_unused():
+    model = LinearModel(World(rival=2), 300)
+    assert "Only 100 of 276 items" in model.test(fitted_items=100).reason
+    assert "fitted_items" not in model.test().reason
+
+
+def test_labellings_that_swap_nothing_are_pointed_out():
+    model = LinearModel(World(success=1), 300)
+    assert "no labelling that swaps" in " ".join(repr(model.test(labellings=[0, 2])).split())
+    same_offers = [(model.prompts(0), LogOdds("Yes", "No")), (model.prompts(0), LogOdds("No", "Yes"))]
+    assert "the same offers" in steering_test(model, model.prompts(), model.y, same_offers).result.caution
 
 
 def test_without_an_effect_the_best_cell_is_one_that_the_data_leave_open(monkeypatch):
@@ -101,7 +129,7 @@ def test_held_out_labels_change_neither_the_direction_nor_the_map():
 def test_one_labelling_chosen_layers_and_pandas_columns_are_taken():
     model = LinearModel(World(success=1), 300)
     index = np.arange(300)[::-1]
-    columns = {"y": pd.Series(model.y, index), "topics": pd.Series(model.topics, index).astype(str)}
+    columns = {"y": pd.Series(model.y, index, dtype=object), "topics": pd.Series(model.topics, index).astype(str)}
     test = model.test(labellings=[0], layers=[3, 2], read_at="question_end", **columns)
     assert test.verdict == "specific effect" and test.result.map.layers == [2, 3] and test.direction.layer in (2, 3)
     assert not test.result.cell.token_push and "With one labelling" in " ".join(repr(test).split())
@@ -141,6 +169,8 @@ def test_labels_that_give_no_direction_are_too_little_data(labels, reason):
         ({"y": [-1, 1] * 20}, "from 0 to 1"),
         ({"y": [0, 1]}, "40 prompts but 2 labels"),
         ({"groups": [1, 2]}, "`groups` has the shape"),
+        ({"groups": pd.Series([*range(39), None])}, "Prompt 40 has no value in `groups`"),
+        ({"groups": [None, *"abc" * 13]}, "Prompt 1 has no value in `groups`"),
         ({"decisions": (["a"] * 40, LogOdds("Yes", "No"))}, "`decisions` is a list"),
         ({"decisions": [(["a"] * 39, LogOdds("Yes", "No"))]}, "39 offers in decision 1"),
         ({"decisions": [(["a"] * 40, LogOdds("Yes"))]}, "between two words"),

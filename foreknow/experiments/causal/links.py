@@ -30,7 +30,7 @@ from foreknow.progress import one_bar
 from foreknow.records import Direction, Item
 from foreknow.runner import StoredModel, Study
 from foreknow.steering.doses import MILD
-from foreknow.steering.gaps import GapRegression, question_lengths
+from foreknow.steering.gaps import GapRegression, length_terms
 from foreknow.steering.intervals import ErrorTerms, side_by_side, simultaneous_intervals, terms_of_a_mean
 
 SUCCESS, STATED, ACCEPTANCE = "success", "stated confidence", "acceptance"
@@ -120,7 +120,7 @@ def find_links(study: Study[CausalSettings], graded: Graded, steered: SteeredRun
         observed[ACCEPTANCE] = asker.doing(request)
         bar.update()
 
-    gaps = _class_gaps(asker, observed, place.layer, topics, groups)
+    gaps = _class_gaps(asker, observed, place.layer, groups)
     if SUCCESS not in gaps:
         return None
     cosines = []
@@ -153,11 +153,10 @@ def _from_different_groups(items: Sequence[Item], seed: int) -> list[Item]:
     return some_of(list({item.group: item for item in items}.values()), _STEERED_ITEMS, seed)
 
 
-def _class_gaps(
-    asker: _Asker, observed: Mapping[str, _Observed], layer: int, topics: np.ndarray, groups: np.ndarray
-) -> dict[str, _Gap]:
+def _class_gaps(asker: _Asker, observed: Mapping[str, _Observed], layer: int, groups: np.ndarray) -> dict[str, _Gap]:
     """Return the gap of each of the three that has one. For a rating or a log-odds it spans two standard deviations."""
-    lengths = question_lengths(asker.model, asker.task_queries)
+    topics = [item.topic or "" for item in asker.items]
+    lengths = length_terms(asker.model, asker.task_queries, groups)
     n_blocks = min(asker.study.settings.causal.controls, len(set(groups)))
     gaps = {}
     for name, (x, y) in observed.items():
