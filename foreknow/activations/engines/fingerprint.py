@@ -100,7 +100,8 @@ def _changed_settings(config: Any) -> str:
     """List the settings that differ from their defaults, so that one which transformers adds changes nothing."""
     defaults, changed = _default_settings(type(config)), {"model_type": type(config).model_type}
     for name, value in vars(config).items():
-        if name.startswith("_") or name in _NOT_BEHAVIOUR:
+        # A plan says how to split the model over cards, and differs between versions of transformers.
+        if name.startswith("_") or name.endswith("_plan") or name in _NOT_BEHAVIOUR:
             continue
         if isinstance(value, PreTrainedConfig):
             changed[name] = _changed_settings(value)

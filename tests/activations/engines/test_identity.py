@@ -70,6 +70,7 @@ def test_saving_using_and_rounding_a_model_keep_its_fingerprint(architecture, tm
     model.generate(["Hello", "Hello there"], 2)
     model.module(**model.tokenizer(["a", "bc"], padding=True, return_tensors="pt"), output_hidden_states=True)
     model.tokenizer.pad_token = "<s>"
+    model.module.config.base_model_tp_plan = {"embed_tokens": "embedding_rowwise"}
     assert model.engine.identity() == before and not before.hooks
     assert Model(folder).fingerprint == Model(folder, dtype="bfloat16").fingerprint == before.fingerprint
 

@@ -32,7 +32,8 @@ def test_a_reply_that_crosses_the_longrope_limit_is_that_of_transformers(seed):
     model, prompts = phi3(seed), ["The tide", "Eleven long", "Already past the limit"]
     for prompt, reply in zip(prompts, model.generate(prompts, 10), strict=True):
         tokens = torch.tensor([model.encode(prompt).tokens])
-        expected = model.module.generate(tokens, max_new_tokens=10, do_sample=False)
+        # With its cache, transformers 5.17 forgets the whole prompt at the limit.
+        expected = model.module.generate(tokens, max_new_tokens=10, do_sample=False, use_cache=False)
         assert reply.tokens == expected[0, tokens.shape[1] :].tolist()
 
 
