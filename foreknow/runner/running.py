@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from foreknow.errors import ForeknowError
-from foreknow.metrics.results import Skipped
+from foreknow.metrics.results import Result
 from foreknow.runner import registry, shards
 from foreknow.runner.choosing import stored_settings
 from foreknow.runner.jobs import Job
@@ -52,7 +52,8 @@ def complete(study: Study[Any]) -> Any:
     study.writer.outputs.watch(experiment.name, any_file=source is not None)
     with _recording(study), registry.mistakes_in(source):
         result = experiment.measure(study)
-    if not isinstance(result, experiment.Result | Skipped):
+    # One of foreknow's own may give a shorter result that says why it has no figures.
+    if not isinstance(result, Result if source is None else experiment.Result):
         title = type(experiment).__name__
         raise ForeknowError(f"{title}.measure gave {result!r:.60}. End it with `return self.Result(...)`.")
     study.ensure_begun()

@@ -211,13 +211,12 @@ def test_steer_keeps_a_users_direction_and_the_other_sections(copied, tiny_folde
 
 
 def test_a_follow_up_that_now_keeps_no_direction_leaves_none_and_no_figure(copied, tiny_folder, monkeypatch):
-    from foreknow.experiments.steering import Steering
-    from foreknow.metrics.results import Skipped
+    from foreknow.experiments.steering import NotSteered, Steering
 
     listing = Outputs(foreknow.store.writer.RunWriter(copied)).listing()
     its_own = {*listing["files"]["steering"], *listing["drawn"]["steering"]}
     before = outputs(copied.path)
-    monkeypatch.setattr(Steering, "measure", lambda *_: Skipped(reason="too few items"))
+    monkeypatch.setattr(Steering, "measure", lambda *_: NotSteered(reason="too few items"))
     foreknow.steer(copied, model=tiny_folder)
     assert "direction.json" in its_own and any(name.startswith("figures/") for name in its_own)
     assert set(outputs(copied.path)) == set(before) - its_own
