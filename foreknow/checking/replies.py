@@ -131,4 +131,6 @@ def confidence_scale(trial: Trial, finding: CheckFinding) -> None:
         finding.warn("Its stated confidence will mostly be missing in this wording.")
     elif len(set(stated)) == 1 and len(stated) > 1:
         finding.warn(f"It always writes {stated[0]:.0%}, so only its distribution over the scale can tell items apart.")
+    if share < _ENOUGH:
+        finding.warn("The scale gets under half of the probability, so the mean over it says little.")
     finding.quoted = [", ".join(repr(reply.text) for reply in replies[: 2 * _SHOWN])]

@@ -1,7 +1,6 @@
 """Choosing the next token and knowing when a reply has ended."""
 
 import math
-import re
 from collections.abc import Sequence
 
 import torch
@@ -67,21 +66,4 @@ def advance(network: Network, query: Query, reply: Reply, token: int, logprob: f
     reply.reasoned = bool(reply.thought)
     reply.text = (answer if kept is None else kept).rstrip()
     reply.stop = "end" if ended else "length"
-    return False
-
-
-def append(network: Network, reply: Reply, token: int, logprob: float, decoding: Decoding) -> bool:
-    """Add a token to a reply, and say whether the reply goes on."""
-    reply.tokens.append(token)
-    reply.logprobs.append(logprob)
-    ended = token in network.end_tokens
-    full = len(reply.tokens) == decoding.max_new_tokens
-    if not (ended or full or decoding.stop):
-        return True
-    text = network.chat.decode(reply.tokens[:-1] if ended else reply.tokens)
-    match = next(filter(None, (re.match(pattern, text) for pattern in decoding.stop)), None)
-    if not (ended or full or match):
-        return True
-    reply.text = (match[1] if match else text).rstrip()
-    reply.stop = "end" if ended or match else "length"
     return False
