@@ -1,7 +1,6 @@
 """Shuffled labels, and what the whole sweep scores on them, when there is nothing to find."""
 
 from collections.abc import Iterator
-from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from foreknow.config import ProbeConfig
 from foreknow.metrics.discrimination import delong_variance
 from foreknow.probes.layers import Sweep, sweep_on
 from foreknow.probes.splits import Folds
+from foreknow.progress import progress
 
 SHUFFLES = 19
 _BEYOND_DOUBT = 6
@@ -36,12 +36,16 @@ def _shuffled(y: np.ndarray, strata: np.ndarray, groups: np.ndarray, rng: np.ran
     return shuffled
 
 
-def shuffled_aurocs(x: Any, folds: Folds, groups: np.ndarray, config: ProbeConfig, seed: int) -> Iterator[float]:
+def shuffled_aurocs(
+    x: Any, folds: Folds, groups: np.ndarray, config: ProbeConfig, seed: int, count: int
+) -> Iterator[float]:
     """Yield the AUROC of one repeat of the whole sweep, on labels that are shuffled within each fold."""
     rng = np.random.default_rng(seed)
-    for number in count(1):
-        y = _shuffled(folds.y, folds.index, groups, rng)
-        yield sweep_on(x, Folds(y, folds.index), config, f"shuffle {number}").auroc
+    with progress("shuffled outcomes", count, unit="sweep") as bar:
+        for _ in range(count):
+            y = _shuffled(folds.y, folds.index, groups, rng)
+            yield sweep_on(x, Folds(y, folds.index), config).auroc
+            bar.update()
 
 
 def beats_shuffles(x: Any, sweep: Sweep, groups: np.ndarray, config: ProbeConfig, seed: int) -> bool | None:
@@ -53,4 +57,4 @@ def beats_shuffles(x: Any, sweep: Sweep, groups: np.ndarray, config: ProbeConfig
     error = (delong_variance(folds.y, sweep.scores) * len(groups) / len(np.unique(groups))) ** 0.5
     if not error < sweep.auroc - 0.5 < _BEYOND_DOUBT * error:
         return None
-    return all(value < sweep.auroc for value in islice(shuffled_aurocs(x, folds, groups, config, seed), SHUFFLES))
+    return all(value < sweep.auroc for value in shuffled_aurocs(x, folds, groups, config, seed, SHUFFLES))

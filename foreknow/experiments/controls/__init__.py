@@ -1,7 +1,5 @@
 """What does the probe read? Controls on its own folds, other sites, a learning curve and abstention."""
 
-from itertools import islice
-
 import numpy as np
 from scipy.special import expit
 
@@ -66,7 +64,7 @@ class Controls(Experiment):
         }
         added = {name: added_value(name, probe, base, graded.groups, settings.seed) for name, base in bases.items()}
         ranked = {"probe": probe.out_of_fold} | {name: stored[name] for name in ("logprob", "verbal_expected")}
-        shuffles = shuffled_aurocs(x, folds, graded.groups, settings.probe, settings.seed)
+        shuffles = shuffled_aurocs(x, folds, graded.groups, settings.probe, settings.seed, settings.controls.shuffles)
         result = ControlsResult(
             **adds(added[ALL_CONTROLS]).summary(),
             beyond_logprobs=adds(added[WITH_LOGPROBS]),
@@ -76,7 +74,7 @@ class Controls(Experiment):
             comparisons=scored["comparisons"],
             best_control_by_fold=list(best.settings),
             added=list(added.values()),
-            shuffled=list(islice(shuffles, settings.controls.shuffles)),
+            shuffled=list(shuffles),
             sites=sites,
             site_by_fold=list(any_site.settings),
             learning=learning_curve(x, probe, graded.groups, settings.seed),
