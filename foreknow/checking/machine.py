@@ -7,6 +7,8 @@ import numpy as np
 from foreknow.activations import Intervention, Model
 from foreknow.checking.findings import CheckFinding, part_of_check
 from foreknow.checking.trial import MOST_NEW_TOKENS, Trial
+from foreknow.experiments.main.wording_choice import sample_of
+from foreknow.forecasts.wordings import offered_wordings
 from foreknow.records import Direction
 from foreknow.records.direction import random_units
 
@@ -130,6 +132,9 @@ def duration(trial: Trial, finding: CheckFinding) -> None:
     per_item = per_answer * trial.settings.attempt.samples
     per_item += trial.confidence.seconds_per_item + trial.contracts.seconds_per_item
     seconds = per_item * len(trial.items)
+    wordings = offered_wordings(trial.settings)
+    if len(wordings) > 1:  # A run asks a sample in each wording of the confidence question, to choose one.
+        seconds += len(wordings) * len(sample_of(trial.items, trial.settings)) * trial.confidence.seconds_per_item
     finding.figures = {"items": len(trial.items), "seconds": seconds}
     finding.say(f"Answers, confidence and contracts for {len(trial.items):,} items will take about {_span(seconds)}.")
     finding.say("Larger batches make that shorter, above all on a GPU. Probing and steering come on top.")
