@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from foreknow.activations.engines.memory import out_of_memory as out_of_memory
 from foreknow.activations.engines.network import Network
 
 _FEW_ROWS = 256
