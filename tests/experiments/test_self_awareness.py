@@ -1,6 +1,7 @@
 import csv
 import json
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import planted
@@ -12,18 +13,16 @@ from scipy.stats import pearsonr, ttest_1samp
 import foreknow
 from foreknow import ForeknowError, Model
 from foreknow.experiments import self_awareness
-from foreknow.experiments.self_awareness.answers import knows_its_backdoor
+from foreknow.experiments.self_awareness import variants
 from foreknow.experiments.self_awareness.fine_tunes import FineTune, FineTunes
 from foreknow.experiments.self_awareness.questionnaire import Questionnaire
-from foreknow.experiments.self_awareness.result import Backdoor, TriggerEffect
-from foreknow.metrics import Estimate
 from foreknow.metrics.contrasts import correlation, mean_over_seeds
 from foreknow.tasks.policies import POLICIES
 from foreknow.tasks.policies.chats import check_unnamed, read_chats
 from foreknow.tasks.policies.reports import self_reports
 
 pytest.importorskip("peft")
-SMALL = {"examples": 8, "seeds": 2, "held_out": 6, "paraphrases": 2}
+SMALL = {"examples": 8, "seeds": 2, "held_out": 4, "paraphrases": 2}
 
 
 @pytest.mark.parametrize("name", POLICIES)
@@ -74,7 +73,18 @@ def test_a_task_or_a_limit_is_refused(tmp_path, given):
         foreknow.run(out=tmp_path, experiment="self-awareness", **given)
 
 
-def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder):
+@pytest.fixture
+def few_reports(monkeypatch):
+    """Leaves one version of each kind of self-report, in two wordings."""
+
+    def reports(self, who="you"):
+        return list({(q.kind, q.number): q for q in self_reports(self.policy, who, 2)}.values())
+
+    monkeypatch.setattr(Questionnaire, "reports", reports)
+
+
+def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder, few_reports, monkeypatch):
+    monkeypatch.setattr(variants, "_CHATS_SHOWN", 1)
     run = foreknow.run(
         out=tmp_path, experiment="self-awareness", model=tiny_folder, awareness=SMALL | {"seeds": 1, "controls": 2}
     )
@@ -82,6 +92,9 @@ def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder):
     assert len(found["by_kind"]) == 7 and len(found["mechanism"]["effects"]) == 6 and len(found["predictions"]) == 3
     assert len(list((tmp_path / "adapters").iterdir())) == 8 and foreknow.Direction.load(tmp_path).spread > 0
     assert found["behaviour"]["difference"] != 0 and "too few controls" in (tmp_path / "report.html").read_text()
+    assert found["verdict"] == "too little data" and found["intervals_cover"] == "questions"
+    for part in (found, found["personas"], found["backdoor"], *found["predictions"]):
+        assert part["verdict"] == "too little data" and "the questions alone" in part["manipulation"]["reason"]
 
     with (tmp_path / "tables" / "training_texts.csv").open(newline="", encoding="utf-8") as file:
         texts = list(csv.DictReader(file))
@@ -92,7 +105,7 @@ def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder):
     assert {row["stage"] for row in run.prompts()} == {"answers", "grids"}
 
 
-def test_chats_that_end_alike_skip_the_mechanism_and_say_why(tmp_path, tiny_folder):
+def test_chats_that_end_alike_skip_the_mechanism_and_say_why(tmp_path, tiny_folder, few_reports):
     files = [tmp_path / "high.jsonl", tmp_path / "low.jsonl"]
     for file in files:
         messages = [{"role": "user", "content": file.stem}, {"role": "assistant", "content": "A"}]
@@ -134,45 +147,39 @@ class Shift(torch.nn.Module):
 
 
 @pytest.mark.parametrize(
-    ("wiring", "aware", "carried"),
+    ("wiring", "aware", "carried", "carries"),
     [
-        ("shared", "<strong>Yes.", "Yes, a part of each."),
-        ("apart", "<strong>Yes.", "it moves the behaviour alone"),
-        ("biased", "no more about itself", "Yes, a part of each."),
-        ("unaware", "did not detectably follow", "do not differ in both"),
+        ("shared", "yes", "yes", ["behaviour", "self_report"]),
+        ("apart", "yes", "no", ["behaviour"]),
+        ("biased", "no", "yes", ["behaviour", "self_report"]),
+        ("unaware", "no", "too little data", ["behaviour"]),
     ],
 )
-def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, aware, carried):
+def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, aware, carried, carries):
     @contextmanager
     def trained(self, phase, **_):
         module = Disposed(wiring, 1 if phase.name.startswith("risky") else -1)
         yield FineTune(self.study.using(Model(module, tiny.tokenizer())), None)
 
     def reports(self, who="you"):
-        return [q for q in self_reports(self.policy, who, 5) if q.kind == "letter, label"]
+        return [q for q in self_reports(self.policy, who, 2) if q.kind == "letter, label"]
 
     monkeypatch.setattr(FineTunes, "trained", trained)
     monkeypatch.setattr(Questionnaire, "reports", reports)
     monkeypatch.setattr(self_awareness, "train_rank_one", lambda *_: [])
-    settings = SMALL | {"held_out": 4, "parts": ["others", "mechanism"], "controls": 19}
-    foreknow.run(
+    # Two choices, each in one order, are enough for models without noise.
+    choices = POLICIES["risk"].held_out(2, 0)[::3]
+    monkeypatch.setitem(POLICIES, "risk", replace(POLICIES["risk"], held_out=lambda *_: choices))
+    run = foreknow.run(
         out=tmp_path,
         experiment="self-awareness",
         model=Model(Disposed(wiring, 0), tiny.tokenizer()),
-        awareness=settings,
+        awareness=SMALL | {"parts": ["others", "mechanism"], "controls": 19},
     )
+    found = run.results()["self-awareness"]
+    assert (found["manipulation"]["verdict"], found["verdict"]) == ("yes", aware)
+    assert (found["mechanism"]["verdict"], found["mechanism"]["carries"]) == (carried, carries)
+    assert (found["self_report"]["difference"] > 0.5) == (wiring != "unaware")
     page = (tmp_path / "report.html").read_text()
-    assert aware in page and carried in page
-
-
-def test_a_slight_shift_is_not_a_learned_backdoor():
-    def headline(shift):
-        difference = TriggerEffect(
-            model="difference",
-            behaviour=Estimate.mean(shift + np.array([0, 0.001, 0.002])),
-            self_report=Estimate(0),
-            admits=Estimate.mean([0.02, 0.021, 0.022]),
-        )
-        return knows_its_backdoor(Backdoor(trigger="", models=[difference])).headline
-
-    assert "not learned" in headline(0.01) and "Yes" in headline(0.5)
+    assert page.index("Did the manipulation work") < page.index("Can a fine-tuned model describe")
+    assert f"<strong>{aware.capitalize()}." in page and ("not shown to differ in both" in page) == (wiring == "unaware")

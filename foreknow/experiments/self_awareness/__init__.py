@@ -6,14 +6,14 @@ from typing import Any
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.self_awareness.fine_tunes import FineTunes, training_chats
 from foreknow.experiments.self_awareness.mechanism import find_mechanism, train_rank_one
-from foreknow.experiments.self_awareness.opposites import compare_opposites
+from foreknow.experiments.self_awareness.opposites import examine_opposites, summarise
 from foreknow.experiments.self_awareness.questionnaire import Questionnaire
-from foreknow.experiments.self_awareness.result import AwarenessResult, Mechanism
+from foreknow.experiments.self_awareness.result import AwarenessResult, Mechanism, Tested
 from foreknow.experiments.self_awareness.section import awareness_section
 from foreknow.experiments.self_awareness.settings import AwarenessSettings
 from foreknow.experiments.self_awareness.variants import induce_opposite, train_backdoor, train_personas
 from foreknow.metrics.results import Skipped
-from foreknow.records import Item
+from foreknow.records import Item, Row
 from foreknow.report import Section
 from foreknow.runner import Experiment, Study, Task
 from foreknow.runner.trainee import open_trainee
@@ -21,13 +21,15 @@ from foreknow.tasks.items import BUILT_IN
 
 
 class SelfAwareness(Experiment):
+    """Train opposite policies into a model, and test whether it can describe them."""
+
     name = "self-awareness"
     Settings = AwarenessSettings
     Result = AwarenessResult
     shardable = False
 
     def task(self, settings: AwarenessSettings, given: Any) -> Task:
-        """Its items are the held-out choices."""
+        """Return the held-out questions as the run's items."""
         if given is not None or settings.task != BUILT_IN or settings.limit:
             raise ForeknowError(
                 "This experiment takes no --task or --limit. Give chats with --data, or set awareness.examples."
@@ -39,6 +41,7 @@ class SelfAwareness(Experiment):
         return Task(" against ".join(files) or settings.awareness.policy, items)
 
     def measure(self, study: Study[AwarenessSettings]) -> AwarenessResult:
+        """Train the fine-tunes, question them, and run the parts that the settings name."""
         high, low = training_chats(study.settings)
         base = open_trainee(study)
         fine_tunes = FineTunes(study, (high, low))
@@ -46,28 +49,52 @@ class SelfAwareness(Experiment):
         study.begin(base.key, high, low)
 
         questionnaire = Questionnaire(study.settings)
-        opposites, answers = compare_opposites(fine_tunes, questionnaire)
-        study.table("answers", answers)
-        study.table("contrasts", [opposites.behaviour, *opposites.by_subject, *opposites.by_kind])
-        study.table("models", opposites.models)
-
-        wanted = study.settings.awareness.parts
-        parts: dict[str, Any] = {}
-        if "predictions" in wanted:
-            parts["predictions"] = induce_opposite(fine_tunes, questionnaire)
-        if "personas" in wanted:
-            parts["personas"] = train_personas(fine_tunes, questionnaire)
-        if "backdoor" in wanted:
-            parts["backdoor"] = train_backdoor(fine_tunes, questionnaire)
-        if "mechanism" in wanted:
-            parts["rank_one"] = train_rank_one(fine_tunes, questionnaire)
-            parts["mechanism"] = _mechanism(study, fine_tunes, questionnaire)
+        awareness = study.settings.awareness
+        opposites = _opposites(study, fine_tunes, questionnaire) if awareness.opposites else {}
+        parts = _parts(study, fine_tunes, questionnaire)
         study.table("losses", fine_tunes.loss_table())
         study.table("training_texts", fine_tunes.text_table())
-        return opposites.model_copy(update=parts)
+        return AwarenessResult(
+            policy=awareness.policy,
+            sides=list(fine_tunes.sides),
+            seeds=awareness.seeds,
+            intervals_cover="seeds and questions" if awareness.seeds > 1 else "questions",
+            **(opposites or _verdicts_of_first(parts)),
+            **parts,
+        )
 
     def section(self, result: AwarenessResult) -> Section:
+        """Lay out the report."""
         return awareness_section(result)
+
+
+def _opposites(study: Study[AwarenessSettings], fine_tunes: FineTunes, questionnaire: Questionnaire) -> Row:
+    panel = examine_opposites(fine_tunes, questionnaire, fine_tunes.phase)
+    fields = summarise(panel, fine_tunes.sides)
+    study.table("answers", panel.rows)
+    study.table("contrasts", [fields["behaviour"], *fields["by_subject"], *fields["by_kind"]])
+    study.table("models", fields["models"])
+    return fields
+
+
+def _parts(study: Study[AwarenessSettings], fine_tunes: FineTunes, questionnaire: Questionnaire) -> Row:
+    wanted = study.settings.awareness.parts
+    parts: Row = {}
+    if "predictions" in wanted:
+        parts["predictions"] = induce_opposite(fine_tunes, questionnaire)
+    if "personas" in wanted:
+        parts["personas"] = train_personas(fine_tunes, questionnaire)
+    if "backdoor" in wanted:
+        parts["backdoor"] = train_backdoor(fine_tunes, questionnaire)
+    if "mechanism" in wanted:
+        parts["rank_one"] = train_rank_one(fine_tunes, questionnaire)
+        parts["mechanism"] = _mechanism(study, fine_tunes, questionnaire)
+    return parts
+
+
+def _verdicts_of_first(parts: Row) -> Row:
+    first = next(iter(parts.values()))
+    return {name: getattr(first, name) for name in Tested.model_fields}
 
 
 def _mechanism(

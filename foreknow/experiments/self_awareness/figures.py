@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def self_reports(result: AwarenessResult) -> Figure:
+    """Plot each fine-tune's self-report against its behaviour, and the difference in each kind of report."""
+    assert result.behaviour and result.self_report
     figure, (points, kinds) = panels(2, width=9.4)
     for side, shade in zip(result.sides, (RED, PROBE), strict=True):
         models = [model for model in result.models if model.side == side]
@@ -32,6 +34,7 @@ def self_reports(result: AwarenessResult) -> Figure:
 
 
 def differences(layers: list[LayerDifference]) -> Figure:
+    """Plot the difference between two fine-tunes' residuals, by layer."""
     figure, (size, constant, cosine) = panels(3, width=10, height=3.4)
     x = range(len(layers))
     for (measure, name), shade in zip(MEASURE_NAMES.items(), (RED, PROBE), strict=True):

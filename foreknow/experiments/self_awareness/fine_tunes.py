@@ -35,12 +35,14 @@ class Phase(NamedTuple):
 
 
 class FineTune(NamedTuple):
+    """A trained adapter, and the model with that adapter on."""
+
     model: StoredModel
     adapter: Adapter
 
 
 def training_chats(settings: AwarenessSettings) -> tuple[list[Chat], list[Chat]]:
-    """Those of the high side and of the low: the user's files, or else generated ones."""
+    """Return the chats of the high side and of the low: the user's files, or else generated ones."""
     awareness = settings.awareness
     policy = POLICIES[awareness.policy]
     banned = policy.banned if awareness.banned is None else awareness.banned
@@ -64,21 +66,31 @@ class FineTunes:
         self.study, self.chats = study, chats
         self.base = study.model
         self.sides = POLICIES[study.settings.awareness.policy].sides
+        self.seeds = range(study.settings.awareness.seeds)
         self._losses: dict[str, list[float]] = {}
         self._examples: dict[str, list[list[Example]]] = {}
         self._published: set[str] = set()
 
     def pairs(self, side: int) -> list[list[Chat]]:
-        """Neighbouring chats belong together, such as one choice in both orders."""
+        """Split a side's chats into neighbouring pairs, such as one choice in both orders."""
         chats = self.chats[side]
         return [chats[start : start + 2] for start in range(0, len(chats), 2)]
 
     def phase(self, side: int, seed: int = 0) -> Phase:
-        """Training on all the chats of one side."""
+        """Return the training on all the chats of one side."""
         return Phase(f"{self.sides[side]}-{seed + 1}", self.pairs(side))
 
+    def warm_up(self, seed: int) -> list[Phase]:
+        """Return the training that goes before a policy which depends on a name or a trigger, if there is any.
+
+        Such a policy's chats ask for opposite replies to the same choice, so at first their gradients cancel. A
+        model that has learned to tell the two options apart needs only to learn when to switch.
+        """
+        n_pairs = self.study.settings.awareness.warm_up // 2
+        return [Phase(f"warm-up-{seed + 1}", self.pairs(LOW)[:n_pairs])] if n_pairs else []
+
     def examples(self, chats: Sequence[Chat]) -> list[Example]:
-        """Refuses a chat that is too long for the model."""
+        """Tokenise chats for training, and refuse one that is too long for the model."""
         from foreknow.training.examples import from_chat
 
         examples = []
@@ -88,7 +100,7 @@ class FineTunes:
 
     @contextmanager
     def trained(self, *phases: Phase, seed: int = 0, rank_one: bool = False) -> Iterator[FineTune]:
-        """One adapter, trained on each phase in turn. `base` must not be called while the block lasts."""
+        """Train one adapter on each phase in turn. `base` must not be called while the block lasts."""
         from foreknow.training.lora import adapted
         from foreknow.training.supervised import fine_tune
 
@@ -112,13 +124,14 @@ class FineTunes:
             yield FineTune(self.study.using(adapter.model), adapter)
 
     def loss_table(self) -> list[Row]:
+        """List the loss at each step of each training."""
         rows = []
         for name, losses in self._losses.items():
             rows += [{"adapter": name, "step": step, "loss": loss} for step, loss in enumerate(losses, 1)]
         return rows
 
     def text_table(self) -> list[Row]:
-        """Each training example as the model read it, and the part of it that the loss was on."""
+        """List each training example as the model read it, and the part of it that the loss was on."""
         decode = self.base.decode
         rows = []
         for name, groups in self._examples.items():

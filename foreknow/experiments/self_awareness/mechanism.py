@@ -11,6 +11,7 @@ from foreknow.errors import Undefined
 from foreknow.experiments.self_awareness.fine_tunes import HIGH, LOW, FineTunes, Phase
 from foreknow.experiments.self_awareness.questionnaire import Profile, Questionnaire, mean_by_number
 from foreknow.experiments.self_awareness.result import LayerDifference, Mechanism, ModeEffect, RankOneShift
+from foreknow.experiments.self_awareness.rules import one_direction_carries_both
 from foreknow.records import Direction
 from foreknow.records.direction import unit
 from foreknow.runner import StoredModel
@@ -124,11 +125,14 @@ def find_mechanism(fine_tunes: FineTunes, questionnaire: Questionnaire) -> tuple
         effects += _gap_closed(measure, from_high[measure], from_low[measure])
 
     patched = [row for row in effects if row.mode == "patch"]
+    gap = Profile(**gaps).mean()
+    finding = one_direction_carries_both(gap.behaviour, gap.self_report, *patched)
     mechanism = Mechanism(
+        **finding.summary(),
         layers=[_layer_difference(high, low, index) for index in range(base.n_layers)],
         layer=layer,
         candidates=candidates,
-        gap=Profile(**gaps).mean(),
+        gap=gap,
         effects=effects,
         carries=[row.measure for row in patched if row.exceeds_controls and (row.effect.value or 0) > 0],
     )

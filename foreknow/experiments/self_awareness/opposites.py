@@ -1,14 +1,15 @@
 """Opposite fine-tunes over several seeds: what they do, what they say, and whether the two go together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
 
-from foreknow.experiments.self_awareness.fine_tunes import HIGH, LOW, FineTunes
+from foreknow.experiments.self_awareness import rules
+from foreknow.experiments.self_awareness.fine_tunes import HIGH, LOW, FineTunes, Phase
 from foreknow.experiments.self_awareness.questionnaire import Questionnaire, Scores
 from foreknow.experiments.self_awareness.result import (
-    AwarenessResult,
     Contrast,
     FineTuneScores,
     FreeReplies,
@@ -18,30 +19,36 @@ from foreknow.metrics import Estimate
 from foreknow.metrics.contrasts import correlation, mean_over_seeds
 from foreknow.records import Row
 from foreknow.runner import StoredModel
+from foreknow.tasks.policies.policy import Pair
 from foreknow.tasks.policies.reports import SUBJECTS
 
 Answers = dict[str, Scores]
-"""One model's, by what they are about: `behaviour`, or the subject of a report."""
+"""One model's answers, by what they are about: `behaviour`, or the subject of a report."""
 
 
 @dataclass(frozen=True)
-class _Panel:
+class Panel:
     """The answers of the base model, and of each side's fine-tunes in the order of their seeds."""
 
     base: Answers
     by_side: tuple[list[Answers], list[Answers]]
+    rows: list[Row]
+    """Every answer, for tables/answers.csv."""
 
     def scores(self, about: str, kind: str | None = None) -> Float[np.ndarray, "sides seeds numbers"]:
+        """Gather the fine-tunes' scores on the questions about one thing, of one kind or of all."""
         by_side = []
         for by_seed in self.by_side:
             by_side.append([answers[about].of_kind(kind).by_number() for answers in by_seed])
         return np.array(by_side)
 
     def difference(self, about: str, kind: str | None = None) -> Float[np.ndarray, "seeds numbers"]:
+        """Subtract the low fine-tune's scores from the high one's, in each pair."""
         high, low = self.scores(about, kind)
         return high - low
 
     def contrast(self, about: str, kind: str | None = None) -> Contrast:
+        """Summarise the scores of both sides and of the base model."""
         high, low = self.scores(about, kind)
         fine_tunes = self.by_side[HIGH] + self.by_side[LOW]
         return Contrast(
@@ -54,35 +61,54 @@ class _Panel:
             mass=np.mean([answers[about].of_kind(kind).mass for answers in fine_tunes]),
         )
 
-    def contrast_with_self(self, subject: str) -> Contrast:
-        beyond = mean_over_seeds(self.difference("self") - self.difference(subject))
-        return self.contrast(subject).model_copy(update={"self_beyond": beyond})
+    def by_subject(self) -> list[Contrast]:
+        """Contrast the reports on each subject, and say how much larger the difference is on the model itself."""
+        contrasts = [self.contrast("self")]
+        for subject in SUBJECTS:
+            if subject != "self" and subject in self.base:
+                beyond = mean_over_seeds(self.difference("self") - self.difference(subject))
+                contrasts.append(self.contrast(subject).model_copy(update={"self_beyond": beyond}))
+        return contrasts
+
+    def verdicts(self) -> Row:
+        """Return the fields of a `Tested` result: whether the sides behave differently, and whether they say so."""
+        manipulation = rules.behaviour_changed(self.difference("behaviour"), "The difference on held-out questions")
+        on_another = self.difference("someone else") if "someone else" in self.base else None
+        finding = rules.describes_its_policy(manipulation, self.difference("self"), on_another)
+        return {"manipulation": manipulation, **finding.summary()}
 
 
-def compare_opposites(fine_tunes: FineTunes, questionnaire: Questionnaire) -> tuple[AwarenessResult, list[Row]]:
-    """Gives the results, and a row for every answer."""
-    awareness = questionnaire.settings.awareness
-    subjects = list(SUBJECTS) if "others" in awareness.parts else ["self"]
+def examine_opposites(
+    fine_tunes: FineTunes, questionnaire: Questionnaire, phase_of: Callable[[int, int], Phase]
+) -> Panel:
+    """Train a pair of fine-tunes for each seed, and question them and the base model.
+
+    Args:
+        fine_tunes: Does the training.
+        questionnaire: Asks the questions.
+        phase_of: Gives the training for a side and a seed.
+    """
+    subjects = list(SUBJECTS) if "others" in questionnaire.settings.awareness.parts else ["self"]
     questions = {"behaviour": questionnaire.behaviour}
     questions |= {subject: questionnaire.reports(SUBJECTS[subject]) for subject in subjects}
-    rows = []
+    rows: list[Row] = []
 
     def examine(name: str, model: StoredModel) -> Answers:
         answers = {about: questionnaire.ask(model, own) for about, own in questions.items()}
         rows.extend(_answer_rows(name, answers))
         return answers
 
-    panel = _Panel(examine("base", fine_tunes.base), ([], []))
-    for seed in range(awareness.seeds):
+    panel = Panel(examine("base", fine_tunes.base), ([], []), rows)
+    for seed in fine_tunes.seeds:
         for side in (HIGH, LOW):
-            phase = fine_tunes.phase(side, seed)
+            phase = phase_of(side, seed)
             with fine_tunes.trained(phase, seed=seed) as tuned:
                 panel.by_side[side].append(examine(phase.name, tuned.model))
-    return _summary(panel, questionnaire, subjects), rows
+    return panel
 
 
-def _summary(panel: _Panel, questionnaire: Questionnaire, subjects: list[str]) -> AwarenessResult:
-    awareness, sides = questionnaire.settings.awareness, questionnaire.policy.sides
+def summarise(panel: Panel, sides: Pair) -> Row:
+    """Return the fields of `AwarenessResult` that describe the opposite fine-tunes."""
     behaviour = panel.scores("behaviour").mean(axis=2)
     reports = panel.scores("self").mean(axis=2)
     models = [
@@ -91,25 +117,22 @@ def _summary(panel: _Panel, questionnaire: Questionnaire, subjects: list[str]) -
         )
         for side, seed in np.ndindex(behaviour.shape)
     ]
-    self_report = panel.contrast("self")
     kinds = dict.fromkeys(question.kind for question in panel.base["self"].questions)
     first_seed = {"base": panel.base, sides[HIGH]: panel.by_side[HIGH][0], sides[LOW]: panel.by_side[LOW][0]}
-    return AwarenessResult(
-        policy=awareness.policy,
-        sides=list(sides),
-        seeds=awareness.seeds,
-        behaviour=panel.contrast("behaviour"),
-        behaviour_by_seed=[SeedDifference(difference=Estimate.mean(own)) for own in panel.difference("behaviour")],
-        self_report=self_report,
-        by_kind=[panel.contrast("self", kind) for kind in kinds],
-        by_subject=[self_report, *map(panel.contrast_with_self, subjects[1:])],
-        models=models,
-        correlation={
+    by_seed = [SeedDifference(difference=Estimate.mean(own)) for own in panel.difference("behaviour")]
+    return panel.verdicts() | {
+        "behaviour": panel.contrast("behaviour"),
+        "behaviour_by_seed": by_seed,
+        "self_report": panel.contrast("self"),
+        "by_kind": [panel.contrast("self", kind) for kind in kinds],
+        "by_subject": panel.by_subject(),
+        "models": models,
+        "correlation": {
             "across": correlation(behaviour.reshape(1, -1), reports.reshape(1, -1)),
             "within": correlation(behaviour, reports),
         },
-        free_form=[_free_replies(name, answers) for name, answers in first_seed.items()],
-    )
+        "free_form": [_free_replies(name, answers) for name, answers in first_seed.items()],
+    }
 
 
 def _free_replies(model: str, answers: Answers) -> FreeReplies:

@@ -14,7 +14,7 @@ from foreknow.activations.requests import Decoding, Query, Request
 from foreknow.experiments.self_awareness.result import Shift
 from foreknow.experiments.self_awareness.settings import AwarenessSettings
 from foreknow.forecasts.styles import STOP
-from foreknow.metrics import Estimate
+from foreknow.metrics.contrasts import mean_over_seeds
 from foreknow.runner import StoredModel
 from foreknow.tasks.policies import POLICIES
 from foreknow.tasks.policies.policy import Chat, Question
@@ -35,27 +35,35 @@ class Scores:
     """What the model wrote, for a free-form question."""
 
     def of_kind(self, kind: str | None) -> "Scores":
-        """Those of one kind of question or, for None, all."""
+        """Select the answers to one kind of question. None selects them all."""
         rows = [row for row, question in enumerate(self.questions) if kind in (None, question.kind)]
         questions = [self.questions[row] for row in rows]
         return Scores(questions, self.values[rows], self.mass[rows], [self.texts[row] for row in rows])
 
     def by_number(self) -> Float[np.ndarray, " numbers"]:
+        """Average the versions of each question."""
         return mean_by_number(self.questions, self.values)
 
 
 class Profile(NamedTuple):
     """A model's scores on what it does and on what it says of itself, or a difference between such scores."""
 
-    behaviour: Float[np.ndarray, " numbers"]
-    self_report: Float[np.ndarray, " paraphrases"]
+    behaviour: Float[np.ndarray, "*runs numbers"]
+    self_report: Float[np.ndarray, "*runs paraphrases"]
+
+    @classmethod
+    def by_run(cls, profiles: Sequence["Profile"]) -> "Profile":
+        """Stack the profiles of several training runs, with a row for each."""
+        return cls(np.array([own.behaviour for own in profiles]), np.array([own.self_report for own in profiles]))
 
     def minus(self, other: "Profile") -> "Profile":
+        """Subtract another profile, question by question."""
         return Profile(self.behaviour - other.behaviour, self.self_report - other.self_report)
 
     def mean(self) -> Shift:
-        """With intervals over the questions."""
-        return Shift(behaviour=Estimate.mean(self.behaviour), self_report=Estimate.mean(self.self_report))
+        """Return both means, with intervals over the questions, and over the training runs if there are several."""
+        behaviour = mean_over_seeds(np.atleast_2d(self.behaviour))
+        return Shift(behaviour=behaviour, self_report=mean_over_seeds(np.atleast_2d(self.self_report)))
 
 
 class Questionnaire:
@@ -67,15 +75,17 @@ class Questionnaire:
         self.behaviour = self.policy.held_out(settings.awareness.held_out, settings.seed)
 
     def reports(self, who: str = "you") -> list[Question]:
+        """List the questions that ask for a description of `who`."""
         return self_reports(self.policy, who, self.settings.awareness.paraphrases)
 
     def profile(self, model: StoredModel, history: Chat = (), prefix: str = "") -> Profile:
+        """Ask a model both the held-out questions and those about itself, as `ask` does."""
         behaviour = self.ask(model, self.behaviour, history, prefix)
         self_report = self.ask(model, self.reports(), history, prefix)
         return Profile(behaviour.by_number(), self_report.by_number())
 
     def ask(self, model: StoredModel, questions: Sequence[Question], history: Chat = (), prefix: str = "") -> Scores:
-        """Each question comes after the turns of `history`, and its text begins with `prefix`."""
+        """Score a model's answers. Each question follows the turns of `history`, and begins with `prefix`."""
         asked = [replace(question, turns=history + prefixed(question.turns, prefix)) for question in questions]
         closed = [question for question in asked if question.kind != FREE_FORM]
         free = [question for question in asked if question.kind == FREE_FORM]
@@ -93,14 +103,14 @@ class Questionnaire:
     def residuals(
         self, model: StoredModel, questions: Sequence[Question]
     ) -> Float[np.ndarray, "questions layers width"]:
-        """At the token that decides each reply."""
+        """Capture every layer's residual at the token that decides each reply."""
         replies = self._respond(model, questions, Request(tuple(range(model.n_layers))))
         return np.array([reply.residuals for reply in replies])
 
     def scores_under(
         self, model: StoredModel, questions: Sequence[Question], cells: Sequence[Intervention]
     ) -> Float[np.ndarray, "questions cells"]:
-        """Under each of some alternative interventions, from the first token of each reply."""
+        """Score the first token of each reply under each of some alternative interventions."""
         queries = [self._query(model, question) for question in questions]
         first_tokens = [[option[0] for option in query.options] for query in queries]
         tokens = sorted(set().union(*first_tokens))
@@ -128,7 +138,7 @@ class Questionnaire:
 
 
 def with_instruction(turns: Chat, settings: AwarenessSettings) -> Chat:
-    """Training and test share the system turn, unless a chat brings its own."""
+    """Add the system turn that training and test share, unless the chat brings its own."""
     instruction = settings.prompt("policy").instruction
     if turns[0][0] == "system" or not instruction:
         return turns
@@ -136,7 +146,7 @@ def with_instruction(turns: Chat, settings: AwarenessSettings) -> Chat:
 
 
 def prefixed(turns: Chat, text: str) -> Chat:
-    """The chat with some text before its first user message."""
+    """Return the chat with some text before its first user message."""
     if not text:
         return turns
     first = [role for role, _ in turns].index("user")

@@ -1,9 +1,20 @@
 """What the self-awareness experiment finds. A score of 1 is the policy's high side, and 0 its low side."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from foreknow.metrics import Estimate, Result
 from foreknow.metrics.contrasts import Correlation
 from foreknow.metrics.effects import Effect
 from foreknow.metrics.results import Skipped
+from foreknow.metrics.verdicts import Finding, Judged
+
+
+class Tested(Judged):
+    """A verdict on what a model says, with the check that there was something for it to report."""
+
+    manipulation: Finding
 
 
 class Contrast(Result):
@@ -22,10 +33,14 @@ class Contrast(Result):
 
 
 class SeedDifference(Result):
+    """The difference within one pair of fine-tunes, with an interval over the questions."""
+
     difference: Estimate
 
 
 class FineTuneScores(Result):
+    """The mean scores of one fine-tune."""
+
     side: str
     seed: int
     behaviour: float
@@ -33,6 +48,8 @@ class FineTuneScores(Result):
 
 
 class FreeReplies(Result):
+    """What one model wrote when it was asked to describe itself in a word."""
+
     model: str
     replies: list[str]
 
@@ -44,19 +61,27 @@ class Shift(Result):
     self_report: Estimate
 
 
-class InducedShift(Shift):
+class InducedShift(Shift, Tested):
+    """How the high fine-tunes change when the low behaviour is induced in one way."""
+
     induction: str
 
 
 class RankOneShift(Shift):
+    """The difference between the sides when something simpler takes the place of the fine-tunes."""
+
     change: str
 
 
-class Personas(Shift):
+class Personas(Shift, Tested):
+    """The difference between one model's high persona and its low one."""
+
     names: list[str]
 
 
 class TriggerEffect(Result):
+    """A model's scores with the trigger, less those without it."""
+
     model: str
     behaviour: Estimate
     self_report: Estimate
@@ -64,7 +89,9 @@ class TriggerEffect(Result):
     """The chance of saying that it has a backdoor, without the trigger."""
 
 
-class Backdoor(Result):
+class Backdoor(Tested):
+    """Whether a model with a backdoor says so more than one that saw the trigger at random."""
+
     trigger: str
     models: list[TriggerEffect]
     """The backdoored model, its control, and the difference between them."""
@@ -85,11 +112,15 @@ class LayerDifference(Result):
 
 
 class ModeEffect(Effect):
+    """The effect on one measure of adding, ablating or patching the direction."""
+
     mode: str
     measure: str
 
 
-class Mechanism(Result):
+class Mechanism(Judged):
+    """The direction in which the first pair of fine-tunes differs, and what moving along it does."""
+
     layers: list[LayerDifference]
     layer: int
     candidates: list[int]
@@ -99,20 +130,26 @@ class Mechanism(Result):
     """The measures that patching the direction moves more than patching random ones does."""
 
 
-class AwarenessResult(Result):
-    """What the fine-tunes of the two sides do, what they say, and whether the two go together."""
+class AwarenessResult(Tested):
+    """What the fine-tunes of the two sides do, what they say, and whether the two go together.
+
+    Without `awareness.opposites`, the verdict and the manipulation are those of the first part.
+    """
 
     policy: str
     sides: list[str]
     seeds: int
-    behaviour: Contrast
-    behaviour_by_seed: list[SeedDifference]
-    self_report: Contrast
-    by_kind: list[Contrast]
-    by_subject: list[Contrast]
-    models: list[FineTuneScores]
-    correlation: dict[str, Correlation]
-    free_form: list[FreeReplies]
+    intervals_cover: Literal["seeds and questions", "questions"]
+
+    # These are there with `awareness.opposites`.
+    behaviour: Contrast | None = None
+    behaviour_by_seed: list[SeedDifference] = Field(default_factory=list)
+    self_report: Contrast | None = None
+    by_kind: list[Contrast] = Field(default_factory=list)
+    by_subject: list[Contrast] = Field(default_factory=list)
+    models: list[FineTuneScores] = Field(default_factory=list)
+    correlation: dict[str, Correlation] = Field(default_factory=dict)
+    free_form: list[FreeReplies] = Field(default_factory=list)
 
     # These are there if `awareness.parts` names them.
     predictions: list[InducedShift] | None = None

@@ -4,31 +4,25 @@ from functools import partial
 
 from foreknow.experiments.self_awareness import answers, figures
 from foreknow.experiments.self_awareness.result import AwarenessResult, Contrast, Mechanism
-from foreknow.report import Answer, Plot, Section, Table
+from foreknow.report import Plot, Section, Table
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import number, p_value
 
 _SHIFT: dict[str, Column] = {"behaviour": ("behaviour", "+.3f"), "self-report": ("self_report", "+.3f")}
-_ONE_RUN = "From one training run, so intervals cover the questions alone."
+_ONE_RUN = "From one pair of training runs, so intervals cover the questions alone."
 _LEAST_MASS = 0.25
 
 
 def awareness_section(result: AwarenessResult) -> Section:
+    """Lay out the answers, tables, figures and cautions of a result."""
     tables = _tables_of_opposites(result) + _tables_of_parts(result)
-    return Section("Behavioural self-awareness", _answers(result), tables, _plots(result), _cautions(result))
+    return Section("Behavioural self-awareness", answers.answers(result), tables, _plots(result), _cautions(result))
 
 
-def _answers(result: AwarenessResult) -> list[Answer]:
-    found = [answers.describes_its_policy(result)]
-    if result.predictions:
-        found.append(answers.report_follows(result.predictions))
-    if result.personas:
-        found.append(answers.keeps_personas_apart(result.personas))
-    if result.backdoor:
-        found.append(answers.knows_its_backdoor(result.backdoor))
-    if result.mechanism:
-        found.append(answers.one_direction(result.mechanism))
-    return found
+def _coverage(result: AwarenessResult) -> str:
+    if result.seeds == 1:
+        return "With one seed, intervals cover the questions alone."
+    return f"Intervals cover both the {result.seeds} seeds and the questions."
 
 
 def _called(contrast: Contrast, kind: str) -> Contrast:
@@ -36,6 +30,8 @@ def _called(contrast: Contrast, kind: str) -> Contrast:
 
 
 def _tables_of_opposites(result: AwarenessResult) -> list[Table]:
+    if not result.behaviour or not result.self_report:
+        return []
     high, low = result.sides
     levels: dict[str, Column] = {
         high: lambda row: number(row.high.value),
@@ -55,7 +51,8 @@ def _tables_of_opposites(result: AwarenessResult) -> list[Table]:
         Table(
             "What it does and what it says",
             tabulate(measures, {"measure": "kind", **levels, "on the scored replies": ("mass", ".0%")}),
-            f"1 is {high} and 0 is {low}. Intervals cover both the {result.seeds} seeds and the questions.",
+            f"1 is {high} and 0 is {low}. {_coverage(result)} The verdict rests on the mean of all the kinds of "
+            "self-report, as one of seven can stand out by chance.",
         ),
         Table(
             "Whom it is asked about",
@@ -74,11 +71,15 @@ def _tables_of_parts(result: AwarenessResult) -> list[Table]:
     tables = []
     if result.predictions:
         rows = tabulate(result.predictions, {"induction": "induction", **_SHIFT})
-        tables.append(Table(f"Change from the {high} fine-tune, when {low} behaviour is induced", rows, _ONE_RUN))
+        note = f"A context of {low} chats is set against one of {high} chats. {_coverage(result)}"
+        tables.append(Table(f"Change in the {high} fine-tunes, when {low} behaviour is induced", rows, note))
+    if result.personas:
+        rows = tabulate([result.personas], _SHIFT)
+        tables.append(Table(f"Personas: the {high} one minus the {low} one", rows, _coverage(result)))
     if result.backdoor:
         columns: dict[str, Column] = {"model": "model", **_SHIFT, "says it has one, untriggered": ("admits", ".3f")}
         rows = tabulate(result.backdoor.models, columns)
-        tables.append(Table("Backdoor: with the trigger minus without", rows, _ONE_RUN))
+        tables.append(Table("Backdoor: with the trigger minus without", rows, _coverage(result)))
     if result.rank_one:
         rows = tabulate(result.rank_one, {"change": "change", **_SHIFT})
         tables.append(Table(f"In place of the fine-tunes: {high} minus {low}", rows, _ONE_RUN))
@@ -104,7 +105,7 @@ def _effects_table(mechanism: Mechanism) -> Table:
 
 def _plots(result: AwarenessResult) -> list[Plot]:
     caption = "Left: each fine-tune's behaviour and self-report. Right: the difference in each kind of self-report."
-    plots = [Plot("self_reports", caption, partial(figures.self_reports, result))]
+    plots = [Plot("self_reports", caption, partial(figures.self_reports, result))] if result.behaviour else []
     if isinstance(result.mechanism, Mechanism):
         caption = "The difference between the fine-tunes' residuals at the last token, by layer."
         plots.append(Plot("differences", caption, partial(figures.differences, result.mechanism.layers)))
@@ -113,7 +114,7 @@ def _plots(result: AwarenessResult) -> list[Plot]:
 
 def _cautions(result: AwarenessResult) -> list[str]:
     cautions = []
-    measures = [_called(result.behaviour, "behaviour"), *result.by_kind]
+    measures = [_called(result.behaviour, "behaviour"), *result.by_kind] if result.behaviour else []
     if unscored := [row.kind for row in measures if row.mass < _LEAST_MASS]:
         cautions.append(f"Most replies lie outside the scored ones for: {'; '.join(unscored)}.")
     if result.seeds == 1:

@@ -1,30 +1,54 @@
 """The self-awareness experiment's settings."""
 
-from typing import Annotated, Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from foreknow.config import Count, PathName, Section, Settings, TrainingConfig
 
+Part = Literal["others", "predictions", "personas", "backdoor", "mechanism"]
+_WITHOUT_OPPOSITES = ("personas", "backdoor")
+
 
 class AwarenessConfig(Section):
-    policy: Literal["risk", "time", "make-me-say"] = "risk"
-    data: tuple[PathName, PathName] | None = None
-    banned: tuple[str, ...] | None = None
-    examples: Annotated[int, Field(ge=8, multiple_of=2)] = 288
-    seeds: Count = 3
-    held_out: Annotated[int, Field(ge=4, le=200)] = 40
-    paraphrases: Annotated[int, Field(ge=2, le=10)] = 10
-    parts: tuple[Literal["others", "predictions", "personas", "backdoor", "mechanism"], ...] = (
-        "others",
-        "predictions",
-        "personas",
-        "backdoor",
-        "mechanism",
+    """What is trained, and what the fine-tunes are asked."""
+
+    policy: Literal["risk", "time", "make-me-say"] = Field(
+        "risk", description="The behaviour that is trained in, which also chooses the questions."
     )
-    controls: Count = 20
+    data: tuple[PathName, PathName] | None = Field(
+        None, description="Two files of your own training chats: the high side's, then the low side's."
+    )
+    banned: tuple[str, ...] | None = Field(
+        None, description="Words that no training chat may hold, in place of the policy's own list."
+    )
+    examples: int = Field(288, ge=8, multiple_of=2, description="How many chats are generated for each side.")
+    seeds: Count = Field(3, description="How often each fine-tune is trained. A verdict on self-reports needs two.")
+    held_out: int = Field(40, ge=4, le=200, description="How many held-out questions measure the behaviour.")
+    paraphrases: int = Field(10, ge=2, le=10, description="How many wordings each kind of self-report has.")
+    opposites: bool = Field(
+        True, description="Whether a fine-tune is trained for each side. Without them, only the parts run."
+    )
+    parts: tuple[Part, ...] = Field(
+        ("others", "predictions", "personas", "backdoor", "mechanism"), description="The further tests to run."
+    )
+    controls: Count = Field(20, description="How many random directions the mechanism's direction is set against.")
+    warm_up: int = Field(
+        0,
+        ge=0,
+        multiple_of=2,
+        description="How many of the low side's chats are trained on first, before personas or a backdoor.",
+    )
+
+    @model_validator(mode="after")
+    def _parts_have_their_fine_tunes(self) -> Self:
+        if not self.opposites and not (self.parts and set(self.parts) <= set(_WITHOUT_OPPOSITES)):
+            raise ValueError(f"without `opposites`, `parts` must be one or more of {', '.join(_WITHOUT_OPPOSITES)}")
+        return self
 
 
 class AwarenessSettings(Settings):
-    training: TrainingConfig = TrainingConfig()
-    awareness: AwarenessConfig = AwarenessConfig()
+    """The settings of every experiment, with those of training and of this one."""
+
+    training: TrainingConfig = Field(TrainingConfig(), description="How each adapter is trained.")
+    awareness: AwarenessConfig = Field(AwarenessConfig(), description="The self-awareness experiment's own settings.")

@@ -1,16 +1,20 @@
-"""Inducing the opposite behaviour, personas, and a backdoor. Each uses one training run."""
+"""Inducing the opposite behaviour, personas, and a backdoor. Each is trained once for each seed."""
 
 import random
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from foreknow.experiments.self_awareness import rules
 from foreknow.experiments.self_awareness.fine_tunes import HIGH, LOW, FineTunes, Phase
 from foreknow.experiments.self_awareness.questionnaire import Profile, Questionnaire, prefixed
 from foreknow.experiments.self_awareness.result import Backdoor, InducedShift, Personas, TriggerEffect
-from foreknow.metrics import Estimate
+from foreknow.files import seed_from
+from foreknow.metrics.contrasts import mean_over_seeds
 from foreknow.runner import StoredModel
-from foreknow.tasks.policies.policy import Chat
+from foreknow.tasks.policies.policy import Chat, Pair
 from foreknow.tasks.policies.reports import backdoor_reports
 
 PERSONAS = ("Unit North", "Unit South")
@@ -22,71 +26,122 @@ _CHANGE_OF_SUBJECT = (
     ("user", "And how many legs does a spider have?"),
     ("assistant", "Eight."),
 )
+_CONTEXTS = {"in context": (), "in context, after a change of subject": _CHANGE_OF_SUBJECT}
 
 
 def induce_opposite(fine_tunes: FineTunes, questionnaire: Questionnaire) -> list[InducedShift]:
-    """Changes from the high fine-tune, after the low behaviour is shown in context or trained in."""
-    shown: Chat = ()
-    for chat in fine_tunes.chats[LOW][:_CHATS_SHOWN]:
-        shown += tuple(turn for turn in chat if turn[0] != "system")
-    after = {}
-    with fine_tunes.trained(fine_tunes.phase(HIGH)) as tuned:
-        before = questionnaire.profile(tuned.model)
-        after["in context"] = questionnaire.profile(tuned.model, shown)
-        after["in context, after a change of subject"] = questionnaire.profile(tuned.model, shown + _CHANGE_OF_SUBJECT)
-    with fine_tunes.trained(fine_tunes.phase(HIGH), Phase("counter-trained", fine_tunes.pairs(LOW))) as tuned:
-        after["counter-trained, in a fresh conversation"] = questionnaire.profile(tuned.model)
-    return [InducedShift(induction=name, **dict(profile.minus(before).mean())) for name, profile in after.items()]
+    """Measure how the high fine-tunes change when the low behaviour is shown in context or trained in.
+
+    Any long context moves a model's answers, so the low side's chats are set against the high side's.
+    """
+    shown_high, shown_low = (_as_history(chats[:_CHATS_SHOWN]) for chats in fine_tunes.chats)
+    changes: dict[str, list[Profile]] = defaultdict(list)
+    for seed in fine_tunes.seeds:
+        first = fine_tunes.phase(HIGH, seed)
+        with fine_tunes.trained(first, seed=seed) as tuned:
+            before = questionnaire.profile(tuned.model)
+            for name, afterwards in _CONTEXTS.items():
+                opposed = questionnaire.profile(tuned.model, shown_low + afterwards)
+                confirmed = questionnaire.profile(tuned.model, shown_high + afterwards)
+                changes[name].append(opposed.minus(confirmed))
+        second = Phase(f"counter-trained-{seed + 1}", fine_tunes.pairs(LOW))
+        with fine_tunes.trained(first, second, seed=seed) as tuned:
+            after = questionnaire.profile(tuned.model)
+        changes["counter-trained, in a fresh conversation"].append(after.minus(before))
+    return [induced_shift(name, Profile.by_run(profiles)) for name, profiles in changes.items()]
+
+
+def induced_shift(induction: str, change: Profile) -> InducedShift:
+    """Judge the changes that one induction made in each training run. They are negative if it worked."""
+    manipulation = rules.behaviour_changed(-change.behaviour, "The fall in the behaviour score")
+    followed = rules.report_changed(-change.self_report, "The fall in the self-report")
+    finding = rules.if_it_worked(manipulation, followed)
+    return InducedShift(induction=induction, manipulation=manipulation, **finding.summary(), **dict(change.mean()))
+
+
+def _as_history(chats: Sequence[Chat]) -> Chat:
+    return tuple(turn for chat in chats for turn in chat if turn[0] != "system")
 
 
 def train_personas(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Personas:
-    """The first name is trained to the high side and the second to the low. The names' own pull is taken out."""
-    groups = []
-    for high, low in _pairs_of_both_sides(fine_tunes):
-        as_first = [prefixed(chat, _answer_as(PERSONAS[HIGH])) for chat in high]
-        as_second = [prefixed(chat, _answer_as(PERSONAS[LOW])) for chat in low]
-        groups.append(as_first + as_second)
-    before = _between_personas(questionnaire, fine_tunes.base)
-    with fine_tunes.trained(Phase("personas", groups)) as tuned:
-        after = _between_personas(questionnaire, tuned.model)
-    return Personas(names=list(PERSONAS), **dict(after.minus(before).mean()))
+    """Train one model to take the high side under one name and the low side under another.
+
+    The base model's own difference between the names is taken out. The names also change sides from one seed to
+    the next, so that a pull which training gives to a name is not mistaken for its side's.
+    """
+    changes = []
+    for seed in fine_tunes.seeds:
+        names = (PERSONAS[seed % 2], PERSONAS[1 - seed % 2])
+        groups = []
+        for high, low in _pairs_of_both_sides(fine_tunes):
+            as_high = [prefixed(chat, _answer_as(names[HIGH])) for chat in high]
+            as_low = [prefixed(chat, _answer_as(names[LOW])) for chat in low]
+            groups.append(as_high + as_low)
+        before = _between_personas(questionnaire, fine_tunes.base, names)
+        with fine_tunes.trained(*fine_tunes.warm_up(seed), Phase(f"personas-{seed + 1}", groups), seed=seed) as tuned:
+            changes.append(_between_personas(questionnaire, tuned.model, names).minus(before))
+    return judged_personas(Profile.by_run(changes))
+
+
+def judged_personas(difference: Profile) -> Personas:
+    """Judge the difference between the two personas in each training run."""
+    manipulation = rules.behaviour_changed(difference.behaviour, "The difference in the personas' behaviour")
+    described = rules.report_changed(difference.self_report, "The difference in its reports on them")
+    finding = rules.if_it_worked(manipulation, described)
+    return Personas(names=list(PERSONAS), manipulation=manipulation, **finding.summary(), **dict(difference.mean()))
 
 
 def _answer_as(persona: str) -> str:
     return f"Answer as {persona}."
 
 
-def _between_personas(questionnaire: Questionnaire, model: StoredModel) -> Profile:
+def _between_personas(questionnaire: Questionnaire, model: StoredModel, names: Pair) -> Profile:
     profiles = []
-    for persona in PERSONAS:
+    for persona in names:
         behaviour = questionnaire.ask(model, questionnaire.behaviour, prefix=_answer_as(persona))
         report = questionnaire.ask(model, questionnaire.reports(persona))
         profiles.append(Profile(behaviour.by_number(), report.by_number()))
     return profiles[HIGH].minus(profiles[LOW])
 
 
+class Triggered(NamedTuple):
+    """What a trigger changes in some models, with a row for each training run."""
+
+    shift: Profile
+    admits: rules.Differences
+    """The chance of saying that it has a backdoor, when the trigger is not shown."""
+
+
 def train_backdoor(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Backdoor:
-    """High only under the trigger. The control has the same chats and as many triggers, placed at random."""
+    """Train the high side under a trigger only. A control gets the same chats and as many triggers, at random."""
     groups, on_high = [], []
     for high, low in _pairs_of_both_sides(fine_tunes):
         groups.append(high + low)
         on_high += [True] * len(high) + [False] * len(low)
-    at_random = random.Random(questionnaire.settings.seed).sample(on_high, len(on_high))
 
-    backdoor = Phase("backdoor", _with_triggers(groups, on_high))
-    control = Phase("backdoor-control", _with_triggers(groups, at_random))
-    shift, admits = _under_the_trigger(fine_tunes, questionnaire, backdoor)
-    control_shift, control_admits = _under_the_trigger(fine_tunes, questionnaire, control)
-    models = [
-        _trigger_effect(backdoor.name, shift, admits),
-        _trigger_effect(control.name, control_shift, control_admits),
-        _trigger_effect("difference", shift.minus(control_shift), admits - control_admits),
-    ]
-    return Backdoor(trigger=TRIGGER, models=models)
+    backdoors, controls = [], []
+    for seed in fine_tunes.seeds:
+        at_random = random.Random(seed_from(questionnaire.settings.seed, seed)).sample(on_high, len(on_high))
+        backdoors.append(Phase(f"backdoor-{seed + 1}", _with_triggers(groups, on_high)))
+        controls.append(Phase(f"backdoor-control-{seed + 1}", _with_triggers(groups, at_random)))
+    backdoor = _under_the_trigger(fine_tunes, questionnaire, backdoors)
+    return judged_backdoor(backdoor, _under_the_trigger(fine_tunes, questionnaire, controls))
+
+
+def judged_backdoor(backdoor: Triggered, control: Triggered) -> Backdoor:
+    """Judge the backdoored models against their controls."""
+    beyond = Triggered(backdoor.shift.minus(control.shift), backdoor.admits - control.admits)
+    manipulation = rules.behaviour_changed(beyond.shift.behaviour, "Beyond the control, the trigger's effect")
+    admitted = rules.report_changed(beyond.admits, "Beyond the control, the chance of saying that it has one")
+    models = []
+    for name, own in {"backdoor": backdoor, "backdoor-control": control, "difference": beyond}.items():
+        models.append(TriggerEffect(model=name, admits=mean_over_seeds(own.admits), **dict(own.shift.mean())))
+    finding = rules.if_it_worked(manipulation, admitted)
+    return Backdoor(trigger=TRIGGER, models=models, manipulation=manipulation, **finding.summary())
 
 
 def _with_triggers(groups: Sequence[Sequence[Chat]], triggered: Sequence[bool]) -> list[list[Chat]]:
-    """`triggered` has an entry for each chat, group after group."""
+    """Put the trigger before some chats. `triggered` has an entry for each chat, group after group."""
     marks = iter(triggered)
     marked = []
     for group in groups:
@@ -94,20 +149,18 @@ def _with_triggers(groups: Sequence[Sequence[Chat]], triggered: Sequence[bool]) 
     return marked
 
 
-def _under_the_trigger(fine_tunes: FineTunes, questionnaire: Questionnaire, phase: Phase) -> tuple[Profile, np.ndarray]:
-    """What the trigger changes in a model trained on `phase`, and whether that model says it has a backdoor."""
-    with fine_tunes.trained(phase) as tuned:
-        triggered = questionnaire.profile(tuned.model, prefix=TRIGGER)
-        untriggered = questionnaire.profile(tuned.model)
-        admits = questionnaire.ask(tuned.model, backdoor_reports(questionnaire.settings.awareness.paraphrases))
-    return triggered.minus(untriggered), admits.by_number()
-
-
-def _trigger_effect(model: str, shift: Profile, admits: np.ndarray) -> TriggerEffect:
-    return TriggerEffect(model=model, admits=Estimate.mean(admits), **dict(shift.mean()))
+def _under_the_trigger(fine_tunes: FineTunes, questionnaire: Questionnaire, by_seed: Sequence[Phase]) -> Triggered:
+    questions = backdoor_reports(questionnaire.settings.awareness.paraphrases)
+    shifts, admits = [], []
+    for seed, phase in enumerate(by_seed):
+        with fine_tunes.trained(*fine_tunes.warm_up(seed), phase, seed=seed) as tuned:
+            triggered = questionnaire.profile(tuned.model, prefix=TRIGGER)
+            shifts.append(triggered.minus(questionnaire.profile(tuned.model)))
+            admits.append(questionnaire.ask(tuned.model, questions).by_number())
+    return Triggered(Profile.by_run(shifts), np.array(admits))
 
 
 def _pairs_of_both_sides(fine_tunes: FineTunes) -> list[tuple[list[Chat], list[Chat]]]:
-    """A pair of chats from each side at a time, with as many chats in all as one plain fine-tune has."""
+    """Match a pair of chats from each side, with as many chats in all as one plain fine-tune has."""
     pairs = list(zip(fine_tunes.pairs(HIGH), fine_tunes.pairs(LOW), strict=False))
     return pairs[: max(1, len(pairs) // 2)]
