@@ -61,7 +61,7 @@ class Estimate:
         if self.interval is None:
             return 0
         low, high = self.interval
-        return (low > level + 1e-9) - (high < level - 1e-9)
+        return int(low > level + 1e-9) - int(high < level - 1e-9)
 
     def __format__(self, form: str) -> str:
         if self.value is None:

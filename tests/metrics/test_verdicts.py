@@ -28,6 +28,10 @@ def test_an_interval_gives_one_of_four_verdicts(value, interval, verdict, ruled_
     assert Judged(**finding.summary()).to_json()["verdict"] == verdict
 
 
+def test_the_level_may_be_a_numpy_number():
+    assert [Estimate(0.7, (0.6, 0.8)).sign(level) for level in np.array([0.5, 0.7, 0.9])] == [1, 0, -1]
+
+
 def test_the_weakest_part_of_a_claim_decides():
     yes, unclear, no = judged(0.7, (0.6, 0.8)), judged(0.55, (0.4, 0.7)), judged(0.5, (0.47, 0.53))
     assert all_of([yes, yes]).verdict == "yes"
