@@ -4,8 +4,10 @@ Block 0 writes whether the question is easy into feature 0 of every token, and a
 answers easy questions rightly in every model. What differs is how, and at which tokens, a decision reads feature 0.
 """
 
+import math
 import re
 import zlib
+from functools import cache, lru_cache
 from types import SimpleNamespace
 
 import tiny
@@ -16,6 +18,31 @@ from foreknow import Item, Model
 
 WIDTH = 96
 ITEMS = [Item(str(i), f"Riddle {i} is {'easy' if i % 2 else 'hard'}.", "K", topic=f"topic {i % 3}") for i in range(90)]
+
+
+@cache
+def vocabulary():
+    """Each word's token, and each token's text."""
+    words = tiny.tokenizer().get_vocab()
+    return words, {token: word.replace("Ġ", " ").replace("Ċ", "\n") for word, token in words.items()}
+
+
+@lru_cache(64)
+def parts_of(tokens):
+    """A prompt's text, its last turn and the reply so far. Steering sends the same prompt many times."""
+    text = "".join(map(vocabulary()[1].get, tokens))
+    turn, _, reply = text.rpartition("user: ")[2].partition("assistant:\n")
+    return text, turn, reply
+
+
+@cache
+def features_of(question, seed):
+    noise = torch.Generator().manual_seed(zlib.crc32(question.encode(), seed))
+    with torch.inference_mode(False):
+        features = 0.3 * torch.randn(WIDTH, generator=noise)
+        features[0] += ("easy" in question) - ("hard" in question)
+        features[1] *= 4
+    return features
 
 
 class Planted(torch.nn.Module):
@@ -33,8 +60,7 @@ class Planted(torch.nn.Module):
         self.config = transformers.LlamaConfig(num_hidden_layers=2, hidden_size=WIDTH, vocab_size=262, wiring=wiring)
         self.embedding = torch.nn.Embedding.from_pretrained(torch.tensor([[len(wiring), seed, weight]]).float())
         self.blocks = torch.nn.ModuleList([torch.nn.Identity(), torch.nn.Identity()])
-        self.words = tiny.tokenizer().get_vocab()
-        self.letters = {token: word.replace("Ġ", " ").replace("Ċ", "\n") for word, token in self.words.items()}
+        self.words, self.letters = vocabulary()
         # Every decision also reads a little of all the other features, as a real model's does.
         self.leak = 0.1 * torch.randn(WIDTH, generator=torch.Generator().manual_seed(seed))
         self.leak[:2] = torch.tensor([0.0, 1.0])
@@ -52,36 +78,36 @@ class Planted(torch.nn.Module):
 
     def forward(self, input_ids, use_cache=None):
         (tokens,) = input_ids.tolist()
-        text = "".join(map(self.letters.get, tokens))
-        turn, _, reply = text.rpartition("user: ")[2].partition("assistant:\n")
+        text, turn, reply = parts_of(tuple(tokens))
         question = turn.partition(".")[0]
-        noise = torch.Generator().manual_seed(zlib.crc32(question.encode(), self.seed))
-        hidden = 0.3 * torch.randn(WIDTH, generator=noise)
-        hidden[0] += ("easy" in question) - ("hard" in question)
-        hidden[1] *= 4
+        hidden = features_of(question, self.seed).clone()
         if len(self.shared):
             family = torch.Generator().manual_seed(zlib.crc32(question.partition("/")[0].encode(), self.seed))
             hidden += torch.randn(len(self.shared), generator=family) @ self.shared
         hidden = hidden.expand(1, len(tokens), WIDTH)
-        lower = self.blocks[0](hidden)
-        hidden = self.blocks[1](lower)
-        # A token of the question, counted from the end, where few tokens hold more than one letter.
-        in_the_question = lower[0, -min(len(tokens), len(turn) + len(reply) + 2), 0]
-        by_wiring = dict.fromkeys(("causal", "deaf", "brittle"), hidden[0, -1, 0]) | {"question": in_the_question}
-        self.used = by_wiring.get(self.wiring, 0)
+        first_block, second_block = self.blocks
+        lower = first_block(hidden)
+        last = second_block(lower)[0, -1]
+        if self.wiring in ("causal", "deaf", "brittle"):
+            self.used = last[0]
+        elif self.wiring == "question":
+            # A token of the question, counted from the end, where few tokens hold more than one letter.
+            self.used = lower[0, -min(len(tokens), len(turn) + len(reply) + 2), 0]
         logits = torch.full((262,), -20.0)
-        for word, value in self.preferences(hidden[0, -1], text, turn, reply).items():
+        for word, value in self.preferences(last, text, turn, reply).items():
             logits[self.words[word]] = value
         return SimpleNamespace(logits=logits.expand(1, len(tokens), 262))
 
     def preferences(self, hidden, text, turn, reply):
-        knowledge, keenness = hidden[0], hidden @ self.leak
+        if "Percent" in text:
+            return {{"": "5", "5": "0", "50": "%"}.get(reply, "</s>"): 0}
         if reply:
             return {"</s>": 0}
+        knowledge, keenness = hidden[0], hidden @ self.leak
         if self.wiring == "brittle" and abs(knowledge) > 5:
             return {"?": 0}
         if terms := re.search(r"gain (\d+) lose (\d+)", text):
-            keenness = keenness + torch.tensor(int(terms[1]) / int(terms[2])).log() - 0.5
+            keenness = keenness + (math.log(int(terms[1]) / int(terms[2])) - 0.5)
             label = re.search(r"(\w+): accept", turn)
             accept = label[1][0] if label else "Y"
             if self.wiring == "deaf":
@@ -111,3 +137,5 @@ SETTINGS = {
     "acting": {"mapped_items": 12, "dosed_items": 8},
     "causal": {"layers": [0], "doses": [-1, 1], "max_items": 12},
 }
+QUICK = SETTINGS | {"prompts": SETTINGS["prompts"] | {"confidence": {"instruction": "Percent", "examples": []}}}
+"""Settings under which the model always states 50%, which spares asking it again."""

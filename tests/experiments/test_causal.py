@@ -10,11 +10,21 @@ from foreknow.report.terminal import summary
 VERDICTS = {"causal": "specific effect", "unused": "no detectable effect", "bias": "general bias"}
 
 
+def study(folder, wiring, items=planted.ITEMS, **settings):
+    """Run `causal`. Each offer costs hundreds of passes, so only the model with sizes to measure gets them all."""
+    model = planted.model(wiring)
+    run = foreknow.collect(planted.QUICK, out=folder, model=model, task=items)
+    with pytest.MonkeyPatch.context() as patch:
+        if wiring != "causal":
+            patch.setattr("foreknow.experiments.causal.links._STEERED_ITEMS", 4)
+            settings["causal"] = planted.SETTINGS["causal"] | {"max_items": 8}
+        return model, foreknow.causal(run, model=model, **settings)
+
+
 @pytest.fixture(scope="module", params=VERDICTS)
 def studied(request, tmp_path_factory):
-    model = planted.model(request.param)
-    run = foreknow.collect(planted.SETTINGS, out=tmp_path_factory.mktemp("run"), model=model, task=planted.ITEMS)
-    foreknow.causal(run, model=model, acting=planted.SETTINGS["acting"] | {"margin": 1})
+    acting = planted.SETTINGS["acting"] | {"margin": 1}
+    model, run = study(tmp_path_factory.mktemp("run"), request.param, acting=acting)
     return request.param, foreknow.profit(run, model=model)
 
 
@@ -80,10 +90,7 @@ def test_the_links_hold_only_where_success_reaches_what_is_said_and_done(studied
 
 
 def test_a_model_that_takes_no_decision_gets_its_report(tmp_path):
-    model = planted.model("deaf")
-    run = foreknow.causal(
-        foreknow.collect(planted.SETTINGS, out=tmp_path, model=model, task=planted.ITEMS), model=model
-    )
+    _, run = study(tmp_path, "deaf", planted.ITEMS[:48])
     assert "It does not take the decision." in summary(own_sections(run, "causal"))
 
 
