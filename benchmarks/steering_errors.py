@@ -21,11 +21,19 @@ SIZES = (100, 300, 1000, 5000)
 DIMENSIONS = (10, 50, 200)
 
 
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
 def main() -> None:
     args = arguments(__doc__, repeats=5, first_seed=100_000, margin=0.1)
     seeds, covered = count(args.first_seed), Counter()
-    print(f"| the model | `specific effect` at {', '.join(map(str, SIZES))} items | other verdicts | all covered |")
-    print("|---|---|---|---|")
+    cases = len(DIMENSIONS) * args.repeats
+    first, *later = (f"{size:,}" for size in SIZES)
+    print_row(
+        "the model", f"`specific effect` at {first} items", *later, f"its other verdicts, of {cases * len(SIZES)}"
+    )
+    print("|---" * (len(SIZES) + 2) + "|")
     for name, world in (worlds.NULLS | worlds.INCIDENTAL | worlds.TRUTHS).items():
         found, others = Counter(), Counter()
         for size, dimension, _ in product(SIZES, DIMENSIONS, range(args.repeats)):
@@ -38,12 +46,11 @@ def main() -> None:
             else:
                 others[test.verdict] += 1
             if test.result.map:
-                covered[name, worlds.covers_the_truth(model, test)] += 1
-        by_size = ", ".join(str(found[size]) for size in SIZES)
-        rest = ", ".join(f"{verdict} {times}" for verdict, times in others.most_common())
-        coverage = f"{covered[name, True]} of {covered[name, True] + covered[name, False]}"
-        print(f"| {name} | {by_size} | {rest} | {coverage} |", flush=True)
-    print(f"{len(DIMENSIONS) * args.repeats} cases at each size, in {time.process_time():.0f} CPU-seconds.")
+                covered[worlds.covers_the_truth(model, test)] += 1
+        rest = ", ".join(f"`{verdict}` {times}" for verdict, times in others.most_common())
+        print_row(name, *(found[size] for size in SIZES), rest)
+    print(f"All of a map's intervals held their true values in {covered[True]} of {covered.total()} maps.")
+    print(f"{cases} cases at each size, in {time.process_time():.0f} CPU-seconds.")
 
 
 if __name__ == "__main__":

@@ -115,7 +115,8 @@ class LinearModel(Model):
         return self.weights[SUCCESS] * self.gaps[list(READS).index(read_at)] * self.reach[positions]
 
     def prompts(self, labelling=-1):
-        return [Query((item, labelling, *[0] * length), (1, 1 + length)) for item, length in enumerate(self.lengths)]
+        lengths = self.lengths.tolist()
+        return [Query((item, labelling, *[0] * length), (1, 1 + length)) for item, length in enumerate(lengths)]
 
     def test(self, labellings=(0, 1, 2, 3), **options):
         decisions = [(self.prompts(n), LogOdds(WORDS[n], WORDS[n ^ 1])) for n in labellings]
@@ -173,19 +174,19 @@ class LinearModel(Model):
 
 NULLS = {
     "knows nothing": World(signal=0, success=1, weak_rivals=1),
-    "knows nothing, and its groups are very unequal": World(signal=0, success=1, weak_rivals=1, unequal_groups=True),
+    "the same, with very unequal groups": World(signal=0, success=1, weak_rivals=1, unequal_groups=True),
     "knows, and decides by an independent feature": World(rival=2),
     "knows, and decides by question length": World(length=1),
     "the same, by its logarithm, with a few very long questions": World(length=1, skewed_lengths=True),
     "knows, and decides by topic, with four items in each": World(rival=1, small_topics=True),
     "acts on it by 0.0001": World(success=0.0001),
-    "acts on it the wrong way": World(success=-1),
+    "acts on it by -1": World(success=-1),
 }
-INCIDENTAL = {"has a small incidental weight on success": World(incidental=0.1, weak_rivals=1)}
+INCIDENTAL = {"has an incidental effect, 0 ± 0.1 between models": World(incidental=0.1, weak_rivals=1)}
 TRUTHS = {
-    "decides by success alone": World(success=1),
-    "the same, beside one strong rival": World(success=0.5, rival=2),
-    "the same, beside many weak rivals": World(success=0.5, weak_rivals=1),
+    "acts on it by 1, and on nothing else": World(success=1),
+    "by 0.5, beside one strong rival feature": World(success=0.5, rival=2),
+    "by 0.5, beside many weak rivals": World(success=0.5, weak_rivals=1),
     "the same, at the question's tokens alone": World(success=0.5, weak_rivals=1, question_alone=True),
 }
 

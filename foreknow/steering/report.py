@@ -70,8 +70,8 @@ def _about_the_cell(cell: ChosenCell) -> list[str]:
         f"{TOKENS[cell.positions]}."
     ]
     if cell.token_push:
-        pushes = " and ".join(f"{words} by {push:+.2f}" for words, push in cell.token_push.items())
-        sentences.append(f"Whatever the words mean, it also favours {pushes}.")
+        pushes = " and ".join(f"{push:+.2f} for {words}" for words, push in cell.token_push.items())
+        sentences.append(f"Its push on the words themselves, whatever they mean, is {pushes}.")
     if cell.reads_labels.value is not None:
         sentences.append(f"At those tokens it predicts held-out labels with an AUROC of {cell.reads_labels}.")
     return sentences
