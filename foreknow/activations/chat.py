@@ -223,14 +223,30 @@ class Chat(Speller):
 
     def _starts(self, word: str) -> set[int]:
         """A form that is seldom written counts only as a whole token, as the "N" of "NEGATIVE" also begins "No"."""
-        usual = [word, word[:1].upper() + word[1:]]
-        forms = dict.fromkeys([*usual, word.capitalize(), word.lower(), word.upper()])
-        spellings = {
-            (space, form): self.encode_inside(self.escape(space + form)) for space in ("", " ") for form in forms
-        }
-        whole = {tokens[0] for tokens in spellings.values() if len(tokens) == 1}
-        starts = whole | {spellings[space, form][0] for space in ("", " ") for form in usual}
+        whole = self._whole_tokens(word)
+        starts = whole | {tokens[0] for tokens in self._usual_spellings(word)}
         return starts if whole else starts | {self.continuation(word.lower())[0]}
+
+    def spelled_out(self, word: str, first_tokens: Sequence[int]) -> list[Tokens]:
+        """Complete each of a word's `first_tokens` that is only a stub, as "In" is of "Incorrect".
+
+        A word that is never one whole token is known by its first token alone, so it is left as it is.
+        """
+        word, completed = word.strip(), {}
+        if self._whole_tokens(word):
+            completed = {tokens[0]: tokens for tokens in self._usual_spellings(word)}
+        return [completed.get(token, (token,)) for token in first_tokens]
+
+    def _usual_spellings(self, word: str) -> list[Tokens]:
+        return self._spellings([word, word[:1].upper() + word[1:]])
+
+    def _whole_tokens(self, word: str) -> set[int]:
+        forms = [word, word[:1].upper() + word[1:], word.capitalize(), word.lower(), word.upper()]
+        return {tokens[0] for tokens in self._spellings(forms) if len(tokens) == 1}
+
+    def _spellings(self, forms: Sequence[str]) -> list[Tokens]:
+        texts = [space + form for space in ("", " ") for form in dict.fromkeys(forms)]
+        return [self.encode_inside(self.escape(text)) for text in texts]
 
     def _first_visible_token(self, tokens: Tokens) -> int:
         return next((token for token in tokens if self.decode_inside([token]).strip()), tokens[0])

@@ -209,7 +209,7 @@ class Model:
         wanted = self._checked_layers(range(self.n_layers) if layers is None else layers)
         queries, n_first = self.queries(prompts, [read.position]), 1
         if isinstance(options, LogOdds):
-            first, second = options.tokens(self, queries)
+            first, second = options.spellings(self, queries)
             queries, n_first = [self._with_tokens(query, options, first + second) for query in queries], len(first)
         else:
             queries = self._with_options(queries, options)
@@ -402,11 +402,11 @@ class Model:
             scored.append(self.chat.with_options(query, texts))
         return scored
 
-    def _with_tokens(self, query: Query, readout: LogOdds, tokens: Sequence[int]) -> Query:
-        """Make an option of each token. A space that must come first joins them, so that positions stay put."""
+    def _with_tokens(self, query: Query, readout: LogOdds, spellings: Sequence[Tokens]) -> Query:
+        """Make an option of each spelling. A space that must come first joins them, so that positions stay put."""
         prepared = readout.prepared(self, query)
         space = prepared.tokens[len(query.tokens) :]
-        return replace(query if space else prepared, options=tuple((*space, token) for token in tokens))
+        return replace(query if space else prepared, options=tuple(space + tokens for tokens in spellings))
 
     def _checked_layers(self, layers: Sequence[int]) -> tuple[int, ...]:
         if "activations" not in self.supports:

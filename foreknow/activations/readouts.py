@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from jaxtyping import Bool, Float
 from scipy.special import logsumexp, softmax
 
 from foreknow.activations.chat import common_length
-from foreknow.activations.requests import Grid, Query
+from foreknow.activations.requests import Grid, Query, Reply, Request, Tokens
 from foreknow.errors import ForeknowError
 
 if TYPE_CHECKING:
@@ -40,6 +41,19 @@ class Reading:
     divergence: bool = False
     appended: int = 0
     """How many tokens of the reply have joined each query."""
+    spellings: Sequence[Tokens] = ()
+    """For a `LogOdds`, each of `tokens` with the rest of its word, if it is only a stub."""
+    completions: Float[np.ndarray, "prompts tokens"] | float = 0.0
+    """The log-probability that each stub goes on as its word, when nothing is steered."""
+
+    def scoring(self) -> list[Query]:
+        """Return the queries with a `LogOdds`'s spellings as their options, as a backward pass needs them."""
+        return [replace(query, options=tuple(self.spellings)) for query in self.queries]
+
+    def read_scored(self, replies: Sequence[Reply]) -> Measured:
+        """Read the replies to `scoring()`."""
+        of_first_tokens = np.array([reply.option_logprobs for reply in replies]) - self.completions
+        return self.read(Grid(of_first_tokens, np.array([reply.top_token for reply in replies])))
 
 
 class NextToken(ABC):
@@ -54,8 +68,9 @@ class NextToken(ABC):
 class LogOdds(NextToken):
     """The log-odds that the reply begins with `word` rather than with `other`.
 
-    Each is read from its first token, in any usual case and with or without a space. Without `other`, the
-    first token of `word` as it is written stands against all other tokens.
+    Each is read from its first token, in any usual case and with or without a space. Where a word is one token
+    in some cases and several in others, as "In" + "correct" is, the stub counts only as far as the model would
+    go on to finish the word. Without `other`, the first token of `word` as it is written stands against all others.
     """
 
     word: str
@@ -75,6 +90,13 @@ class LogOdds(NextToken):
         if len(found) > 1:
             raise _unlike_endings([self.word])
         return list(found), []
+
+    def spellings(self, model: Model, queries: Sequence[Query] = ()) -> tuple[list[Tokens], list[Tokens]]:
+        """Return `tokens`, each with the rest of its word if it is only a stub."""
+        first, second = self.tokens(model, queries)
+        if self.other is None:
+            return [(token,) for token in first], []
+        return model.chat.spelled_out(self.word, first), model.chat.spelled_out(self.other, second)
 
     def prepared(self, model: Model, query: Query) -> Query:
         """End a prompt where the words' tokens come next. At most a space is added to it or taken from it."""
@@ -103,8 +125,14 @@ class LogOdds(NextToken):
         if len(added) > 1:
             raise _unlike_endings([self.word, self.other or ""])
 
+        spellings = list(chain(*self.spellings(model, queries)))
+        completions = _completions(model, prepared, spellings)
+
         def read(grid: Grid) -> Measured:
-            ours, theirs = np.split(grid.logprobs.astype(float), [len(first)], axis=-1)
+            logprobs = grid.logprobs.astype(float)
+            if isinstance(completions, np.ndarray):  # A grid has its cells between its prompts and its tokens.
+                logprobs += np.expand_dims(completions, tuple(range(1, logprobs.ndim - 1)))
+            ours, theirs = np.split(logprobs, [len(first)], axis=-1)
             log_odds = logsumexp(ours, axis=-1) - logsumexp(theirs, axis=-1)
             return Measured(log_odds, np.isin(grid.top_token, first), np.isin(grid.top_token, first + second))
 
@@ -112,7 +140,10 @@ class LogOdds(NextToken):
             logprobs = grid.logprobs[..., 0].astype(float)
             return Measured(logprobs - np.log(chance_of_the_rest(logprobs)), grid.top_token == first[0])
 
-        return Reading(prepared, first + second, read if second else read_against_the_rest, appended=sum(added))
+        reader = read if second else read_against_the_rest
+        return Reading(
+            prepared, first + second, reader, appended=sum(added), spellings=spellings, completions=completions
+        )
 
 
 @dataclass(frozen=True)
@@ -163,6 +194,19 @@ class Divergence(NextToken):
 def chance_of_the_rest(logprobs: np.ndarray) -> np.ndarray:
     """Return the chance of all other tokens, which is kept above the rounding of float32."""
     return -np.expm1(np.minimum(logprobs, -1e-7))
+
+
+def _completions(model: Model, queries: Sequence[Query], spellings: Sequence[Tokens]) -> np.ndarray | float:
+    """Return the log-probability of the rest of each spelling, given its first token, as (prompts, spellings)."""
+    stubs = [place for place, tokens in enumerate(spellings) if len(tokens) > 1]
+    if not stubs or not queries:
+        return 0.0
+    options = (*(spellings[place] for place in stubs), *(spellings[place][:1] for place in stubs))
+    replies = model.respond([replace(query, options=options) for query in queries], Request())
+    of_words, of_stubs = np.split(np.array([reply.option_logprobs for reply in replies]), 2, axis=1)
+    completions = np.zeros((len(queries), len(spellings)))
+    completions[:, stubs] = of_words - of_stubs
+    return completions
 
 
 def _unlike_endings(texts: Sequence[str]) -> ForeknowError:

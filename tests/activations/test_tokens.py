@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from foreknow import Direction, Expectation, ForeknowError, Intervention, LogOdds, Model, dose_response
 from foreknow.activations.chat import Chat
-from foreknow.activations.requests import Decoding
+from foreknow.activations.requests import Decoding, Request
 from foreknow.config import Prompt
 from foreknow.probes import sweep
 
@@ -211,3 +211,22 @@ def test_threads_share_a_model_and_its_tokenizer(model):
     expected = list(map(work, range(8)))
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(8))) == expected
+
+
+def test_a_stub_counts_only_as_far_as_the_model_would_finish_its_word(model):
+    """This tokenizer has " cold" whole, but spells "Cold" from "C", which begins many other words too."""
+    prompts, readout = ["It is", "The sea was"], LogOdds("good", "cold")
+
+    def chance(prompt, word):
+        forms = [space + form for space in ("", " ") for form in (word, word.capitalize())]
+        start = model.tokenizer.encode(prompt)
+        return sum(np.exp(logprob(model, start, model.tokenizer.encode(form))) for form in forms)
+
+    expected = [np.log(chance(prompt, "good") / chance(prompt, "cold")) for prompt in prompts]
+    assert unsteered(model, prompts, readout) == pytest.approx(expected, abs=1e-3)
+    reading = readout.reading(model, model.queries(prompts))
+    scored = reading.read_scored(model.respond(reading.scoring(), Request()))
+    assert scored.values == pytest.approx(expected, abs=1e-3)
+    direction = Direction.from_array(np.arange(32) % 3 - 1, 1, spread=1)
+    slopes = dose_response(model, prompts, direction, readout=readout, doses=[-0.02, 0.02], controls=0).slopes
+    assert model.sensitivity(prompts, readout)[:, 1] @ direction.vector == pytest.approx(slopes[:, 0], abs=2e-3)
