@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from foreknow.activations.requests import POSITIONS, Edits, Position
 from foreknow.errors import ForeknowError, suggest
 from foreknow.records import Direction
+from foreknow.records.activations import origin_of
 from foreknow.records.arrays import as_array
 
 Mode = Literal["add", "ablate", "clamp", "patch"]
@@ -30,7 +31,8 @@ class Intervention:
             `question_end`, `from_question`, `all` (generated tokens too), or the index of one token.
         layers: A band, such as `range(12, 20)`, in each layer of which the same change is made.
         source: For `patch`, activations from elsewhere: (width,) for all prompts, (prompts, width), or
-            (prompts, layers, width) with one for each layer of the band.
+            (prompts, layers, width) with one for each layer of the band. `Activations` that hold all of the
+            band's layers give each its own, whatever their order.
     """
 
     direction: Direction
@@ -91,6 +93,9 @@ class Intervention:
 
     def _projected_source(self, n_prompts: int, n_layers: int) -> np.ndarray:
         source, width = as_array(self.source), len(self.direction.vector)
+        held = origin_of(self.source).layers
+        if source.ndim == 3 and source.shape[1] == len(held) and set(self.band) <= set(held):
+            source = source[:, [held.index(layer) for layer in self.band]]
         allowed = [(width,), (n_prompts, width), (n_prompts, n_layers, width)]
         if source.shape not in allowed:
             raise ForeknowError(f"A patch's source must be {' or '.join(map(str, allowed))}, not {source.shape}.")

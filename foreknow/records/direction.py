@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from foreknow.errors import ForeknowError, Undefined, first_line, suggest
 from foreknow.files import FORMAT_VERSION, check_folder_format, check_format, write_json
 from foreknow.records.arrays import as_array
+from foreknow.records.fingerprints import same_model
 
 if TYPE_CHECKING:
     import numpy as np
@@ -100,14 +101,7 @@ class Direction:
                 f"The probe must be a fitted binary classifier with {rows.shape[1]} weights in `coef_`, one for "
                 "each column of x. From a sweep, pass `sweep.probe`."
             )
-        layer, site, fingerprint = _labels(x, layer, site, fingerprint)
-        fitted_at = getattr(probe, "layer_", None)
-        if fitted_at is not None and fitted_at != layer:
-            raise ForeknowError(
-                f"The probe was fitted at layer {fitted_at}, so it gives no direction at layer {layer}. "
-                "From a sweep, pass x[:, sweep.best_layer] and sweep.best_layer."
-            )
-        return cls._along(weights, rows, layer, site, fingerprint)
+        return cls._along(weights, rows, *_labels_with_probe(probe, x, layer, site, fingerprint))
 
     @classmethod
     def from_array(
@@ -232,9 +226,36 @@ def _labels(x: Any, layer: int | None, site: str | None, fingerprint: str | None
     return layer, site or origin.site or "residual", origin.fingerprint if fingerprint is None else fingerprint
 
 
+def _labels_with_probe(
+    probe: Any, x: Any, layer: int | None, site: str | None, fingerprint: str | None
+) -> tuple[int, str, str]:
+    """Do as `_labels` does, and also heed what a sweep's probe knows of the activations that it was fitted on."""
+    from foreknow.records.activations import origin_of
+
+    origin, fitted_at = origin_of(x), getattr(probe, "layer_", None)
+    fitted_site, fitted_in = getattr(probe, "site_", ""), getattr(probe, "fingerprint_", "")
+    if fingerprint is None and fitted_in:
+        if not same_model(fitted_in, origin.fingerprint):
+            raise ForeknowError(
+                'The probe was fitted on another model than x comes from. To carry it over, give fingerprint="".'
+            )
+        fingerprint = fitted_in
+    if layer is None and not origin.layers:
+        layer = fitted_at
+    layer, site, fingerprint = _labels(x, layer, site or origin.site or fitted_site, fingerprint)
+    if fitted_at is not None and fitted_at != layer:
+        raise ForeknowError(
+            f"The probe was fitted at layer {fitted_at}, so it gives no direction at layer {layer}. "
+            "From a sweep, pass x[:, sweep.best_layer] and sweep.best_layer."
+        )
+    if fitted_site and fitted_site != site:
+        raise ForeknowError(f"The probe was fitted at the site {fitted_site}, not {site}. Give it those activations.")
+    return layer, site, fingerprint
+
+
 def _layer(layer: Any) -> int:
     if not isinstance(layer, Integral) or int(layer) < 0:
-        raise ForeknowError(f"A direction's layer is a whole number, counted from 0, not {layer!r}.")
+        raise ForeknowError(f"A direction's layer is a whole number, counted from 0, not {layer!r}. Give `layer`.")
     return int(layer)
 
 

@@ -8,7 +8,7 @@ import pytest
 import tiny
 from by_hand import ByHand
 
-from foreknow import Direction, ForeknowError, Intervention, Model
+from foreknow import Activations, Direction, ForeknowError, Intervention, Model
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LIBRARIES = {"hooks": "torch", "nnsight": "nnsight", "transformer-lens": "transformer_lens"}
@@ -175,3 +175,9 @@ DIRECTION = Direction.from_array(np.ones(32), 1)
 def test_a_wrong_intervention_is_refused(model, make, message):
     with pytest.raises(ForeknowError, match=message):
         model.score(CHATS, OPTIONS, interventions=make())
+
+
+def test_a_patch_takes_each_layer_of_a_capture_by_its_number():
+    source = Activations(np.arange(6.0).reshape(1, 3, 2), layers=[7, 2, 4])
+    patch = Intervention(Direction.from_array([1, 0], 2), mode="patch", layers=[2, 7], source=source)
+    assert [(edit.layer, edit.amounts.item()) for edit in patch.edits(1)] == [(2, 2.0), (7, 0.0)]

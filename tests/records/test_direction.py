@@ -1,11 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from foreknow import Direction, ForeknowError, Intervention
+from foreknow import Activations, Direction, ForeknowError, Intervention
 from foreknow.probes import LinearProbe, sweep
 
 Y = np.arange(80) % 2 == 0
@@ -76,3 +77,13 @@ def test_a_newer_or_damaged_file_is_refused(tmp_path, change, message):
 def test_what_gives_no_direction_is_refused(make, message):
     with pytest.raises(ForeknowError, match=message):
         make()
+
+
+def test_a_probe_brings_the_site_and_the_model_that_it_was_fitted_on():
+    probe = SimpleNamespace(coef_=[1.0, 0.0], layer_=4, site_="mlp", fingerprint_="one")
+    direction = Direction.from_probe(probe, np.eye(2))
+    assert (direction.layer, direction.site, direction.fingerprint) == (4, "mlp", "one")
+    with pytest.raises(ForeknowError, match="site mlp"):
+        Direction.from_probe(probe, Activations(np.eye(2), [4], "residual", "one"))
+    with pytest.raises(ForeknowError, match="another model"):
+        Direction.from_probe(probe, Activations(np.eye(2), [4], "mlp", "two"))
