@@ -57,11 +57,11 @@ class Pending:
             _copy(self._folder / name, self.path / _LATE / name)
 
     def lost(self) -> list[str]:
-        """Name the copied files that the run's folder no longer holds. One that has only grown is not lost."""
+        """Name the copied files that the run's folder no longer holds. One that only gained lines is not lost."""
         names = []
         for file in self._files():
             name = file.relative_to(self.path).as_posix()
-            if name not in _NOT_OUTPUTS and not _begins_with(self._folder / name, file):
+            if name not in _NOT_OUTPUTS and not _holds_all_of(self._folder / name, file):
                 names.append(name)
         return names
 
@@ -77,7 +77,7 @@ class Pending:
         folders = (self._earlier / str(number) for number in count(1))
         numbered = next(folder for folder in folders if not folder.exists())
         results = self.path / "results.json"
-        results_stay = results.is_file() and _begins_with(self._folder / results.name, results)
+        results_stay = results.is_file() and _holds_all_of(self._folder / results.name, results)
         with self._writing():
             os.replace(self.path, numbered)
             self._owner_file.unlink(missing_ok=True)
@@ -108,11 +108,14 @@ def _copy(source: Path, target: Path) -> None:
     shutil.copyfile(source, target)
 
 
-def _begins_with(file: Path, start: Path) -> bool:
+def _holds_all_of(file: Path, copy: Path) -> bool:
+    """Tell whether a file is the same as its copy, or is a log that has gained whole lines since."""
     if not file.is_file():
         return False
-    with file.open("rb") as whole, start.open("rb") as beginning:
-        while chunk := beginning.read(_CHUNK):
-            if whole.read(len(chunk)) != chunk:
+    ends_a_line = True
+    with file.open("rb") as now, copy.open("rb") as before:
+        while chunk := before.read(_CHUNK):
+            if now.read(len(chunk)) != chunk:
                 return False
-    return True
+            ends_a_line = chunk.endswith(b"\n")
+        return ends_a_line or not now.read(1)

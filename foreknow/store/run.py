@@ -183,8 +183,8 @@ class Run:
         listed = self.manifest["stages"].get(name)
         if listed is None and not self.is_collected:
             raise ForeknowError(
-                f"{self.path} holds the experiment {self.experiment!r}, which has no {name} stage. Use a run of the "
-                "main job here, or repeat the command that made this one with other settings."
+                f"{self.path} holds the experiment {self.experiment!r}, which has no {name} stage. Use a run that "
+                "has one, or repeat the command that made this one with other settings."
             )
         parts = [Part(**part) for part in listed or ()]
         if listed is None or not all(self.parts.started(name, part) for part in parts):

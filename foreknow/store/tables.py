@@ -48,6 +48,7 @@ def _flattened(row: Mapping[str, Any], taken: set[str]) -> dict[str, Any]:
 
 
 def _spread(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    value = _untensored(value)
     if isinstance(value, Mapping) and set(value) == _ESTIMATE:
         yield name, value["value"]
         yield from _spread(f"{name}_ci", value["interval"])
@@ -62,6 +63,13 @@ def _spread(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield f"{name.removesuffix('_ci')}_high", high
     else:
         yield name, value
+
+
+def _untensored(value: Any) -> Any:
+    """Give the numbers in a torch tensor, whose own text is rounded and shortened."""
+    if isinstance(value, list | tuple):
+        return [_untensored(inner) for inner in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _as_cell(value: Any) -> Any:

@@ -221,3 +221,17 @@ def test_a_follow_up_that_now_keeps_no_direction_leaves_none_and_no_figure(copie
     assert "direction.json" in its_own and any(name.startswith("figures/") for name in its_own)
     assert set(outputs(copied.path)) == set(before) - its_own
     assert outputs(Path(copied.path, "earlier", "1")) == before
+
+
+def test_a_file_that_is_overwritten_by_a_longer_text_with_the_same_start_is_kept(tmp_path):
+    class Noting(Saving):
+        def measure(self, study):
+            (study.run.path / "note.txt").write_text(str(study.settings.cell))
+            return self.Result(figure=1)
+
+        def section(self, result):
+            return None
+
+    for cell in (1, 12):
+        foreknow.run(Noting, out=tmp_path, cell=cell)
+    assert (tmp_path / "earlier/1/note.txt").read_text() == "1"

@@ -8,6 +8,7 @@ import pytest
 
 import foreknow
 from foreknow import Estimate
+from foreknow.store.tables import as_csv
 
 
 @pytest.fixture
@@ -57,3 +58,11 @@ def test_every_cell_and_heading_is_escaped(written, tmp_path):
 def test_a_frame_keeps_repeated_columns_and_its_row_labels(written):
     frame = pytest.importorskip("pandas").DataFrame([[1, 2]], columns=["a", "a"], index=["mean"])
     assert written(frame) == [{"index": "mean", "a": "1", "a_": "2"}]
+
+
+def test_a_tensor_in_a_row_keeps_all_its_numbers():
+    import torch
+
+    row = {"one": torch.tensor(1 / 1024), "many": [torch.arange(2000)]}
+    one, many = as_csv([row]).decode().splitlines()[1].split(",", 1)
+    assert float(one) == 1 / 1024 and many == f'"{[list(range(2000))]}"'
