@@ -12,7 +12,8 @@ UNKNOWN_TOKEN = -1
 
 _ENDED = {None, "", "stop", "stop_sequence", "eos", "eos_token", "end_turn", "tool_calls", "function_call"}
 _CUT_OFF = {"length", "max_tokens", "model_length"}
-_FILTERED = {"content_filter", "content_filtered", "safety", "recitation", "prohibited_content", "sensitive"}
+_FILTERED = ("content_filter", "safety", "recitation", "prohibited_content", "sensitive", "blocklist", "guardrail")
+"""How the reason begins when a reply is withheld. Some servers go on to say why, as in `content_filter: OTHER`."""
 _FILTERED_PROMPT = {"content_filter", "content_policy_violation", "invalid_prompt", "data_inspection_failed"}
 
 
@@ -47,7 +48,7 @@ def _read_choice(choice: Row, usage: Row) -> Reply:
     reason = choice.get("finish_reason") and choice["finish_reason"].lower()
     message = choice.get("message") or {}
     content = message.get("content")
-    if reason in _FILTERED:
+    if reason and reason.startswith(_FILTERED):
         return Reply(missing="filtered")
     if reason == "refusal" or message.get("refusal") or _text_of(content, "refusal"):
         return Reply(missing="refused")

@@ -35,6 +35,7 @@ _IF_REFUSED = {
 }
 """The request fields that some servers refuse, each with what the user must then be told."""
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"}
+_NO_KEY = "none"
 _SHORTEST_SECRET = 8
 """Local servers take placeholders such as `x`, which must not be cut out of replies."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
@@ -187,24 +188,27 @@ class EndpointEngine:
             notice(text)
 
     def _failure(self, problem: str, fix: str) -> ForeknowError:
-        shown = first_line(Exception(self._redacted(problem, in_an_error=True)))
+        """A server's error can quote the whole request, or only the token out of a header's `Bearer TOKEN`."""
+        secrets = {word for text in (self._key, *self._settings.possible_secrets()) for word in text.split()}
+        for secret in sorted(secrets - {_NO_KEY}, key=len, reverse=True):
+            pattern = re.escape(secret)
+            if len(secret) < _SHORTEST_SECRET:
+                pattern = rf"(?<!\w){pattern}(?!\w)"
+            problem = re.sub(pattern, "[key]", problem)
+        shown = first_line(Exception(problem))
         return ForeknowError(
             f"{self._settings.shown_url} failed: {shown}. {fix}. Finished parts are kept; a rerun resumes."
         )
 
-    def _redacted(self, text: str, in_an_error: bool = False) -> str:
-        """A server's error can quote the whole request. A reply is the model's text, so it loses only the key."""
-        secrets = [self._key, *(self._settings.possible_secrets() if in_an_error else ())]
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "[key]")
-        return text
+    def _redacted(self, text: str) -> str:
+        """A reply is the model's text, so it loses only the key."""
+        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
 
 
 def _api_key(settings: EndpointConfig) -> str:
     """OPENAI_API_KEY belongs to OpenAI's own host, and is sent nowhere else."""
     openai_key = os.environ.get("OPENAI_API_KEY") if settings.is_openai else None
-    key = (os.environ.get("FOREKNOW_API_KEY") or openai_key or "none").strip()
+    key = (os.environ.get("FOREKNOW_API_KEY") or openai_key or _NO_KEY).strip()
     if not (key.isascii() and key.isprintable()):
         raise ForeknowError("The API key holds a line break or a non-ASCII character. Set FOREKNOW_API_KEY again.")
     return key

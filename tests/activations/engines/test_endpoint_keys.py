@@ -81,3 +81,11 @@ def test_a_password_in_the_url_is_never_quoted(cli, tmp_path, password):
     url = f"http://me:{password}@127.0.0.1/v1"
     code, out, error = cli("run", "agent", "--endpoint", url, "--model", "m", "--out", tmp_path / "run")
     assert code == 2 and "FOREKNOW_API_KEY" in error and "hunter2" not in out + error
+
+
+def test_an_error_that_quotes_a_short_key_or_a_headers_token_shows_neither():
+    extra = {"headers": {"Authorization": f"Bearer {KEY}"}, "auth": "hunt3r"}
+    with players.serving(str, lambda *_: (401, {"message": f"Neither {KEY} nor hunt3r is valid"})) as (url, _):
+        model = Model(endpoint.EndpointEngine("hosted", EndpointConfig(url=url, extra=extra)))
+        with pytest.raises(ForeknowError, match=r"Neither \[key\] nor \[key\] is valid"):
+            model.generate(["Hi"])

@@ -56,6 +56,7 @@ def test_an_error_inside_a_success_is_retried_and_never_taken_for_a_reply(error)
     [
         (completion("Par", "content_filter"), "filtered"),
         (completion(None, "SAFETY"), "filtered"),
+        (completion(None, "content_filter: OTHER"), "filtered"),
         ({"error": {"code": "content_filter"}}, "filtered"),
         (completion(None, refusal="I cannot help with that."), "refused"),
         (completion([{"type": "refusal", "refusal": "No."}]), "refused"),
