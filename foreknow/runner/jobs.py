@@ -10,6 +10,7 @@ from typing import Any
 
 from foreknow.activations import Model
 from foreknow.config import Settings
+from foreknow.config.shared import shared_values, taken_names
 from foreknow.config.sources import NULL
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
@@ -81,7 +82,9 @@ def make_job(out: Run, source: Source, overrides: Mapping[str, Any], variant: Ex
 def stored_job(run: Run, experiment: Experiment, overrides: Mapping[str, Any]) -> Job:
     """Make the job of a later command on a run, under the run's own settings and some overrides."""
     overrides, model, grader = _without_objects(overrides)
-    settings = stored_settings(type(experiment), run.manifest["config"], overrides)
+    not_shared = {*run.manifest.get("own_settings", ()), *taken_names(experiment.Settings)}
+    config = {name: value for name, value in run.manifest["config"].items() if name not in not_shared}
+    settings = stored_settings(type(experiment), config, overrides)
     return Job(experiment, settings, run.items(), model, grader)
 
 
@@ -98,6 +101,8 @@ def _following(run: Run, kind: type[Experiment], settings: Settings, task: Any) 
         )
     overrides = settings.model_dump(mode="json", exclude_unset=True)
     for name in _OF_THE_RUN:
+        if name in taken_names(kind.Settings):
+            continue
         differs = name in overrides and overrides.pop(name) != run.manifest["config"].get(name)
         if differs or (name == "task" and task is not None):
             raise ForeknowError(f"A follow-up has the {name} of its run. Leave out that setting.")
@@ -144,7 +149,7 @@ def _read_untaught(task: Any, settings: Settings, need_answers: bool) -> list[It
 
 
 def _read(task: Any, settings: Settings, need_answers: bool = True) -> list[Item]:
-    options = settings.model_dump(include={"question", "answer", "passage", "ignore", "encoding", "limit", "seed"})
+    options = shared_values(settings, "question", "answer", "passage", "ignore", "encoding", "limit", "seed")
     items = read_items(task, need_answers=need_answers, **options)
     if settings.limit and settings.limit > len(items):
         notice(f"The task has {len(items)} items, fewer than the limit of {settings.limit}.")

@@ -1,5 +1,6 @@
 """Opening the model that some settings name, and telling whether it is the one that a run was made with."""
 
+import copy
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -8,7 +9,9 @@ from typing import Any
 
 from foreknow import __version__
 from foreknow.activations import Model
+from foreknow.activations.chat import Chat
 from foreknow.config import Settings
+from foreknow.config.shared import shared_values, taken_names
 from foreknow.errors import ForeknowError
 from foreknow.records import Row
 from foreknow.records.fingerprints import model_difference, same_model
@@ -26,24 +29,21 @@ def adopt_model(overrides: dict[str, Any]) -> Model | None:
     if source is None or (isinstance(source, str) and tokenizer is None):
         return None
     options = {key: overrides[key] for key in _LOADING if overrides.get(key)}
-    options["chat_template"] = overrides.get("chat_template", True)
     model = source if isinstance(source, Model) else Model(source, tokenizer, **options)
     overrides["model"] = model.name
     return model
 
 
 def open_model(settings: Settings, given: Model | None = None) -> Model:
-    """The model that the settings name, or the given one under their `engine` and `batch_tokens`."""
+    """Load the model that the settings name, or put the given one under their engine, batches and template."""
     if given is not None:
         return _under(settings, given)
     if settings.endpoint.url:
         from foreknow.activations.engines.endpoint import EndpointEngine
 
         return Model(EndpointEngine(settings.model, settings.endpoint))
-    return Model(
-        settings.model,
-        **settings.model_dump(include={*_LOADING, "revision", "chat_template", "engine", "batch_tokens"}),
-    )
+    options = shared_values(settings, *_LOADING, "revision", "chat_template", "engine", "batch_tokens")
+    return Model(settings.model, **options)
 
 
 def open_other_model(settings: Settings, name: str) -> Model:
@@ -53,11 +53,17 @@ def open_other_model(settings: Settings, name: str) -> Model:
 
 
 def _under(settings: Settings, model: Model) -> Model:
-    if not hasattr(model.engine, "network") or (settings.engine == "tuned" and settings.batch_tokens is None):
+    uses_template = shared_values(settings, "chat_template")["chat_template"]
+    has_defaults = uses_template and settings.engine == "tuned" and settings.batch_tokens is None
+    if has_defaults or not hasattr(model.engine, "network"):
         return model
     from foreknow.activations.engines.torch_engine import TorchEngine
 
-    return Model(TorchEngine(model.network, settings.engine == "tuned", settings.batch_tokens))
+    network = model.network
+    if not uses_template:
+        network = copy.copy(network)  # The caller's `Model` keeps its template.
+        network.chat = Chat(network.tokenizer, chat_template=False)
+    return Model(TorchEngine(network, settings.engine == "tuned", settings.batch_tokens))
 
 
 def describe(settings: Settings, model: Model | None, fingerprint: str = "") -> Row:
@@ -67,6 +73,8 @@ def describe(settings: Settings, model: Model | None, fingerprint: str = "") -> 
     if fingerprint:
         entry |= {"revision": entry.get("revision") or settings.revision, "fingerprint": fingerprint}
     versions = {"foreknow": __version__, "python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
+    if taken := taken_names(type(settings)):
+        described = described | {"own_settings": taken}
     return {"config": settings.to_json(), "seed": settings.seed} | described | {"model": entry, "versions": versions}
 
 

@@ -26,6 +26,9 @@ from foreknow.store.residuals import Storage, StoredResiduals, read_residuals
 if TYPE_CHECKING:
     from foreknow.runner.stored_model import StoredModel
 
+_FEW_ROWS = 4
+"""A loop of calls this small gets one progress bar, and not a line for each call."""
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -175,6 +178,7 @@ class StageStore:
         self._inventories = [self.inventory, *([Inventory(also)] if also else [])]
         self.drawn_on: set[tuple[str, str]] = set()
         """The stage and key of each part whose rows were carried over into another."""
+        self._had_a_bar: set[str] = set()
 
     def store(self, stage: Stage | ConversationStage) -> Stored:
         """Do a stage, or read it back."""
@@ -208,7 +212,9 @@ class StageStore:
         self.check_space(work.bytes_per_row * left)
         wanted = [row for _, rows in waiting for row in rows]
         holders = [holder for inventory in self._inventories for holder in inventory.holders(work, wanted)]
-        with progress(work.name, total, total - left) as bar:
+        is_another_small_call = total <= _FEW_ROWS and work.name in self._had_a_bar
+        self._had_a_bar.add(work.name)
+        with progress(None if is_another_small_call else work.name, total, total - left) as bar:
             for part, rows in waiting:
                 self._write(work, part, rows, holders)
                 bar.update(len(rows))

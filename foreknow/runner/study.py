@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -44,6 +45,7 @@ class Study(Generic[S]):
         """What a setting of `auto` became, by its dotted key."""
         self.used: dict[str, str] = {}
         """The latest fingerprint of each model that did some of the work, by its name."""
+        self._turn = threading.RLock()
 
     @cached_property
     def model(self) -> StoredModel:
@@ -131,9 +133,10 @@ class Study(Generic[S]):
 
     def store(self, stage: Stage | ConversationStage, own: bool = False) -> Stored:
         """Do a stage, or read it back. With `own` it is the run's one stage of that name, which `Run` reads."""
-        work = stage.as_work()
-        self.ensure_begun()
-        return self.ledger.store(stage, work, own)
+        with self._turn:  # Calls from several threads take turns, as they share the manifest and the parts.
+            work = stage.as_work()
+            self.ensure_begun()
+            return self.ledger.store(stage, work, own)
 
 
 def _records(frame: Any) -> list[Row]:
