@@ -15,7 +15,7 @@ from foreknow.runner import Output, Stage, StoredModel
 from foreknow.tasks.reading.choices import with_options
 
 
-class TwoWords:
+class BinaryQuestion:
     """A prompt, with the fields that all its questions share. The reply is read from its first token."""
 
     def __init__(self, model: StoredModel, prompt: Prompt, words: tuple[str, str], **fields: str) -> None:
@@ -74,3 +74,6 @@ class TwoWords:
         """Return the `stage` that asks about each item."""
         labels = [{"item_id": item.id} for item in items]
         return self.stage(name, labels, list(map(self.fields_of, items)))
+
+
+TwoWords = BinaryQuestion
