@@ -67,7 +67,7 @@ class Sweep:
             # With labels, `auroc_by_layer[best_layer]` picks that layer wherever it lies.
             curve = Activations(curve[:, None], layers)[:, 0]
         if origin_of(x).layers:
-            probe.layer_ = best_layer
+            probe.layer_, probe.site_, probe.fingerprint_ = best_layer, origin_of(x).site, origin_of(x).fingerprint
         return cls(
             auroc=auroc(y, scores),
             scores=scores,
