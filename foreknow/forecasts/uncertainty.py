@@ -11,7 +11,7 @@ from foreknow.activations.engines.fingerprint import hash_model
 from foreknow.errors import ForeknowError, first_line
 from foreknow.files import content_key
 from foreknow.forecasts.settings import ForecastSettings
-from foreknow.forecasts.two_words import TwoWords
+from foreknow.forecasts.two_words import BinaryQuestion
 from foreknow.progress import progress
 from foreknow.records import Attempt, Item, Row
 from foreknow.runner import Study
@@ -30,7 +30,7 @@ def collect_baselines(study: Study[ForecastSettings]) -> None:
     if "p_true" in settings.baselines:
         labels = [{"item_id": attempt.item_id, "sample": attempt.sample} for attempt in attempts]
         fields = [{"question": with_options(items[a.item_id]), "response": a.text.strip()} for a in attempts]
-        marking = TwoWords(study.model, settings.prompt("p_true"), ("True", "False"))
+        marking = BinaryQuestion(study.model, settings.prompt("p_true"), ("True", "False"))
         study.store(marking.stage("p_true", labels, fields), own=True)
     if "semantic_entropy" in settings.baselines:
         samples = [(items[name], list(own)) for name, own in groupby(attempts, lambda attempt: attempt.item_id)]
