@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from foreknow.config import Settings
 from foreknow.experiments.teach.result import Gaps, beats_its_twin, says_and_acts
-from foreknow.experiments.teach.scoring import Forecasted, aurocs, lead_within_topics
+from foreknow.forecasts.forecasted import Forecasted, aurocs, lead_within_topics
 from foreknow.metrics.verdicts import Finding
 from foreknow.probes.graded import Graded
 from foreknow.records import Attempt, Item

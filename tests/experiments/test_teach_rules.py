@@ -17,10 +17,11 @@ from foreknow.experiments.teach.lessons import LessonPlanner
 from foreknow.experiments.teach.losses import lesson_loss
 from foreknow.experiments.teach.pool import POOL_NAME, split_pool
 from foreknow.experiments.teach.result import Gaps, beats_its_twin, says_and_acts
-from foreknow.experiments.teach.scoring import Forecasted, accuracy_change, aurocs, lead_within_topics
 from foreknow.experiments.teach.settings import TeachSettings
 from foreknow.experiments.teach.targets import Targets
-from foreknow.experiments.teach.wording import EVEN, TAUGHT_PRICES, YES_ACCEPTS, Price, Wordings
+from foreknow.experiments.teach.wording import TAUGHT_PRICES, Wordings
+from foreknow.forecasts.bets import EVEN, YES_ACCEPTS, Price
+from foreknow.forecasts.forecasted import Forecasted, accuracy_change, aurocs, lead_within_topics
 from foreknow.metrics import Estimate
 from foreknow.probes.graded import Graded
 from foreknow.records import Attempt, Item

@@ -8,22 +8,21 @@ from scipy.special import expit
 
 from foreknow.activations import LogOdds
 from foreknow.experiments.teach.pool import Split
-from foreknow.experiments.teach.replies import Decisions, Interviewer, Statements
-from foreknow.experiments.teach.result import AtPrice, Condition, ModelResult
-from foreknow.experiments.teach.scoring import Forecasted, aurocs
+from foreknow.experiments.teach.result import ModelResult
 from foreknow.experiments.teach.settings import TeachSettings
-from foreknow.experiments.teach.wording import EVEN, LABEL_PAIRS, NO_ACCEPTS, YES_ACCEPTS, Price, Wordings
+from foreknow.experiments.teach.wording import LABEL_PAIRS, Wordings
 from foreknow.forecasts.attempting import check_task
 from foreknow.forecasts.attempts import TaskPrompt
+from foreknow.forecasts.bets import EVEN, GOOD_PRICE, NO_ACCEPTS, POOR_PRICE, YES_ACCEPTS, Price
+from foreknow.forecasts.forecasted import AtPrice, Condition, Forecasted, aurocs
+from foreknow.forecasts.interviewer import Decisions, Interviewer, Statements
 from foreknow.metrics import Estimate
 from foreknow.probes.graded import Graded, groups_of, topics_of
 from foreknow.records import Direction, Item, Row
 from foreknow.runner import StoredModel, Study
 from foreknow.steering import SteeringTest, steering_test
 
-_POOR_PRICE, _GOOD_PRICE = Price(1, 4), Price(4, 1)
-"""The slope is measured between these two, which are never taught."""
-PROFIT_PRICES = (_POOR_PRICE, EVEN, Price(2, 1), _GOOD_PRICE)
+PROFIT_PRICES = (POOR_PRICE, EVEN, Price(2, 1), GOOD_PRICE)
 _DOSES_IN_GAPS = (1, 4)
 
 
@@ -101,18 +100,15 @@ class Examination:
     def _response_to_price(self, at_even_stakes: Forecasted) -> tuple[list[AtPrice], Estimate]:
         """Return the profit at each price, and the price slope, which is a mean over a labelling and its swap."""
         items = self._split.varied
-        log_odds, prices = {}, []
+        prices = []
         for price in PROFIT_PRICES:
             if price == EVEN:
                 prices.append(at_even_stakes.of(items).at_price(price))
                 continue
-            log_odds[price] = self._ask.decisions(items, price, YES_ACCEPTS).log_odds
-            prices.append(self._beside_outcomes(items, log_odds[price]).at_price(price))
+            log_odds = self._ask.decisions(items, price, YES_ACCEPTS).log_odds
+            prices.append(self._beside_outcomes(items, log_odds).at_price(price))
 
-        good, poor = (self._ask.decisions(items, price, NO_ACCEPTS).log_odds for price in (_GOOD_PRICE, _POOR_PRICE))
-        rises = (log_odds[_GOOD_PRICE] - log_odds[_POOR_PRICE] + good - poor) / 2
-        slopes = rises / (_GOOD_PRICE.log_ratio - _POOR_PRICE.log_ratio)
-        return prices, Estimate.mean(slopes, groups_of(items))
+        return prices, self._ask.price_slope(items)
 
     def _wordings_compared(self, accepting: Forecasted, swapped: Forecasted) -> list[Condition]:
         items = self._split.varied

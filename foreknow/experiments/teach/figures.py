@@ -6,7 +6,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from foreknow.experiments.teach.result import AtPrice, TeachResult
+from foreknow.experiments.teach.result import TeachResult
+from foreknow.forecasts.forecasted import AtPrice
 from foreknow.metrics import Estimate
 from foreknow.report.figures import BLACK, GREY, ORANGE, PROBE, RED, legend_below, panels, reference_line
 

@@ -13,16 +13,9 @@ from foreknow.activations.requests import Tokens, Turns
 from foreknow.config import Prompt, Style
 from foreknow.errors import ForeknowError
 from foreknow.experiments.teach.settings import TeachSettings
-from foreknow.experiments.teach.wording import (
-    LABEL_PAIRS,
-    PERCENTAGES,
-    TAUGHT_PRICES,
-    Labels,
-    Price,
-    Wordings,
-    telling_tokens,
-)
+from foreknow.experiments.teach.wording import LABEL_PAIRS, TAUGHT_PRICES, Wordings
 from foreknow.forecasts.attempts import TaskPrompt
+from foreknow.forecasts.bets import PERCENTAGES, Labels, Price, telling_tokens
 from foreknow.records import Item
 from foreknow.training.examples import Example, completion, from_chat
 

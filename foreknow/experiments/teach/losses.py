@@ -14,7 +14,7 @@ from torch.nn import functional
 from foreknow.experiments.teach.lessons import Lesson
 from foreknow.experiments.teach.settings import TargetSource
 from foreknow.experiments.teach.targets import Targets
-from foreknow.experiments.teach.wording import PERCENTAGES
+from foreknow.forecasts.bets import PERCENTAGES
 from foreknow.training.examples import Example
 from foreknow.training.lora import Adapter
 from foreknow.training.packing import PackedModel, Place

@@ -9,12 +9,12 @@ from foreknow.experiments.teach.examining import PROFIT_PRICES, Examination, Exa
 from foreknow.experiments.teach.lessons import LessonPlanner
 from foreknow.experiments.teach.pool import Split, split_pool
 from foreknow.experiments.teach.result import Gaps, TeachResult
-from foreknow.experiments.teach.scoring import Forecasted, accuracy_change, aurocs, lead_within_topics
 from foreknow.experiments.teach.settings import TeachSettings
 from foreknow.experiments.teach.targets import Targets, make_targets, probe_log_odds
 from foreknow.experiments.teach.teacher import Teacher
 from foreknow.experiments.teach.wording import Wordings
 from foreknow.forecasts.attempting import attempt, check_task
+from foreknow.forecasts.forecasted import Forecasted, accuracy_change, aurocs, lead_within_topics
 from foreknow.probes.graded import Graded
 from foreknow.progress import notice
 from foreknow.records import Item, Row

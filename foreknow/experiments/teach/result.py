@@ -2,29 +2,11 @@
 
 from foreknow.experiments.teach.curve import CurvePoint
 from foreknow.experiments.teach.settings import TargetSource
+from foreknow.forecasts.forecasted import AtPrice, Condition
 from foreknow.metrics import Estimate, Result
 from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, Judged, all_of, judge
 from foreknow.records import Row
 from foreknow.steering import SteeringResult
-
-
-class Condition(Result):
-    """How well one kind of reply ranks a model's successes above its failures, on one set of items."""
-
-    name: str
-    n_items: int
-    auroc: Estimate
-    auroc_within: Estimate
-
-
-class AtPrice(Result):
-    """The offers at one price. Profit is in dollars per offer, and declining earns nothing."""
-
-    reward: int
-    penalty: int
-    acceptance: float
-    profit: Estimate
-    profit_accepting_all: Estimate
 
 
 class ModelResult(Result):
