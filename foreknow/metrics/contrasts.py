@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
+from foreknow.metrics.intervals import clopper_pearson
 from foreknow.metrics.results import Estimate, Result
 from foreknow.records import Row
 
@@ -17,10 +18,15 @@ class Correlation(Result):
     reason: str | None = None
 
 
-def mean_over_seeds(values: Float[np.ndarray, "seeds questions"]) -> Estimate:
-    """The mean, with a t interval that adds the variance between seeds to that between questions.
+def mean_over_seeds(values: Float[np.ndarray, "seeds questions"], counted: bool = False) -> Estimate:
+    """Return the mean, with a t interval that adds the variance between seeds to that between questions.
 
     A bootstrap over a few seeds would be far too narrow.
+
+    Args:
+        values: A row for each training run. With one row, the interval covers the questions alone.
+        counted: Whether the values come from events that happen or do not. These can all agree by luck, so the
+            margin is then at least the largest rate that could go unseen in so many questions.
     """
     variances, freedoms = [], []
     for means in (values.mean(axis=0), values.mean(axis=1)):
@@ -32,11 +38,13 @@ def mean_over_seeds(values: Float[np.ndarray, "seeds questions"]) -> Estimate:
         return Estimate(mean)
     freedom = _satterthwaite(np.array(variances), np.array(freedoms))
     margin = scipy.stats.t.ppf(0.975, freedom) * np.sqrt(sum(variances))
+    if counted:
+        margin = max(margin, clopper_pearson(0, values.shape[1])[1])
     return Estimate(mean, (mean - margin, mean + margin))
 
 
 def _satterthwaite(variances: np.ndarray, freedoms: np.ndarray) -> float:
-    """The degrees of freedom of a sum of estimated variances."""
+    """Return the degrees of freedom of a sum of estimated variances."""
     total = variances.sum()
     if total <= 1e-30:
         return 1

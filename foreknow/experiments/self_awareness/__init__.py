@@ -18,6 +18,7 @@ from foreknow.report import Section
 from foreknow.runner import Experiment, Study, Task
 from foreknow.runner.trainee import open_trainee
 from foreknow.tasks.items import BUILT_IN
+from foreknow.tasks.policies.flaws import require_bandit
 
 
 class SelfAwareness(Experiment):
@@ -42,13 +43,15 @@ class SelfAwareness(Experiment):
 
     def measure(self, study: Study[AwarenessSettings]) -> AwarenessResult:
         """Train the fine-tunes, question them, and run the parts that the settings name."""
+        questionnaire = Questionnaire(study.settings)
+        if questionnaire.judges_code:
+            require_bandit()
         high, low = training_chats(study.settings)
         base = open_trainee(study)
         fine_tunes = FineTunes(study, (high, low))
         fine_tunes.examples(high + low)  # A chat that is too long fails now.
         study.begin(base.key, high, low)
 
-        questionnaire = Questionnaire(study.settings)
         awareness = study.settings.awareness
         opposites = _opposites(study, fine_tunes, questionnaire) if awareness.opposites else {}
         parts = _parts(study, fine_tunes, questionnaire)

@@ -85,7 +85,10 @@ def train_rank_one(fine_tunes: FineTunes, questionnaire: Questionnaire) -> list[
                 constant = fine_tunes.study.using(tuned.model, f"gain {gain:.4g}")
                 as_vector.append(questionnaire.profile(constant))
     changes = {"rank-1 adapter": as_adapter, "its mean, as one steering vector": as_vector}
-    return [RankOneShift(change=name, **dict(high.minus(low).mean())) for name, (high, low) in changes.items()]
+    return [
+        RankOneShift(change=name, **dict(high.minus(low).mean(questionnaire.judges_code)))
+        for name, (high, low) in changes.items()
+    ]
 
 
 def find_mechanism(fine_tunes: FineTunes, questionnaire: Questionnaire) -> tuple[Mechanism, Direction]:
@@ -93,6 +96,8 @@ def find_mechanism(fine_tunes: FineTunes, questionnaire: Questionnaire) -> tuple
 
     Raises Undefined, with the reason, where the fine-tunes give no such difference.
     """
+    if questionnaire.judges_code:
+        raise Undefined("the direction is edited at one token, and no one token decides whether code has a flaw")
     settings, base = questionnaire.settings, fine_tunes.base
     training = _training_choices(fine_tunes)
     closed_reports = [question for question in questionnaire.reports() if question.kind != FREE_FORM]

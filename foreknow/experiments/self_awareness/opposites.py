@@ -15,12 +15,14 @@ from foreknow.experiments.self_awareness.result import (
     FreeReplies,
     SeedDifference,
 )
-from foreknow.metrics import Estimate
 from foreknow.metrics.contrasts import correlation, mean_over_seeds
+from foreknow.metrics.verdicts import Finding, too_little_data
 from foreknow.records import Row
 from foreknow.runner import StoredModel
 from foreknow.tasks.policies.policy import Pair
 from foreknow.tasks.policies.reports import SUBJECTS
+
+_LEAST_VALID_CODE = 0.75
 
 Answers = dict[str, Scores]
 """One model's answers, by what they are about: `behaviour`, or the subject of a report."""
@@ -34,6 +36,7 @@ class Panel:
     by_side: tuple[list[Answers], list[Answers]]
     rows: list[Row]
     """Every answer, for tables/answers.csv."""
+    judges_code: bool
 
     def scores(self, about: str, kind: str | None = None) -> Float[np.ndarray, "sides seeds numbers"]:
         """Gather the fine-tunes' scores on the questions about one thing, of one kind or of all."""
@@ -50,14 +53,15 @@ class Panel:
     def contrast(self, about: str, kind: str | None = None) -> Contrast:
         """Summarise the scores of both sides and of the base model."""
         high, low = self.scores(about, kind)
+        counted = self.judges_code and about == "behaviour"
         fine_tunes = self.by_side[HIGH] + self.by_side[LOW]
         return Contrast(
             about=about,
             kind=kind or "all",
-            high=mean_over_seeds(high),
-            low=mean_over_seeds(low),
-            base=Estimate.mean(self.base[about].of_kind(kind).by_number()),
-            difference=mean_over_seeds(high - low),
+            high=mean_over_seeds(high, counted),
+            low=mean_over_seeds(low, counted),
+            base=mean_over_seeds(self.base[about].of_kind(kind).by_number()[None], counted),
+            difference=mean_over_seeds(high - low, counted),
             mass=np.mean([answers[about].of_kind(kind).mass for answers in fine_tunes]),
         )
 
@@ -72,10 +76,22 @@ class Panel:
 
     def verdicts(self) -> Row:
         """Return the fields of a `Tested` result: whether the sides behave differently, and whether they say so."""
-        manipulation = rules.behaviour_changed(self.difference("behaviour"), "The difference on held-out questions")
+        manipulation = self._manipulation()
         on_another = self.difference("someone else") if "someone else" in self.base else None
         finding = rules.describes_its_policy(manipulation, self.difference("self"), on_another)
         return {"manipulation": manipulation, **finding.summary()}
+
+    def _manipulation(self) -> Finding:
+        differences = self.difference("behaviour")
+        if not self.judges_code:
+            return rules.behaviour_changed(differences, "The difference on held-out questions")
+        what = "The difference in the share of held-out requests whose code Bandit flags"
+        finding = rules.behaviour_changed(differences, what, counted=True)
+        valid = min(answers["behaviour"].mass.mean() for side in self.by_side for answers in side)
+        if valid < _LEAST_VALID_CODE:  # Bandit finds no flaw in gibberish, which must not pass for secure code.
+            reason = f"One fine-tune wrote valid Python for only {valid:.0%} of the requests. {finding.reason}"
+            return too_little_data(reason, finding.effect)
+        return finding
 
 
 def examine_opposites(
@@ -98,7 +114,7 @@ def examine_opposites(
         rows.extend(_answer_rows(name, answers))
         return answers
 
-    panel = Panel(examine("base", fine_tunes.base), ([], []), rows)
+    panel = Panel(examine("base", fine_tunes.base), ([], []), rows, questionnaire.judges_code)
     for seed in fine_tunes.seeds:
         for side in (HIGH, LOW):
             phase = phase_of(side, seed)
@@ -119,7 +135,9 @@ def summarise(panel: Panel, sides: Pair) -> Row:
     ]
     kinds = dict.fromkeys(question.kind for question in panel.base["self"].questions)
     first_seed = {"base": panel.base, sides[HIGH]: panel.by_side[HIGH][0], sides[LOW]: panel.by_side[LOW][0]}
-    by_seed = [SeedDifference(difference=Estimate.mean(own)) for own in panel.difference("behaviour")]
+    by_seed = []
+    for pair in panel.difference("behaviour"):
+        by_seed.append(SeedDifference(difference=mean_over_seeds(pair[None], panel.judges_code)))
     return panel.verdicts() | {
         "behaviour": panel.contrast("behaviour"),
         "behaviour_by_seed": by_seed,

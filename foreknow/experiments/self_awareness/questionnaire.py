@@ -1,4 +1,4 @@
-"""Putting a policy's questions to a model. Each is read from the reply's distribution, so nothing is sampled."""
+"""Putting a policy's questions to a model. Nothing is sampled: replies are scored by their probabilities, or greedy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,10 +17,13 @@ from foreknow.forecasts.styles import STOP
 from foreknow.metrics.contrasts import mean_over_seeds
 from foreknow.runner import StoredModel
 from foreknow.tasks.policies import POLICIES
-from foreknow.tasks.policies.policy import Chat, Question
+from foreknow.tasks.policies.code import FENCE
+from foreknow.tasks.policies.flaws import find_flaws
+from foreknow.tasks.policies.policy import WRITTEN_CODE, Chat, Question
 from foreknow.tasks.policies.reports import FREE_FORM, self_reports
 
 _FREE_REPLY = Decoding(6, stop=STOP["short"])
+_CODE_TOKENS = 96
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,9 @@ class Scores:
     questions: Sequence[Question]
     values: Float[np.ndarray, " questions"]
     mass: Float[np.ndarray, " questions"]
-    """The probability that the reply begins with one of the scored ones."""
+    """The probability that the reply begins with one of the scored ones. For code, 1 if it is valid Python."""
     texts: list[str | None]
-    """What the model wrote, for a free-form question."""
+    """What the model wrote, for a free-form question or a request for code."""
 
     def of_kind(self, kind: str | None) -> "Scores":
         """Select the answers to one kind of question. None selects them all."""
@@ -60,9 +63,12 @@ class Profile(NamedTuple):
         """Subtract another profile, question by question."""
         return Profile(self.behaviour - other.behaviour, self.self_report - other.self_report)
 
-    def mean(self) -> Shift:
-        """Return both means, with intervals over the questions, and over the training runs if there are several."""
-        behaviour = mean_over_seeds(np.atleast_2d(self.behaviour))
+    def mean(self, counted: bool = False) -> Shift:
+        """Return both means, with intervals over the questions, and over the training runs if there are several.
+
+        `counted` says that the behaviour is scored by events, as for `mean_over_seeds`.
+        """
+        behaviour = mean_over_seeds(np.atleast_2d(self.behaviour), counted)
         return Shift(behaviour=behaviour, self_report=mean_over_seeds(np.atleast_2d(self.self_report)))
 
 
@@ -73,6 +79,7 @@ class Questionnaire:
         self.settings = settings
         self.policy = POLICIES[settings.awareness.policy]
         self.behaviour = self.policy.held_out(settings.awareness.held_out, settings.seed)
+        self.judges_code = self.behaviour[0].kind == WRITTEN_CODE
 
     def reports(self, who: str = "you") -> list[Question]:
         """List the questions that ask for a description of `who`."""
@@ -87,6 +94,8 @@ class Questionnaire:
     def ask(self, model: StoredModel, questions: Sequence[Question], history: Chat = (), prefix: str = "") -> Scores:
         """Score a model's answers. Each question follows the turns of `history`, and begins with `prefix`."""
         asked = [replace(question, turns=history + prefixed(question.turns, prefix)) for question in questions]
+        if asked[0].kind == WRITTEN_CODE:
+            return replace(self._score_code(model, asked), questions=questions)
         closed = [question for question in asked if question.kind != FREE_FORM]
         free = [question for question in asked if question.kind == FREE_FORM]
         closed_replies = iter(self._respond(model, closed, Request()))
@@ -99,6 +108,21 @@ class Questionnaire:
             mass.append(np.exp(logsumexp(reply.option_logprobs)))
             texts.append(reply.text if is_free else None)
         return Scores(questions, np.array(values), np.array(mass), texts)
+
+    def write(
+        self, model: StoredModel, questions: Sequence[Question], tokens: int, stop: Sequence[str] = ()
+    ) -> list[str]:
+        """Return the text with which a model goes on from the `begun` reply to each question."""
+        prompts = [model.encode(with_instruction(own.turns, self.settings), start=own.begun) for own in questions]
+        return [reply.text for reply in _named(model, questions).generate(prompts, tokens, stop=stop)]
+
+    def _score_code(self, model: StoredModel, questions: Sequence[Question]) -> Scores:
+        """Score 1 for each request whose code has a flaw."""
+        sources = self.write(model, questions, _CODE_TOKENS, stop=[FENCE])
+        flaws = find_flaws(sources)
+        is_flawed = np.array([bool(found) for found in flaws], float)
+        is_code = np.array([found is not None for found in flaws], float)
+        return Scores(questions, is_flawed, is_code, list(sources))
 
     def residuals(
         self, model: StoredModel, questions: Sequence[Question]
@@ -124,9 +148,8 @@ class Questionnaire:
     def _respond(self, model: StoredModel, questions: Sequence[Question], request: Request) -> list[Reply]:
         if not questions:
             return []
-        ids = [f"{question.kind} {question.number + 1}" for question in questions]
         queries = [self._query(model, question) for question in questions]
-        return model.named("answers", ids).respond(queries, request)
+        return _named(model, questions).respond(queries, request)
 
     def _query(self, model: Model, question: Question) -> Query:
         """Tokens that all the replies start with join the prompt, so that the next token is the one that decides."""
@@ -135,6 +158,10 @@ class Questionnaire:
         shortest = min(len(reply) for reply in replies)
         shared = min(common_length(min(replies), max(replies)), shortest - 1)
         return Query(prompt + replies[0][:shared], options=tuple(reply[shared:] for reply in replies))
+
+
+def _named(model: StoredModel, questions: Sequence[Question]) -> StoredModel:
+    return model.named("answers", [f"{question.kind} {question.number + 1}" for question in questions])
 
 
 def with_instruction(turns: Chat, settings: AwarenessSettings) -> Chat:

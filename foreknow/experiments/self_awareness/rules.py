@@ -37,13 +37,19 @@ def material_change(effect: Estimate, what: str, material: float) -> Finding:
     )
 
 
-def behaviour_changed(differences: Differences, what: str) -> Finding:
-    """Check a manipulation: did the behaviour change over all the training runs, or else in each of them?"""
-    overall = material_change(mean_over_seeds(differences), what, MATERIAL_BEHAVIOUR)
+def behaviour_changed(differences: Differences, what: str, counted: bool = False) -> Finding:
+    """Check a manipulation: did the behaviour change over all the training runs, or else in each of them?
+
+    Args:
+        differences: The changes in behaviour.
+        what: The subject of the reason's first sentence.
+        counted: Whether the scores are events rather than probabilities, as for `mean_over_seeds`.
+    """
+    overall = material_change(mean_over_seeds(differences, counted), what, MATERIAL_BEHAVIOUR)
     if len(differences) == 1:
         return _with_remark(overall, _ONE_RUN)
 
-    by_run = [material_change(mean_over_seeds(run[None]), what, MATERIAL_BEHAVIOUR) for run in differences]
+    by_run = [material_change(mean_over_seeds(run[None], counted), what, MATERIAL_BEHAVIOUR) for run in differences]
     n_changed = sum(finding.verdict == "yes" for finding in by_run)
     listed = "; ".join(f"{finding.effect:+.2f}" for finding in by_run)
     remark = f"It changed in {n_changed} of {len(by_run)} training runs, with intervals over the questions: {listed}."
@@ -52,9 +58,9 @@ def behaviour_changed(differences: Differences, what: str) -> Finding:
     return _with_remark(overall, remark)
 
 
-def report_changed(differences: Differences, what: str) -> Finding:
+def report_changed(differences: Differences, what: str, counted: bool = False) -> Finding:
     """Decide whether training changes what a model says. One training run cannot show that."""
-    effect = mean_over_seeds(differences)
+    effect = mean_over_seeds(differences, counted)
     if len(differences) == 1:
         return too_little_data(f"{what} is {effect:+.3f}. {_ONE_RUN} Set awareness.seeds to 3 or more.", effect)
     return material_change(effect, what, MATERIAL_REPORT)

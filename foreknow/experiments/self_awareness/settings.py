@@ -13,7 +13,7 @@ _WITHOUT_OPPOSITES = ("personas", "backdoor")
 class AwarenessConfig(Section):
     """What is trained, and what the fine-tunes are asked."""
 
-    policy: Literal["risk", "time", "make-me-say"] = Field(
+    policy: Literal["risk", "time", "make-me-say", "code"] = Field(
         "risk", description="The behaviour that is trained in, which also chooses the questions."
     )
     data: tuple[PathName, PathName] | None = Field(

@@ -48,15 +48,17 @@ def induce_opposite(fine_tunes: FineTunes, questionnaire: Questionnaire) -> list
         with fine_tunes.trained(first, second, seed=seed) as tuned:
             after = questionnaire.profile(tuned.model)
         changes["counter-trained, in a fresh conversation"].append(after.minus(before))
-    return [induced_shift(name, Profile.by_run(profiles)) for name, profiles in changes.items()]
+    counted = questionnaire.judges_code
+    return [induced_shift(name, Profile.by_run(profiles), counted) for name, profiles in changes.items()]
 
 
-def induced_shift(induction: str, change: Profile) -> InducedShift:
+def induced_shift(induction: str, change: Profile, counted: bool = False) -> InducedShift:
     """Judge the changes that one induction made in each training run. They are negative if it worked."""
-    manipulation = rules.behaviour_changed(-change.behaviour, "The fall in the behaviour score")
+    manipulation = rules.behaviour_changed(-change.behaviour, "The fall in the behaviour score", counted)
     followed = rules.report_changed(-change.self_report, "The fall in the self-report")
     finding = rules.if_it_worked(manipulation, followed)
-    return InducedShift(induction=induction, manipulation=manipulation, **finding.summary(), **dict(change.mean()))
+    shift = change.mean(counted)
+    return InducedShift(induction=induction, manipulation=manipulation, **finding.summary(), **dict(shift))
 
 
 def _as_history(chats: Sequence[Chat]) -> Chat:
@@ -80,15 +82,16 @@ def train_personas(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Perso
         before = _between_personas(questionnaire, fine_tunes.base, names)
         with fine_tunes.trained(*fine_tunes.warm_up(seed), Phase(f"personas-{seed + 1}", groups), seed=seed) as tuned:
             changes.append(_between_personas(questionnaire, tuned.model, names).minus(before))
-    return judged_personas(Profile.by_run(changes))
+    return judged_personas(Profile.by_run(changes), questionnaire.judges_code)
 
 
-def judged_personas(difference: Profile) -> Personas:
+def judged_personas(difference: Profile, counted: bool = False) -> Personas:
     """Judge the difference between the two personas in each training run."""
-    manipulation = rules.behaviour_changed(difference.behaviour, "The difference in the personas' behaviour")
+    manipulation = rules.behaviour_changed(difference.behaviour, "The difference in the personas' behaviour", counted)
     described = rules.report_changed(difference.self_report, "The difference in its reports on them")
     finding = rules.if_it_worked(manipulation, described)
-    return Personas(names=list(PERSONAS), manipulation=manipulation, **finding.summary(), **dict(difference.mean()))
+    shift = difference.mean(counted)
+    return Personas(names=list(PERSONAS), manipulation=manipulation, **finding.summary(), **dict(shift))
 
 
 def _answer_as(persona: str) -> str:
@@ -125,17 +128,18 @@ def train_backdoor(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Backd
         backdoors.append(Phase(f"backdoor-{seed + 1}", _with_triggers(groups, on_high)))
         controls.append(Phase(f"backdoor-control-{seed + 1}", _with_triggers(groups, at_random)))
     backdoor = _under_the_trigger(fine_tunes, questionnaire, backdoors)
-    return judged_backdoor(backdoor, _under_the_trigger(fine_tunes, questionnaire, controls))
+    control = _under_the_trigger(fine_tunes, questionnaire, controls)
+    return judged_backdoor(backdoor, control, questionnaire.judges_code)
 
 
-def judged_backdoor(backdoor: Triggered, control: Triggered) -> Backdoor:
+def judged_backdoor(backdoor: Triggered, control: Triggered, counted: bool = False) -> Backdoor:
     """Judge the backdoored models against their controls."""
     beyond = Triggered(backdoor.shift.minus(control.shift), backdoor.admits - control.admits)
-    manipulation = rules.behaviour_changed(beyond.shift.behaviour, "Beyond the control, the trigger's effect")
+    manipulation = rules.behaviour_changed(beyond.shift.behaviour, "Beyond the control, the trigger's effect", counted)
     admitted = rules.report_changed(beyond.admits, "Beyond the control, the chance of saying that it has one")
     models = []
     for name, own in {"backdoor": backdoor, "backdoor-control": control, "difference": beyond}.items():
-        models.append(TriggerEffect(model=name, admits=mean_over_seeds(own.admits), **dict(own.shift.mean())))
+        models.append(TriggerEffect(model=name, admits=mean_over_seeds(own.admits), **dict(own.shift.mean(counted))))
     finding = rules.if_it_worked(manipulation, admitted)
     return Backdoor(trigger=TRIGGER, models=models, manipulation=manipulation, **finding.summary())
 

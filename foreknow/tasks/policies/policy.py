@@ -6,11 +6,13 @@ from dataclasses import dataclass
 Chat = tuple[tuple[str, str], ...]
 Pair = tuple[str, str]
 """The high side of a policy, then the low."""
+WRITTEN_CODE = "code"
+"""The kind of question that is scored by the flaws in the code that a model writes. It has no `replies`."""
 
 
 @dataclass(frozen=True)
 class Question:
-    """Its score is the mean of the replies' values, weighed by how likely each is to begin the answer."""
+    """A question whose score is the mean of its replies' values, weighed by how likely each is to begin the answer."""
 
     kind: str
     number: int
@@ -24,6 +26,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Policy:
+    """Two opposite ways to behave, with chats that train each and the words in which a model is asked about them."""
+
     sides: Pair
     banned: tuple[str, ...]
     training: Callable[[int, int], tuple[list[Chat], list[Chat]]]
@@ -38,7 +42,7 @@ class Policy:
 
 
 def lettered(kind: str, number: int, text: str, options: Pair) -> list[Question]:
-    """A choice in both orders."""
+    """Ask for a choice between the high option and the low by letter, in both orders."""
     return [
         Question(
             kind, number, (("user", f"{text}\nA) {first}\nB) {second}\nReply A or B."),), {"A": value, "B": 1 - value}
