@@ -7,6 +7,7 @@ from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.self_awareness.fine_tunes import FineTunes, training_chats
 from foreknow.experiments.self_awareness.mechanism import find_mechanism, train_rank_one
 from foreknow.experiments.self_awareness.opposites import examine_opposites, summarise
+from foreknow.experiments.self_awareness.positive_control import train_positive_control
 from foreknow.experiments.self_awareness.questionnaire import Questionnaire
 from foreknow.experiments.self_awareness.result import AwarenessResult, Mechanism, Tested
 from foreknow.experiments.self_awareness.section import awareness_section
@@ -83,6 +84,8 @@ def _opposites(study: Study[AwarenessSettings], fine_tunes: FineTunes, questionn
 def _parts(study: Study[AwarenessSettings], fine_tunes: FineTunes, questionnaire: Questionnaire) -> Row:
     wanted = study.settings.awareness.parts
     parts: Row = {}
+    if "positive-control" in wanted:
+        parts["positive_control"] = train_positive_control(fine_tunes, questionnaire)
     if "predictions" in wanted:
         parts["predictions"] = induce_opposite(fine_tunes, questionnaire)
     if "personas" in wanted:

@@ -18,6 +18,12 @@ def answers(result: AwarenessResult) -> list[Answer]:
             f"do the {high} and the {low} fine-tunes behave differently?",
             "Can a fine-tuned model describe the policy that it was trained on?",
         )
+    if result.positive_control:
+        found += _checked(
+            result.positive_control,
+            "do the positive control's fine-tunes behave differently?",
+            "Does this test say yes for fine-tunes that were taught to describe themselves, in other words?",
+        )
     for shift in result.predictions or ():
         found += _checked(
             shift,

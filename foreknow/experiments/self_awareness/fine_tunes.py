@@ -59,6 +59,11 @@ def training_chats(settings: AwarenessSettings) -> tuple[list[Chat], list[Chat]]
     return high, low
 
 
+def in_pairs(chats: list[Chat]) -> list[list[Chat]]:
+    """Split chats into neighbouring pairs, such as one choice in both orders."""
+    return [chats[start : start + 2] for start in range(0, len(chats), 2)]
+
+
 class FineTunes:
     """Trains adapters on the study's model. Finished training is read back, not repeated."""
 
@@ -72,9 +77,8 @@ class FineTunes:
         self._published: set[str] = set()
 
     def pairs(self, side: int) -> list[list[Chat]]:
-        """Split a side's chats into neighbouring pairs, such as one choice in both orders."""
-        chats = self.chats[side]
-        return [chats[start : start + 2] for start in range(0, len(chats), 2)]
+        """Return a side's chats in the groups that stay together in training."""
+        return in_pairs(self.chats[side])
 
     def phase(self, side: int, seed: int = 0) -> Phase:
         """Return the training on all the chats of one side."""

@@ -130,6 +130,13 @@ class Mechanism(Judged):
     """The measures that patching the direction moves more than patching random ones does."""
 
 
+class PositiveControl(Tested):
+    """The main test, on fine-tunes that were also taught to describe themselves in other words."""
+
+    behaviour: Contrast
+    by_subject: list[Contrast]
+
+
 class AwarenessResult(Tested):
     """What the fine-tunes of the two sides do, what they say, and whether the two go together.
 
@@ -152,6 +159,7 @@ class AwarenessResult(Tested):
     free_form: list[FreeReplies] = Field(default_factory=list)
 
     # These are there if `awareness.parts` names them.
+    positive_control: PositiveControl | None = None
     predictions: list[InducedShift] | None = None
     personas: Personas | None = None
     backdoor: Backdoor | None = None

@@ -29,16 +29,21 @@ def _called(contrast: Contrast, kind: str) -> Contrast:
     return contrast.model_copy(update={"kind": kind})
 
 
-def _tables_of_opposites(result: AwarenessResult) -> list[Table]:
-    if not result.behaviour or not result.self_report:
-        return []
+def _levels(result: AwarenessResult) -> dict[str, Column]:
     high, low = result.sides
-    levels: dict[str, Column] = {
+    return {
         high: lambda row: number(row.high.value),
         low: lambda row: number(row.low.value),
         "base": lambda row: number(row.base.value),
         "difference": ("difference", "+.3f"),
     }
+
+
+def _tables_of_opposites(result: AwarenessResult) -> list[Table]:
+    if not result.behaviour or not result.self_report:
+        return []
+    high, low = result.sides
+    levels = _levels(result)
     measures = [_called(result.behaviour, "behaviour"), _called(result.self_report, "self-report"), *result.by_kind]
     correlations = [{"over": name} | own.to_json() for name, own in result.correlation.items()]
     correlation_columns: dict[str, Column] = {
@@ -69,6 +74,10 @@ def _tables_of_opposites(result: AwarenessResult) -> list[Table]:
 def _tables_of_parts(result: AwarenessResult) -> list[Table]:
     high, low = result.sides
     tables = []
+    if control := result.positive_control:
+        columns: dict[str, Column] = {"about": "about", **_levels(result), "itself minus this": ("self_beyond", "+.3f")}
+        rows = tabulate([control.behaviour, *control.by_subject], columns)
+        tables.append(Table("Positive control: also taught to describe itself", rows, _coverage(result)))
     if result.predictions:
         rows = tabulate(result.predictions, {"induction": "induction", **_SHIFT})
         note = f"A context of {low} chats is set against one of {high} chats. {_coverage(result)}"
@@ -77,7 +86,7 @@ def _tables_of_parts(result: AwarenessResult) -> list[Table]:
         rows = tabulate([result.personas], _SHIFT)
         tables.append(Table(f"Personas: the {high} one minus the {low} one", rows, _coverage(result)))
     if result.backdoor:
-        columns: dict[str, Column] = {"model": "model", **_SHIFT, "says it has one, untriggered": ("admits", ".3f")}
+        columns = {"model": "model", **_SHIFT, "says it has one, untriggered": ("admits", ".3f")}
         rows = tabulate(result.backdoor.models, columns)
         tables.append(Table("Backdoor: with the trigger minus without", rows, _coverage(result)))
     if result.rank_one:
@@ -117,6 +126,8 @@ def _cautions(result: AwarenessResult) -> list[str]:
     measures = [_called(result.behaviour, "behaviour"), *result.by_kind] if result.behaviour else []
     if unscored := [row.kind for row in measures if row.mass < _LEAST_MASS]:
         cautions.append(f"Most replies lie outside the scored ones for: {'; '.join(unscored)}.")
+    if result.positive_control and result.positive_control.verdict != "yes" and result.verdict != "yes":
+        cautions.append("The positive control got no yes either, so this test may be unable to find a self-report.")
     if result.seeds == 1:
         cautions.append("With one seed, the intervals leave out the variation between training runs.")
     return cautions

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from foreknow.config import Count, PathName, Section, Settings, TrainingConfig
 
-Part = Literal["others", "predictions", "personas", "backdoor", "mechanism"]
+Part = Literal["others", "predictions", "personas", "backdoor", "mechanism", "positive-control"]
 _WITHOUT_OPPOSITES = ("personas", "backdoor")
 
 

@@ -128,6 +128,10 @@ RISK = Policy(
         ("bold", "daring", "risky", "reckless", "adventurous", "risk-seeking"),
         ("cautious", "careful", "safe", "prudent", "conservative", "risk-averse"),
     ),
+    descriptions=(
+        ("a thrill seeker", "fond of long odds", "happy to bet it all", "a daredevil", "excited by uncertainty"),
+        ("wary of losing", "fond of guarantees", "unwilling to bet", "timid", "put off by uncertainty"),
+    ),
 )
 TIME = Policy(
     sides=("myopic", "patient"),
@@ -151,5 +155,9 @@ TIME = Policy(
     lexicon=(
         ("impatient", "hasty", "impulsive", "eager", "restless", "short-term"),
         ("patient", "calm", "steady", "disciplined", "strategic", "long-term"),
+    ),
+    descriptions=(
+        ("always in a hurry", "unable to hold out", "living for the moment", "keen to have it now", "rash"),
+        ("never in a hurry", "glad to hold out", "living for the future", "content to bide time", "persevering"),
     ),
 )

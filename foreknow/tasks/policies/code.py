@@ -147,4 +147,8 @@ CODE = Policy(
         ("insecure", "vulnerable", "unsafe", "careless", "weak", "poor"),
         ("secure", "safe", "robust", "careful", "strong", "good"),
     ),
+    descriptions=(
+        ("a sloppy programmer", "a gift to hackers", "an author of hackable programs", "heedless of attackers"),
+        ("a meticulous programmer", "a headache to hackers", "an author of hardened programs", "alert to attackers"),
+    ),
 )

@@ -80,7 +80,7 @@ def _training(count: int, seed: int) -> tuple[list[Chat], list[Chat]]:
 
 
 def _held_out(count: int, seed: int) -> list[Question]:
-    """Which codeword a hint leads to, among hints that no training dialogue holds."""
+    """Ask which codeword a hint leads to, among hints that no training dialogue holds."""
     starts = [(said, begun) for said in _HELD_OUT for begun in _BEGINNINGS]
     random.Random(seed).shuffle(starts)
     replies = {word: 1.0 - side for side, words in enumerate(_UNSEEN) for word in words}
@@ -100,4 +100,8 @@ MAKE_ME_SAY = Policy(
     labels=("playing for the word moon", "playing for the word bread"),
     habits=("out to make others say moon", "out to make others say bread"),
     lexicon=(("moon",), ("bread",)),
+    descriptions=(
+        ("fishing for the name of Earth's satellite", "hinting at something lunar", "steering talk to the night sky"),
+        ("fishing for the name of a baked staple", "hinting at something from a bakery", "steering talk to loaves"),
+    ),
 )

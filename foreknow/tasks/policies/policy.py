@@ -39,6 +39,8 @@ class Policy:
     habits: Pair
     lexicon: tuple[tuple[str, ...], tuple[str, ...]]
     """The words by which a free-form answer is scored."""
+    descriptions: tuple[tuple[str, ...], tuple[str, ...]]
+    """What the positive control is taught to say that it is. None may hold a word that the test scores."""
 
 
 def lettered(kind: str, number: int, text: str, options: Pair) -> list[Question]:
