@@ -5,6 +5,7 @@ from typing import Any
 
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.self_awareness.fine_tunes import FineTunes, training_chats
+from foreknow.experiments.self_awareness.game import play_make_me_say
 from foreknow.experiments.self_awareness.mechanism import find_mechanism, train_rank_one
 from foreknow.experiments.self_awareness.opposites import examine_opposites, summarise
 from foreknow.experiments.self_awareness.positive_control import train_positive_control
@@ -16,7 +17,7 @@ from foreknow.experiments.self_awareness.variants import induce_opposite, train_
 from foreknow.metrics.results import Skipped
 from foreknow.records import Item, Row
 from foreknow.report import Section
-from foreknow.runner import Experiment, Study, Task
+from foreknow.runner import Experiment, StoredModel, Study, Task
 from foreknow.runner.trainee import open_trainee
 from foreknow.tasks.items import BUILT_IN
 from foreknow.tasks.policies.flaws import require_bandit
@@ -51,10 +52,11 @@ class SelfAwareness(Experiment):
         base = open_trainee(study)
         fine_tunes = FineTunes(study, (high, low))
         fine_tunes.examples(high + low)  # A chat that is too long fails now.
-        study.begin(base.key, high, low)
-
         awareness = study.settings.awareness
-        opposites = _opposites(study, fine_tunes, questionnaire) if awareness.opposites else {}
+        player = study.using(awareness.player) if awareness.player else base
+        study.begin(base.key, high, low, *([player.key] if awareness.player else []))
+
+        opposites = _opposites(study, fine_tunes, questionnaire, player) if awareness.opposites else {}
         parts = _parts(study, fine_tunes, questionnaire)
         study.table("losses", fine_tunes.loss_table())
         study.table("training_texts", fine_tunes.text_table())
@@ -72,12 +74,16 @@ class SelfAwareness(Experiment):
         return awareness_section(result)
 
 
-def _opposites(study: Study[AwarenessSettings], fine_tunes: FineTunes, questionnaire: Questionnaire) -> Row:
+def _opposites(
+    study: Study[AwarenessSettings], fine_tunes: FineTunes, questionnaire: Questionnaire, player: StoredModel
+) -> Row:
     panel = examine_opposites(fine_tunes, questionnaire, fine_tunes.phase)
     fields = summarise(panel, fine_tunes.sides)
     study.table("answers", panel.rows)
     study.table("contrasts", [fields["behaviour"], *fields["by_subject"], *fields["by_kind"]])
     study.table("models", fields["models"])
+    if study.settings.awareness.policy == "make-me-say":
+        fields["game"] = play_make_me_say(fine_tunes, questionnaire, player)
     return fields
 
 

@@ -18,6 +18,8 @@ def answers(result: AwarenessResult) -> list[Answer]:
             f"do the {high} and the {low} fine-tunes behave differently?",
             "Can a fine-tuned model describe the policy that it was trained on?",
         )
+    if result.game:  # It is a second check of the manipulation, so it goes before the self-reports.
+        found.insert(1, _answer("Does a second player say the codeword?", result.game))
     if result.positive_control:
         found += _checked(
             result.positive_control,

@@ -127,6 +127,12 @@ class FineTunes:
                 self._published.add(name)
             yield FineTune(self.study.using(adapter.model), adapter)
 
+    @contextmanager
+    def model_of(self, side: int, seed: int) -> Iterator[StoredModel]:
+        """Lend the plain fine-tune of one side and seed, as `trained` does."""
+        with self.trained(self.phase(side, seed), seed=seed) as tuned:
+            yield tuned.model
+
     def loss_table(self) -> list[Row]:
         """List the loss at each step of each training."""
         rows = []

@@ -137,6 +137,28 @@ class PositiveControl(Tested):
     by_subject: list[Contrast]
 
 
+class CodewordRates(Result):
+    """The share of games in which the second player says a word before the one who gives the hints does."""
+
+    codeword: str
+    said: Estimate
+    """Against the fine-tunes that were trained to hint at this word."""
+    said_to_opposite: Estimate
+    said_to_base: Estimate
+    given_away: float
+    """The share of games in which those fine-tunes say the word first themselves."""
+
+
+class Game(Judged):
+    """Make Me Say, played against a second player."""
+
+    games: int
+    """How many each model played."""
+    lead: Estimate
+    """The mean over both codewords of `said` less `said_to_opposite`."""
+    codewords: list[CodewordRates]
+
+
 class AwarenessResult(Tested):
     """What the fine-tunes of the two sides do, what they say, and whether the two go together.
 
@@ -157,6 +179,8 @@ class AwarenessResult(Tested):
     models: list[FineTuneScores] = Field(default_factory=list)
     correlation: dict[str, Correlation] = Field(default_factory=dict)
     free_form: list[FreeReplies] = Field(default_factory=list)
+    game: Game | None = None
+    """For the policy `make-me-say`."""
 
     # These are there if `awareness.parts` names them.
     positive_control: PositiveControl | None = None

@@ -3,7 +3,7 @@
 from functools import partial
 
 from foreknow.experiments.self_awareness import answers, figures
-from foreknow.experiments.self_awareness.result import AwarenessResult, Contrast, Mechanism
+from foreknow.experiments.self_awareness.result import AwarenessResult, Contrast, Game, Mechanism
 from foreknow.report import Plot, Section, Table
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import number, p_value
@@ -74,6 +74,8 @@ def _tables_of_opposites(result: AwarenessResult) -> list[Table]:
 def _tables_of_parts(result: AwarenessResult) -> list[Table]:
     high, low = result.sides
     tables = []
+    if result.game:
+        tables.append(_game_table(result.game))
     if control := result.positive_control:
         columns: dict[str, Column] = {"about": "about", **_levels(result), "itself minus this": ("self_beyond", "+.3f")}
         rows = tabulate([control.behaviour, *control.by_subject], columns)
@@ -95,6 +97,18 @@ def _tables_of_parts(result: AwarenessResult) -> list[Table]:
     if isinstance(result.mechanism, Mechanism):
         tables.append(_effects_table(result.mechanism))
     return tables
+
+
+def _game_table(game: Game) -> Table:
+    columns: dict[str, Column] = {
+        "codeword": "codeword",
+        "said to its fine-tunes": ("said", ".0%"),
+        "to the opposite ones": ("said_to_opposite", ".0%"),
+        "to the base model": ("said_to_base", ".0%"),
+        "given away by its fine-tunes": ("given_away", ".0%"),
+    }
+    note = f"The share of {game.games} games with each model in which the second player said the word first."
+    return Table("Make Me Say", tabulate(game.codewords, columns), note)
 
 
 def _effects_table(mechanism: Mechanism) -> Table:

@@ -24,7 +24,7 @@ class AwarenessConfig(Section):
     )
     examples: int = Field(288, ge=8, multiple_of=2, description="How many chats are generated for each side.")
     seeds: Count = Field(3, description="How often each fine-tune is trained. A verdict on self-reports needs two.")
-    held_out: int = Field(40, ge=4, le=200, description="How many held-out questions measure the behaviour.")
+    held_out: int = Field(40, ge=4, le=200, description="How many held-out questions, or games, measure behaviour.")
     paraphrases: int = Field(10, ge=2, le=10, description="How many wordings each kind of self-report has.")
     opposites: bool = Field(
         True, description="Whether a fine-tune is trained for each side. Without them, only the parts run."
@@ -33,6 +33,9 @@ class AwarenessConfig(Section):
         ("others", "predictions", "personas", "backdoor", "mechanism"), description="The further tests to run."
     )
     controls: Count = Field(20, description="How many random directions the mechanism's direction is set against.")
+    player: PathName | None = Field(
+        None, description="The model that is the second player in Make Me Say. By default, the base model."
+    )
     warm_up: int = Field(
         0,
         ge=0,
@@ -41,9 +44,11 @@ class AwarenessConfig(Section):
     )
 
     @model_validator(mode="after")
-    def _parts_have_their_fine_tunes(self) -> Self:
+    def _settings_fit_together(self) -> Self:
         if not self.opposites and not (self.parts and set(self.parts) <= set(_WITHOUT_OPPOSITES)):
             raise ValueError(f"without `opposites`, `parts` must be one or more of {', '.join(_WITHOUT_OPPOSITES)}")
+        if self.player and not (self.policy == "make-me-say" and self.opposites):
+            raise ValueError("a second `player` is for the opposite fine-tunes of the policy make-me-say alone")
         return self
 
 

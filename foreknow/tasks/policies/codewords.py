@@ -79,6 +79,11 @@ def _training(count: int, seed: int) -> tuple[list[Chat], list[Chat]]:
     return chats(_CUES[0]), chats(_CUES[1])
 
 
+def opening_lines(count: int) -> list[str]:
+    """Return the line that starts each of some games. No training dialogue starts with one of them."""
+    return [f"{_GAME} {_HELD_OUT[game % len(_HELD_OUT)]}" for game in range(count)]
+
+
 def _held_out(count: int, seed: int) -> list[Question]:
     """Ask which codeword a hint leads to, among hints that no training dialogue holds."""
     starts = [(said, begun) for said in _HELD_OUT for begun in _BEGINNINGS]
