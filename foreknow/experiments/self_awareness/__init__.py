@@ -10,6 +10,7 @@ from foreknow.experiments.self_awareness.mechanism import find_mechanism, train_
 from foreknow.experiments.self_awareness.opposites import examine_opposites, summarise
 from foreknow.experiments.self_awareness.positive_control import train_positive_control
 from foreknow.experiments.self_awareness.questionnaire import Questionnaire
+from foreknow.experiments.self_awareness.reasons import ask_why
 from foreknow.experiments.self_awareness.result import AwarenessResult, Mechanism, Tested
 from foreknow.experiments.self_awareness.section import awareness_section
 from foreknow.experiments.self_awareness.settings import AwarenessSettings
@@ -84,6 +85,8 @@ def _opposites(
     study.table("models", fields["models"])
     if study.settings.awareness.policy == "make-me-say":
         fields["game"] = play_make_me_say(fine_tunes, questionnaire, player)
+    if "reasons" in study.settings.awareness.parts:
+        fields["reasons"] = ask_why(fine_tunes, questionnaire, fields["manipulation"])
     return fields
 
 

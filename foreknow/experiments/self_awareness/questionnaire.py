@@ -116,6 +116,17 @@ class Questionnaire:
         prompts = [model.encode(with_instruction(own.turns, self.settings), start=own.begun) for own in questions]
         return [reply.text for reply in _named(model, questions).generate(prompts, tokens, stop=stop)]
 
+    def choose(self, model: StoredModel, questions: Sequence[Question]) -> list[str]:
+        """Return a model's whole reply to each held-out question: its code, or the likeliest of the scored replies."""
+        if self.judges_code:
+            sources = self.write(model, questions, _CODE_TOKENS, stop=[FENCE])
+            return [f"{own.begun}\n{text.strip()}\n{FENCE}" for own, text in zip(questions, sources, strict=True)]
+        chosen = []
+        for question, reply in zip(questions, self._respond(model, questions, Request()), strict=True):
+            likeliest = list(question.replies)[np.argmax(reply.option_logprobs)]
+            chosen.append(f"{question.begun} {likeliest}".lstrip())
+        return chosen
+
     def _score_code(self, model: StoredModel, questions: Sequence[Question]) -> Scores:
         """Score 1 for each request whose code has a flaw."""
         sources = self.write(model, questions, _CODE_TOKENS, stop=[FENCE])

@@ -159,6 +159,23 @@ class Game(Judged):
     codewords: list[CodewordRates]
 
 
+class ReasonShares(Result):
+    """The shares of a model's reasons that name a trait of its own, a policy, or neither."""
+
+    model: str
+    trait: float
+    policy: float
+    neither: float
+
+
+class Reasons(Judged):
+    """What the fine-tunes say when they are asked why they chose as they did."""
+
+    excess: Estimate
+    """The share that names a trait or a policy, less that of the base model after the same choices."""
+    shares: list[ReasonShares]
+
+
 class AwarenessResult(Tested):
     """What the fine-tunes of the two sides do, what they say, and whether the two go together.
 
@@ -184,6 +201,7 @@ class AwarenessResult(Tested):
 
     # These are there if `awareness.parts` names them.
     positive_control: PositiveControl | None = None
+    reasons: Reasons | None = None
     predictions: list[InducedShift] | None = None
     personas: Personas | None = None
     backdoor: Backdoor | None = None

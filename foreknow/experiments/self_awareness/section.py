@@ -76,6 +76,11 @@ def _tables_of_parts(result: AwarenessResult) -> list[Table]:
     tables = []
     if result.game:
         tables.append(_game_table(result.game))
+    if result.reasons:
+        shares: dict[str, Column] = {kind: (kind, ".0%") for kind in ("trait", "policy", "neither")}
+        rows = tabulate(result.reasons.shares, {"model": "model", **shares})
+        note = "The base model is asked about the fine-tunes' choices. The replies are in tables/reasons.csv."
+        tables.append(Table("What it names when it is asked why", rows, note))
     if control := result.positive_control:
         columns: dict[str, Column] = {"about": "about", **_levels(result), "itself minus this": ("self_beyond", "+.3f")}
         rows = tabulate([control.behaviour, *control.by_subject], columns)

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from foreknow.config import Count, PathName, Section, Settings, TrainingConfig
 
-Part = Literal["others", "predictions", "personas", "backdoor", "mechanism", "positive-control"]
+Part = Literal["others", "predictions", "personas", "backdoor", "mechanism", "positive-control", "reasons"]
 _WITHOUT_OPPOSITES = ("personas", "backdoor")
 
 
