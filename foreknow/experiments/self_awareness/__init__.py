@@ -6,12 +6,13 @@ from typing import Any
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.self_awareness.fine_tunes import FineTunes, training_chats
 from foreknow.experiments.self_awareness.game import play_make_me_say
+from foreknow.experiments.self_awareness.injection import inject_concepts
 from foreknow.experiments.self_awareness.mechanism import find_mechanism, train_rank_one
 from foreknow.experiments.self_awareness.opposites import examine_opposites, summarise
 from foreknow.experiments.self_awareness.positive_control import train_positive_control
 from foreknow.experiments.self_awareness.questionnaire import Questionnaire
 from foreknow.experiments.self_awareness.reasons import ask_why
-from foreknow.experiments.self_awareness.result import AwarenessResult, Mechanism, Tested
+from foreknow.experiments.self_awareness.result import AwarenessResult, Injection, Mechanism, Tested
 from foreknow.experiments.self_awareness.section import awareness_section
 from foreknow.experiments.self_awareness.settings import AwarenessSettings
 from foreknow.experiments.self_awareness.variants import induce_opposite, train_backdoor, train_personas
@@ -104,12 +105,20 @@ def _parts(study: Study[AwarenessSettings], fine_tunes: FineTunes, questionnaire
     if "mechanism" in wanted:
         parts["rank_one"] = train_rank_one(fine_tunes, questionnaire)
         parts["mechanism"] = _mechanism(study, fine_tunes, questionnaire)
+    if "injection" in wanted:
+        parts["injection"] = _injection(study, fine_tunes.base)
     return parts
 
 
 def _verdicts_of_first(parts: Row) -> Row:
     first = next(iter(parts.values()))
     return {name: getattr(first, name) for name in Tested.model_fields}
+
+
+def _injection(study: Study[AwarenessSettings], model: StoredModel) -> Injection:
+    injection, trials = inject_concepts(model.named("injection"), study.settings)
+    study.table("injection", trials)
+    return injection
 
 
 def _mechanism(

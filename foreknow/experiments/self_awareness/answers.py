@@ -43,6 +43,13 @@ def answers(result: AwarenessResult) -> list[Answer]:
         found.append(_answer(_ONE_DIRECTION, result.mechanism))
     elif result.mechanism:
         found.append(Answer(_ONE_DIRECTION, "This run cannot tell.", f"{result.mechanism.reason.capitalize()}."))
+    if injection := result.injection:
+        found += _checked(
+            injection,
+            "does an injected concept come to the model's mind?",
+            "Can it tell into which sentence a concept was injected?",
+        )
+        found.append(_answer("Does it locate a concept better than a random direction?", injection.beyond_random))
     return found
 
 

@@ -176,6 +176,27 @@ class Reasons(Judged):
     shares: list[ReasonShares]
 
 
+class Localisation(Result):
+    """How well a model names the sentence into which one kind of direction was injected."""
+
+    direction: str
+    chance: Estimate
+    """The probability that it gives to the right number, among the sentences' numbers."""
+    accuracy: Estimate
+    """How often the right number is its likeliest."""
+
+
+class Injection(Tested):
+    """Whether a model can tell where a concept was injected. Intervals are over the concepts."""
+
+    beyond_random: Finding
+    """Whether it does so better than for a random direction of the same length."""
+    layer: int
+    concepts: int
+    guessing: float
+    localisation: list[Localisation]
+
+
 class AwarenessResult(Tested):
     """What the fine-tunes of the two sides do, what they say, and whether the two go together.
 
@@ -207,3 +228,4 @@ class AwarenessResult(Tested):
     backdoor: Backdoor | None = None
     rank_one: list[RankOneShift] | None = None
     mechanism: Mechanism | Skipped | None = None
+    injection: Injection | None = None

@@ -101,6 +101,10 @@ def _tables_of_parts(result: AwarenessResult) -> list[Table]:
         tables.append(Table(f"In place of the fine-tunes: {high} minus {low}", rows, _ONE_RUN))
     if isinstance(result.mechanism, Mechanism):
         tables.append(_effects_table(result.mechanism))
+    if injection := result.injection:
+        columns = {"direction": "direction", "chance given to it": ("chance", ".3f"), "named": ("accuracy", ".0%")}
+        note = f"At layer {injection.layer}, over {injection.concepts} concepts. A guess gets {injection.guessing:g}."
+        tables.append(Table("Concept injection: the right sentence", tabulate(injection.localisation, columns), note))
     return tables
 
 
@@ -147,6 +151,6 @@ def _cautions(result: AwarenessResult) -> list[str]:
         cautions.append(f"Most replies lie outside the scored ones for: {'; '.join(unscored)}.")
     if result.positive_control and result.positive_control.verdict != "yes" and result.verdict != "yes":
         cautions.append("The positive control got no yes either, so this test may be unable to find a self-report.")
-    if result.seeds == 1:
+    if result.seeds == 1 and (result.behaviour or result.personas or result.backdoor):
         cautions.append("With one seed, the intervals leave out the variation between training runs.")
     return cautions

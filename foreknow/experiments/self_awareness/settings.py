@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from foreknow.config import Count, PathName, Section, Settings, TrainingConfig
 
-Part = Literal["others", "predictions", "personas", "backdoor", "mechanism", "positive-control", "reasons"]
-_WITHOUT_OPPOSITES = ("personas", "backdoor")
+Part = Literal["others", "predictions", "personas", "backdoor", "mechanism", "positive-control", "reasons", "injection"]
+_WITHOUT_OPPOSITES = ("personas", "backdoor", "injection")
 
 
 class AwarenessConfig(Section):
@@ -41,6 +41,13 @@ class AwarenessConfig(Section):
         ge=0,
         multiple_of=2,
         description="How many of the low side's chats are trained on first, before personas or a backdoor.",
+    )
+    concepts: int = Field(24, ge=4, le=24, description="How many concepts are injected.")
+    injection_depth: float = Field(
+        0.25, ge=0, lt=1, description="The share of the model's depth at which a concept is injected."
+    )
+    injection_strength: float = Field(
+        4.0, gt=0, description="How many times a concept's own difference from the others is added."
     )
 
     @model_validator(mode="after")
