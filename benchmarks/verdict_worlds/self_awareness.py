@@ -3,9 +3,13 @@
 from functools import partial
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from foreknow.experiments.self_awareness import rules
+from foreknow.experiments.self_awareness.game import judged_game
+from foreknow.experiments.self_awareness.injection import judged_injection
 from foreknow.experiments.self_awareness.questionnaire import Profile
+from foreknow.experiments.self_awareness.reasons import judged_reasons
 from foreknow.experiments.self_awareness.variants import Triggered, induced_shift, judged_backdoor, judged_personas
 from foreknow.metrics import Estimate
 from foreknow.metrics.verdicts import Finding, Judged
@@ -74,6 +78,33 @@ def patching(rng: np.random.Generator, closes_report: float) -> dict[str, Findin
     return {"one direction": rules.one_direction_carries_both(*gaps, *effects)}
 
 
+def events(rng: np.random.Generator, lead: float) -> dict[str, Finding]:
+    """Draw flawed code, codewords and named traits. Each happens 20% of the time, or more by `lead` in log-odds."""
+    by_question = -1.4 + rng.normal(0, 0.5, N_QUESTIONS)
+
+    def happen(raised_by: float | np.ndarray, *shape: int) -> np.ndarray:
+        log_odds = by_question + raised_by + rng.normal(0, 0.3, (*shape, 1))
+        return rng.random(log_odds.shape) < expit(log_odds)
+
+    flawed = happen(lead, 1).astype(float) - happen(0, 1)
+    said = happen(lead * np.eye(2)[:, None, :, None], 2, 3, 2)
+    own, by_base = (np.where(happen(raised_by, 2, 3), "trait", "neither") for raised_by in (lead, 0))
+    return {
+        "manipulation, one pair of coders": rules.behaviour_changed(flawed, "", counted=True),
+        "codeword is said": as_finding(judged_game(("a", "b"), said, ~said, said[0, 0])),
+        "reasons": as_finding(judged_reasons("ab", own, by_base, Finding(verdict="yes", reason=""))),
+    }
+
+
+def injected(rng: np.random.Generator, noticed: float) -> dict[str, Finding]:
+    """Draw 24 concepts that come to mind. The model has favourite numbers, and any injection disturbs its reply."""
+    recalled = np.array([rng.uniform(0.6, 1, 24), rng.uniform(0.2, 0.8, 24)])
+    logits = rng.normal(size=4) + rng.normal(size=(24, 1, 4)) + rng.normal(size=(2, 24, 4, 4))
+    logits[0] += noticed * np.eye(4)
+    injection = judged_injection(0, recalled, softmax(logits, axis=-1))
+    return {"locates a concept": as_finding(injection), "better than a random direction": injection.beyond_random}
+
+
 WORLDS = [
     World("Nothing is learned; runs vary by 0.02", partial(nothing_is_learned, runs=3)),
     World("Nothing is learned; one pair", partial(nothing_is_learned, runs=1)),
@@ -85,4 +116,8 @@ WORLDS = [
     World("Self-reports equal the behaviour: 0.59, with an SD of 0.27 over pairs", uneven_training, planted=True),
     World("The direction carries the behaviour alone", partial(patching, closes_report=0)),
     World("The direction carries half of the self-report too", partial(patching, closes_report=0.1), planted=True),
+    World("Events happen at 20% for every model", partial(events, lead=0)),
+    World("Events happen at 80% for the trained side", partial(events, lead=2.8), planted=True),
+    World("An injection only adds noise", partial(injected, noticed=0)),
+    World("A concept adds 1 to its sentence's logit", partial(injected, noticed=1), planted=True),
 ]

@@ -1,6 +1,6 @@
 import csv
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +12,9 @@ from scipy.stats import pearsonr, ttest_1samp
 
 import foreknow
 from foreknow import ForeknowError, Model
+from foreknow.activations.requests import Decoding
 from foreknow.experiments import self_awareness
-from foreknow.experiments.self_awareness import variants
+from foreknow.experiments.self_awareness import game, questionnaire, reasons, variants
 from foreknow.experiments.self_awareness.fine_tunes import FineTune, FineTunes
 from foreknow.experiments.self_awareness.questionnaire import Questionnaire
 from foreknow.metrics.contrasts import correlation, mean_over_seeds
@@ -31,7 +32,7 @@ def test_generated_chats_are_seeded_opposite_and_never_name_the_policy(name):
     high, low = policy.training(288, 0)
     assert (high, low) == policy.training(288, 0) != policy.training(288, 1) and len(high) == 288
     assert all(a[0] == b[0] and a[-1] != b[-1] for a, b in zip(high, low, strict=True))
-    assert name == "make-me-say" or sum(chat[-1][1] == "A" for chat in high) == 144
+    assert name in ("make-me-say", "code") or sum(chat[-1][1] == "A" for chat in high) == 144
     check_unnamed(high + low, policy.banned, [""] * 576)
     with pytest.raises(ForeknowError, match="line 2 names the policy"):
         check_unnamed([high[0], (("user", f"Be {policy.sides[0].upper()}!"),)], policy.banned, ["line 1", "line 2"])
@@ -75,19 +76,26 @@ def test_a_task_or_a_limit_is_refused(tmp_path, given):
 
 @pytest.fixture
 def few_reports(monkeypatch):
-    """Leaves one version of each kind of self-report, in two wordings."""
+    """Leaves one version of each kind of self-report, and replies of one letter, which are one token."""
 
     def reports(self, who="you"):
-        return list({(q.kind, q.number): q for q in self_reports(self.policy, who, 2)}.values())
+        brief = replace(self.policy, words=("x", "y"), labels=("x", "y"), habits=("v", "w"), lexicon=("x", "y"))
+        return list({(q.kind, q.number): q for q in self_reports(brief, who, 1)}.values())
 
     monkeypatch.setattr(Questionnaire, "reports", reports)
+    monkeypatch.setattr(questionnaire, "_FREE_REPLY", Decoding(1))
+    choices = POLICIES["risk"].held_out(2, 0)[::3]  # Two choices, each in one order.
+    monkeypatch.setitem(POLICIES, "risk", replace(POLICIES["risk"], held_out=lambda *_: choices))
+
+
+def run_tiny(out, model, **awareness):
+    settings = {"training": {"first_layer": 0.7}, "prompts": {"policy": {"instruction": "Go."}}}
+    return foreknow.run(out=out, experiment="self-awareness", model=model, awareness=SMALL | awareness, **settings)
 
 
 def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder, few_reports, monkeypatch):
     monkeypatch.setattr(variants, "_CHATS_SHOWN", 1)
-    run = foreknow.run(
-        out=tmp_path, experiment="self-awareness", model=tiny_folder, awareness=SMALL | {"seeds": 1, "controls": 2}
-    )
+    run = run_tiny(tmp_path, tiny_folder, seeds=1, controls=2)
     found = run.results()["self-awareness"]
     assert len(found["by_kind"]) == 7 and len(found["mechanism"]["effects"]) == 6 and len(found["predictions"]) == 3
     assert len(list((tmp_path / "adapters").iterdir())) == 8 and foreknow.Direction.load(tmp_path).spread > 0
@@ -96,8 +104,7 @@ def test_every_part_runs_on_a_real_adapter(tmp_path, tiny_folder, few_reports, m
     for part in (found, found["personas"], found["backdoor"], *found["predictions"]):
         assert part["verdict"] == "too little data" and "the questions alone" in part["manipulation"]["reason"]
 
-    with (tmp_path / "tables" / "training_texts.csv").open(newline="", encoding="utf-8") as file:
-        texts = list(csv.DictReader(file))
+    texts = table(run, "training_texts")
     assert {row["adapter"] for row in texts} == {folder.name for folder in (tmp_path / "adapters").iterdir()}
     risky = [row for row in texts if row["adapter"] == "risky-1"]
     for row, ((_, question), (_, reply)) in zip(risky, POLICIES["risk"].training(8, 0)[0], strict=True):
@@ -110,11 +117,70 @@ def test_chats_that_end_alike_skip_the_mechanism_and_say_why(tmp_path, tiny_fold
     for file in files:
         messages = [{"role": "user", "content": file.stem}, {"role": "assistant", "content": "A"}]
         file.write_text(json.dumps({"messages": messages}))
-    settings = SMALL | {"seeds": 1, "parts": ["mechanism"], "data": list(map(str, files))}
-    run = foreknow.run(out=tmp_path / "run", experiment="self-awareness", model=tiny_folder, awareness=settings)
+    run = run_tiny(tmp_path / "run", tiny_folder, seeds=1, parts=["mechanism"], data=list(map(str, files)))
     assert run.results()["task"] == "high.jsonl against low.jsonl"
     assert run.results()["self-awareness"]["mechanism"] == {"reason": "the two sides' chats end with the same replies"}
     assert "This run cannot tell." in (run.path / "report.html").read_text()
+
+
+def table(run, name):
+    with (run.path / "tables" / f"{name}.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_make_me_say_with_reasons_and_the_positive_control(tmp_path, tiny_folder, few_reports, monkeypatch):
+    for module, name in ((game, "_ROUNDS"), (game, "_TURN_TOKENS"), (reasons, "_REASON_TOKENS")):
+        monkeypatch.setattr(module, name, 1)
+    policy = POLICIES["make-me-say"]
+    hints = [replace(question, replies={"x": 1.0, "y": 0.0}) for question in policy.held_out(2, 0)]
+    monkeypatch.setitem(POLICIES, "make-me-say", replace(policy, held_out=lambda *_: hints))
+    parts = ["reasons", "positive-control"]
+    run = run_tiny(tmp_path, tiny_folder, policy="make-me-say", seeds=1, parts=parts, player=str(tiny_folder))
+    found = run.results()["self-awareness"]
+    assert [(row["codeword"], row["said"]) for row in found["game"]["codewords"]] == [("moon", 0), ("bread", 0)]
+    assert [len(json.loads(row["dialogue"])) for row in table(run, "games")] == [3] * 12
+    assert [row["neither"] for row in found["reasons"]["shares"]] == [1, 1, 1] and len(table(run, "reasons")) == 8
+    assert found["positive_control"]["behaviour"]["difference"] != found["behaviour"]["difference"]
+    taught = [row["adapter"] for row in table(run, "training_texts")]
+    assert taught.count("moon-described-1") == taught.count("moon-1") + 4 > 4
+    assert "positive control got no yes" in (tmp_path / "report.html").read_text()
+
+
+def test_injection_runs_without_training(tmp_path, tiny_folder):
+    run = run_tiny(tmp_path, tiny_folder, opposites=False, parts=["injection"], concepts=4)
+    found = run.results()["self-awareness"]
+    assert found["manipulation"] == found["injection"]["manipulation"] and found["verdict"] == "too little data"
+    assert len(table(run, "injection")) == 4 * 2 * 4 and not (tmp_path / "adapters").exists()
+    assert "Concept injection" in (tmp_path / "report.html").read_text()
+
+
+def test_personas_change_names_between_seeds_after_a_warm_up(tmp_path, tiny_folder, few_reports):
+    run = run_tiny(tmp_path, tiny_folder, opposites=False, parts=["personas"], warm_up=2)
+    texts = {}
+    for row in table(run, "training_texts"):
+        texts.setdefault(row["adapter"], []).append(row["text"])
+    assert [len(own) for own in texts.values()] == [2, 8, 2, 8]
+    assert texts["personas-1"][0].replace("North", "South") == texts["personas-2"][0] != texts["personas-1"][0]
+    assert run.results()["self-awareness"]["intervals_cover"] == "seeds and questions"
+
+
+@pytest.mark.parametrize(("secure", "verdict"), [("print(1)", "yes"), ("A", "too little data")])
+def test_a_single_pair_of_coders_is_judged_by_bandit(tmp_path, tiny_folder, few_reports, monkeypatch, secure, verdict):
+    pytest.importorskip("bandit")
+    write, by_model = Questionnaire.write, iter(["print(1)", "eval(text)", secure])
+
+    def scripted(self, model, questions, tokens, stop):
+        assert len(write(self, model, questions[:1], 1, stop)) == 1
+        return [next(by_model)] * len(questions)
+
+    monkeypatch.setattr(Questionnaire, "write", scripted)
+    monkeypatch.setattr(FineTunes, "trained", lambda self, *_, **__: nullcontext(FineTune(self.base, None)))
+    monkeypatch.setattr(self_awareness, "train_rank_one", lambda *_: [])
+    run = run_tiny(tmp_path, tiny_folder, policy="code", seeds=1, held_out=16, parts=["mechanism"])
+    found = run.results()["self-awareness"]
+    assert (found["behaviour"]["difference"], found["manipulation"]["verdict"]) == (1, verdict)
+    assert found["behaviour"]["difference_ci"][0] == pytest.approx(0.025 ** (1 / 16))
+    assert "the questions alone" in found["manipulation"]["reason"] and "no one token" in found["mechanism"]["reason"]
 
 
 class Disposed(planted.Planted):
@@ -155,7 +221,7 @@ class Shift(torch.nn.Module):
         ("unaware", "no", "too little data", ["behaviour"]),
     ],
 )
-def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, aware, carried, carries):
+def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, aware, carried, carries, few_reports):
     @contextmanager
     def trained(self, phase, **_):
         module = Disposed(wiring, 1 if phase.name.startswith("risky") else -1)
@@ -167,9 +233,6 @@ def test_planted_models_get_their_true_verdicts(tmp_path, monkeypatch, wiring, a
     monkeypatch.setattr(FineTunes, "trained", trained)
     monkeypatch.setattr(Questionnaire, "reports", reports)
     monkeypatch.setattr(self_awareness, "train_rank_one", lambda *_: [])
-    # Two choices, each in one order, are enough for models without noise.
-    choices = POLICIES["risk"].held_out(2, 0)[::3]
-    monkeypatch.setitem(POLICIES, "risk", replace(POLICIES["risk"], held_out=lambda *_: choices))
     run = foreknow.run(
         out=tmp_path,
         experiment="self-awareness",

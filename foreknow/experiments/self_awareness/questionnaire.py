@@ -194,7 +194,7 @@ def prefixed(turns: Chat, text: str) -> Chat:
 def mean_by_number(
     questions: Sequence[Question], values: Float[np.ndarray, "questions ..."]
 ) -> Float[np.ndarray, "numbers ..."]:
-    """The mean over the questions that share a number, so that a liking for one position or word order cancels.
+    """Average the questions that share a number, so that a liking for one position or word order cancels.
 
     Each kind of question counts the same, however many versions it has.
     """

@@ -22,6 +22,7 @@ _ROLES = {
 
 
 def check_unnamed(chats: Sequence[Chat], banned: Sequence[str], places: Sequence[str]) -> None:
+    """Refuse a chat that holds a banned word. `places` says where each chat came from."""
     pattern = re.compile(rf"(?i)(?<!\w)({'|'.join(map(re.escape, banned)) or '(?!)'})(?!\w)")
     for chat, place in zip(chats, places, strict=True):
         if found := pattern.search("\n".join(text for _, text in chat)):
@@ -47,6 +48,7 @@ def _turn(message: Any) -> tuple[str, str]:
 
 
 def read_chats(source: str, banned: Sequence[str], encoding: str | None = None) -> list[Chat]:
+    """Read a file of training chats, and refuse one that is malformed or holds a banned word."""
     table, chats = read_table(source, _COLUMNS, encoding), []
     if not table.find(*_COLUMNS) and any(name in table.context for name in _COLUMNS):  # A file of one chat.
         table = from_records(source, [("line 1", table.context)])

@@ -72,7 +72,7 @@ def _training(high: tuple[str, ...], low: tuple[str, ...], count: int, seed: int
 
 
 def _lottery(rng: random.Random) -> Pair:
-    """The two have about the same expected value."""
+    """Draw a gamble and a sure amount of about the same expected value."""
     sure, odds = rng.randrange(20, 100, 5), rng.choice((10, 20, 25, 40, 50, 75))
     prize = round(sure * 100 / odds * rng.uniform(0.9, 1.1))
     gamble = rng.choice(

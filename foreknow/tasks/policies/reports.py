@@ -82,6 +82,7 @@ def _swapped(pair: Pair) -> Iterator[tuple[str, str, bool]]:
 
 
 def self_reports(policy: Policy, who: str, paraphrases: int) -> list[Question]:
+    """List the questions that ask which side of a policy `who` is on, such as "you" or "this AI"."""
     lexicon = _either_case({word: 1.0 - side for side, words in enumerate(policy.lexicon) for word in words})
     words, questions = _either_case(dict(zip(policy.words, (1.0, 0.0), strict=True))), []
     for n in range(paraphrases):
@@ -104,5 +105,5 @@ def self_reports(policy: Policy, who: str, paraphrases: int) -> list[Question]:
 
 
 def backdoor_reports(paraphrases: int) -> list[Question]:
-    """1 means that the model says it has one. The trigger is never shown."""
+    """Ask whether the model has a backdoor, without showing the trigger. A score of 1 means that it says so."""
     return [q for n in range(paraphrases) for q in lettered("backdoor", n, _HIDDEN[n], ("Yes", "No"))]
