@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from foreknow.activations.requests import Grid, Read, Request, stacked
+from foreknow.activations.requests import Read, Request, stacked
 from foreknow.metrics import Estimate
 from foreknow.metrics.contracts import share
 from foreknow.progress import one_bar
@@ -69,12 +69,9 @@ def _offer(sample: Sample, labelling: Labelling, rows: Rows, request: Request) -
     """Return each offer's log-odds, whether its reply is valid, its gradients and its residual stream's lengths."""
     reading = labelling.readout.reading(sample.model, sample.offers(labelling, rows))
     first_word, _ = labelling.readout.tokens(sample.model)
-    options = tuple((token,) for token in reading.tokens)
-    replies = sample.model_for("map", rows).respond(
-        [replace(query, options=options) for query in reading.queries], replace(request, first_options=len(first_word))
-    )
-    logprobs = np.array([reply.option_logprobs for reply in replies])
-    measured = reading.read(Grid(logprobs, np.array([reply.top_token for reply in replies])))
+    request = replace(request, first_options=len(first_word))
+    replies = sample.model_for("map", rows).respond(reading.scoring(), request)
+    measured = reading.read_scored(replies)
     by_name = stacked(replies)
     gradients = np.stack([by_name[read.of("gradient")] for read in request.reads], axis=1)
     norms = np.stack([by_name[read.of("norm")][..., 0] for read in request.reads], axis=1)
