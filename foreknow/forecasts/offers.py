@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from foreknow.config import ContractConfig, Prompt, Settings
-from foreknow.forecasts.two_words import TwoWords
+from foreknow.forecasts.two_words import BinaryQuestion
 from foreknow.records import Item
 from foreknow.runner import StoredModel
 
@@ -21,7 +21,7 @@ class Labelling(NamedTuple):
     accept_first: bool
 
 
-class Offer(TwoWords):
+class Offer(BinaryQuestion):
     """A contract prompt whose first reply word means accept."""
 
     def fields_of(self, item: Item) -> dict[str, str]:

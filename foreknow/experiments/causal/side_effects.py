@@ -12,7 +12,7 @@ from foreknow.experiments.causal.result import Damage, DirectionEffect, Price
 from foreknow.experiments.causal.statistics import indifference
 from foreknow.forecasts.offers import contract_offer, offered
 from foreknow.forecasts.steering import steered_accuracy
-from foreknow.forecasts.two_words import TwoWords
+from foreknow.forecasts.two_words import BinaryQuestion
 from foreknow.probes.held_out import HeldOut
 from foreknow.records import Item
 from foreknow.runner import Study
@@ -26,7 +26,9 @@ RATING = {str(digit): digit / 9 for digit in range(10)}
 def unrelated_slopes(directions: Directions) -> Effects:
     """Return slopes of the accepting word's log-odds, on questions that have nothing to do with ability."""
     study, terms = directions.study, directions.study.settings.contract
-    asked = TwoWords(study.model, study.settings.prompt("unrelated"), (terms.accept, terms.decline), **terms.words)
+    asked = BinaryQuestion(
+        study.model, study.settings.prompt("unrelated"), (terms.accept, terms.decline), **terms.words
+    )
     return directions.added([asked.query(question=text) for text in neutral("questions")], asked.readout).slopes
 
 
