@@ -66,6 +66,7 @@ class LinearModel(Model):
     supports = frozenset({"activations", "scores", "interventions"})
     chat = SimpleNamespace(
         first_tokens=lambda *words: [[WORDS.index(word)] for word in words],
+        spelled_out=lambda _, tokens: [(token,) for token in tokens],
         decode=lambda tokens: "." * len(tokens),
         before_words=lambda query, _: query,
     )
