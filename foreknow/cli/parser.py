@@ -126,7 +126,7 @@ def build_parser() -> Parser:
         parser.add_argument("--task", metavar="NAME_OR_FILE", help="mixed, a file, a folder or hf:DATASET")
         parser.add_argument("--shard", type=_shard, metavar="i/n", help="collect only share i of n, from 1")
         parser.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible API that serves --model")
-        parser.add_argument("--policy", help="for self-awareness: risk, time or make-me-say")
+        parser.add_argument("--policy", help="for self-awareness: risk, time, make-me-say or code")
         parser.add_argument("--data", nargs=2, metavar=("HIGH", "LOW"), help="for self-awareness: your own chats")
         parser.add_argument("--selfaware", metavar="FILE", help="SelfAware.json, for knowrl and familiarity")
         _job(parser)
