@@ -90,10 +90,19 @@ def _hash_by_block(tensors: Sequence[TensorHash]) -> str:
 def _hash_exactly(module: Any, tensors: Sequence[TensorHash]) -> str:
     layers = []
     for path, part in module.named_modules():
-        numbers = {name: value for name, value in vars(part).items() if type(value) is float}
-        layers.append((path, type(part).__name__, numbers))
+        layers.append((path, type(part).__name__, _numbers_of(part)))
     values = sorted((tensor.path, tensor.exact.hex()) for tensor in tensors)
     return _hash(layers, values, module.config.get_text_config()._attn_implementation)
+
+
+def _numbers_of(part: Any) -> dict[str, Any]:
+    """Return a layer's numbers, such as a router's `top_k`. Its flags are left out, as calls themselves set some."""
+    settings = {}
+    for name, value in vars(part).items():
+        is_state = name.startswith("_") or name == "max_seq_len_cached"
+        if type(value) is float or (type(value) is int and not is_state):
+            settings[name] = value
+    return settings
 
 
 def _changed_settings(config: Any) -> str:

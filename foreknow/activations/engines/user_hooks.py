@@ -1,6 +1,8 @@
 """Finding the code that a user has attached to a model. No hash can tell what it does."""
 
+import sys
 from functools import partial
+from inspect import isfunction
 from typing import Any
 
 from torch.nn.modules import module as torch_module
@@ -12,6 +14,8 @@ _LIBRARIES = {"transformers", "accelerate", "peft", "bitsandbytes", "compressed_
 """These attach hooks of their own, which leave the model's function as it is."""
 _OWN_WIRING = ("transformer_lens.model_bridge", "foreknow.activations.engines.adapters")
 """TransformerLens adds a user's hooks from another module, and a folded adapter's hook uses hashed buffers."""
+_INSTALLED_IN = ("site-packages", "dist-packages", "snapshots")
+"""The last is in the hub's cache, from which transformers loads some GPU kernels."""
 
 
 def find_user_hooks(network: Network) -> tuple[str, ...]:
@@ -27,6 +31,11 @@ def find_user_hooks(network: Network) -> tuple[str, ...]:
                 found.append(f"a hook on {where}")
         if _has_replaced_forward(part):
             found.append(f"a replaced forward on {where}")
+    for home in sorted({type(part).__module__ for part in network.module.modules()}):
+        if home.startswith("transformers.models."):  # Such as a patched `apply_rotary_pos_emb`.
+            for name, value in vars(sys.modules[home]).items():
+                if isfunction(value) and _is_patch(value):
+                    found.append(f"a replaced {name}")
     if network.backend.native and _is_from_library(network.module):
         for layer, block in enumerate(network.blocks):
             if not _is_from_library(block):
@@ -41,6 +50,13 @@ def _has_replaced_forward(part: Any) -> bool:
         return _is_users(vars(part)["forward"])
     # A library's class whose method has been patched.
     return _is_from_library(part) and _home(type(part).forward).partition(".")[0] not in {*_LIBRARIES, "torch"}
+
+
+def _is_patch(function: Any) -> bool:
+    """A model's file also imports functions from Python itself, and from the packages that it builds on."""
+    file = function.__code__.co_filename
+    is_installed = any(folder in file for folder in _INSTALLED_IN)
+    return not is_installed and _is_users(function) and _home(function).partition(".")[0] not in sys.stdlib_module_names
 
 
 def _is_from_library(part: Any) -> bool:

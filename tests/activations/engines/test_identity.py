@@ -112,3 +112,14 @@ def test_a_back_ends_own_wiring_is_no_hook_and_no_other_model(tiny_folder, backe
     if backend == "transformer-lens":
         model.network.backend.bridge.add_hook("blocks.1.hook_resid_post", lambda value, hook: 2 * value)
         assert model.engine.identity().hooks
+
+
+def test_a_routers_top_k_and_a_patched_function_are_noticed(monkeypatch):
+    model = tiny.model("mixtral")
+    before = model.engine.identity()
+    model.generate(["Hi"], 2)
+    assert model.engine.identity() == before and not before.hooks
+    model.module.model.layers[0].mlp.gate.top_k = 1
+    assert model.engine.identity().key != before.key
+    monkeypatch.setattr(f"{type(model.module).__module__}.rotate_half", lambda x: x)
+    assert model.engine.identity().hooks == ("a replaced rotate_half",)
