@@ -10,6 +10,8 @@ import torch
 from foreknow.errors import ForeknowError
 
 T = TypeVar("T")
+_SIGNS = ("out of memory", "allocate memory", "status_alloc_failed")
+"""What other errors say. cuBLAS and cuDNN take memory outside torch's allocator, and report the last."""
 
 
 class OutOfMemory:
@@ -19,7 +21,7 @@ class OutOfMemory:
 def out_of_memory(error: BaseException) -> bool:
     """Tell whether an error means that a device, or the host, has run out of memory."""
     text = str(error).lower()
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "allocate memory" in text
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in text for sign in _SIGNS)
 
 
 def attempt(work: Callable[..., T], *arguments: Any) -> T | OutOfMemory:

@@ -14,6 +14,7 @@ import transformers
 from foreknow import ForeknowError, Model
 from foreknow.activations.engines import backward, gradients, hardware, shared_prefix
 from foreknow.activations.engines.batching import in_batches
+from foreknow.activations.engines.memory import out_of_memory
 from foreknow.activations.engines.shortcuts import choose_shortcut
 
 PROMPTS = [f"The same start, then number {n}" for n in range(6)]
@@ -38,6 +39,12 @@ def test_batches_grow_again_once_the_shortage_has_passed():
     network = tiny.model().network
     assert set(batch_sizes(network, 64, lambda rows: rows <= 8)) == {8}
     assert batch_sizes(network, 2000, lambda rows: True)[-2] >= 64
+
+
+@pytest.mark.parametrize("library", ["CUBLAS", "CUDNN"])
+def test_a_library_that_gets_no_memory_is_out_of_memory(library):
+    assert out_of_memory(RuntimeError(f"CUDA error: {library}_STATUS_ALLOC_FAILED when calling it"))
+    assert not out_of_memory(RuntimeError(f"CUDA error: {library}_STATUS_NOT_SUPPORTED when calling it"))
 
 
 def fail_when(part, too_much):
