@@ -4,6 +4,7 @@ It downloads nothing. `--model random-small --items 8` tries it out on a CPU.
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,6 @@ from foreknow.training.supervised import fine_tune
 
 Figures = dict[str, Any]
 ROOT = Path(__file__).parents[1]
-TESTS = ("tests/activations/engines", "tests/training", "tests/probes")
 TEST_SECONDS = 150
 LAST_START_SECONDS = 420
 """No benchmark starts later than this, so that the whole ends within eight minutes."""
@@ -42,9 +42,14 @@ PEER_BATCH = 32
 
 def run_tests() -> Figures:
     """Run the tests that need a card, and those of 4 bits, whose kernels differ there."""
-    command = [sys.executable, "-m", "pytest", *TESTS, "-k", "cuda or 4_bits", "-m", "not real_model", "-q", "-rs"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=TEST_SECONDS, check=False)
-    return {"passed": done.returncode == 0, "output": (done.stdout + done.stderr).splitlines()[-200:]}
+    files = [path for path in sorted(ROOT.glob("tests/**/test_*.py")) if re.search(b"cuda|4_bits", path.read_bytes())]
+    command = [sys.executable, "-m", "pytest", *files, "-k", "cuda or 4_bits", "-m", "not real_model", "-v", "-rs"]
+    try:
+        done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=TEST_SECONDS)
+        passed, output = done.returncode == 0, done.stdout
+    except subprocess.TimeoutExpired as late:  # What it has printed still names the tests that passed.
+        passed, output = False, (late.stdout or b"") + f"\nStopped after {TEST_SECONDS} seconds.".encode()
+    return {"passed": passed, "output": output.decode(errors="replace").splitlines()[-400:]}
 
 
 def random_model(name: str) -> Model:
@@ -112,13 +117,19 @@ def answering(model: Model, items: int) -> Figures:
     return compared(model, ours, plain, partial(answers.distance, model.dtype == torch.float32))
 
 
+def centred_error(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Compare log-probabilities less their mean, which in a large vocabulary would hide any error."""
+    ours, theirs = (values - values.mean(-1, keepdims=True) for values in (ours, theirs))
+    return relative_error(ours.reshape(len(ours), -1), theirs.reshape(len(theirs), -1))
+
+
 def steering_grid(model: Model, items: int) -> Figures:
     """Give six doses of three directions at the middle layer."""
     texts = few_shot(model, max(2, items // 16), "contract")
     vectors = np.random.default_rng(0).normal(size=(3, model.module.config.hidden_size))
     directions = {str(n): Direction.from_array(vectors[n], model.n_layers // 2, spread=1) for n in range(3)}
     ours = partial(steering.with_foreknow, model, texts, directions)
-    return compared(model, ours, partial(steering.one_pass_per_cell, model, texts, directions))
+    return compared(model, ours, partial(steering.one_pass_per_cell, model, texts, directions), centred_error)
 
 
 def sensitivity(model: Model, items: int) -> Figures:
