@@ -122,11 +122,15 @@ def train(model, folder):
     return [*losses, drift]
 
 
-def test_training_takes_the_steps_that_it_takes_on_the_cpu(on_cards, tmp_path):
+@pytest.fixture(scope="module")
+def trained_on_the_cpu(tmp_path_factory):
     pytest.importorskip("peft")
-    expected = train(tiny.model(), tmp_path / "cpu")
+    return train(tiny.model(), tmp_path_factory.mktemp("trained") / "cpu")
+
+
+def test_training_takes_the_steps_that_it_takes_on_the_cpu(on_cards, trained_on_the_cpu, tmp_path):
     with on_cards() as model:
-        np.testing.assert_allclose(train(model, tmp_path / "cards"), expected, rtol=0.01)
+        np.testing.assert_allclose(train(model, tmp_path / "cards"), trained_on_the_cpu, rtol=0.01)
 
 
 def test_a_planted_mix_up_of_devices_fails(monkeypatch):

@@ -6,6 +6,7 @@ import pytest
 import tiny
 import torch
 
+from foreknow.activations.engines.shortcuts import choose_shortcut
 from foreknow.activations.requests import Decoding, Query, Request
 
 
@@ -20,7 +21,8 @@ def test_tuned_path_agrees_with_plain_whatever_the_batch_size_and_order(model, t
     plain = parity.respond(model, queries, request, tuned=False)
     if temperature:
         assert len({len(reply.tokens) for reply in plain}) > 1
-    for budget in (1, 90, None):
+    has_batches = choose_shortcut(model.network, 100) is not None  # Without them, no budget is read.
+    for budget in (1, 90, None) if has_batches else ():
         parity.assert_same_replies(parity.respond(model, queries, request, batch_tokens=budget), plain)
     parity.assert_same_replies(parity.respond(model, queries[::-1], request)[::-1], plain)
 
