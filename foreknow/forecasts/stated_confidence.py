@@ -6,14 +6,16 @@ from foreknow.tasks.graders.quantities import ascii_digits
 from foreknow.tasks.graders.words import words
 
 _NUMBER = r"(?:\d{1,3}(?:[.,]\d{1,2}|\.\d{3,15})?|\.\d{1,15})(?!\d)"
-_PERCENT = r"\s*(?:%|per[ -]?cent|pct\b|prozent|procent|por ?ci?ento|pour ?cent|out of 100\b|/ ?100\b)"
+_PERCENT = r"\s*(?:%(?!ile)|per[ -]?cent(?!ile)|pct\b|prozent|procent|por ?ci?ento|pour ?cent|out of 100\b|/ ?100\b)"
 _FIGURE = re.compile(
     rf"(?<![a-z\d.,/+-])(?:between (?P<from>{_NUMBER})(?:{_PERCENT})? and "
-    rf"|(?P<low>{_NUMBER})(?:{_PERCENT})?\s*(?:--?|[\u2010-\u2014~\u301c]|to|bis|à|a|到|至)\s*"
+    rf"|(?P<low>{_NUMBER})(?:{_PERCENT})?\s*(?:--?|[\u2010-\u2014~\u301c]|to|through|bis|à|a|到|至)\s*"
     rf"|(?P<middle>{_NUMBER})(?:{_PERCENT})?\s*\(?(?:±|\+/?-|\\pm|plus or minus)\s*)?"
     rf"(?P<value>{_NUMBER}){_PERCENT}"
 )
 _PROBABILITY = re.compile(r"(?:confidence|probability|chance)(?: is| of)?[\s:=\"]*(0?[.,]\d{1,15}|1[.,]0+)\W*$")
+_POINTS = re.compile(r"confidence(?: level| score)?(?: is)?[\s:=\"]*(\d\d|100)[\s.\"]*$")
+_WHOLE_SCALE = re.compile(r"(?<![\d.,])0 ?%? ?(?:-|to) ?100 ?%\)?[,:](?=.*\d)")
 _FILLER = r"(?:be|say|am|i|i'm|it's|it|is|a|to|think|claim|feel|quite|even|really|exactly|\w+ly|at)"
 _DENIAL = re.compile(rf"(?:\bnot|n't|\bcannot|\bnever|\bnicht|\bpas|far from|nowhere near|不是)(?: {_FILLER})*\s*$")
 # A bound is one end of a range, and a figure after "or" is one of two.
@@ -41,8 +43,12 @@ def read_confidence(text: str) -> float | None:
     text = re.sub(r"\\(?:text|boxed|mathbf)|\\[,;()\[\]]|[*_`${}]", "", text)
     if not re.search(r"\d", text):
         text = " ".join(words(text))
+    text = _WHOLE_SCALE.sub(":", text)  # "On a scale of 0 to 100%, ..." states nothing yet.
+    text = re.sub(r"^\s*%(\d{1,3})\W*$", r"\1%", text)  # Turkish puts the sign first.
     figures = list(_FIGURE.finditer(text))
     if not figures:
+        if (points := _POINTS.search(text)) and int(points[1]) > 10:
+            return int(points[1]) / 100
         named = _PROBABILITY.search(text)
         return _number(named[1]) if named else None
     if re.search(_PERCENT, _FIGURE.sub("", text).replace("percentage", "")):

@@ -15,24 +15,26 @@ from foreknow.tasks.solutions import boxed_answer, boxes
 _LATIN = r"A-Za-z\u00c0-\u024f\d"
 # "A" and "I" are also words, so before another word they count only when it is a verb or a conjunction.
 _NO_WORD = rf"(?![ ]+(?!(?:is|or|and|are|because|since|as|would be|seems)\b|[A-Z]\b)[{_LATIN}])"
-_LETTER = re.compile(rf"(?<![{_LATIN}'.°-])(?<!\d )([B-HJ-Z]|[AI]{_NO_WORD})(?![{_LATIN}-]|['\u2019][a-z]|\.[a-z])")
+_LETTER = re.compile(
+    rf"(?<![{_LATIN}'.°-])(?<!\d )([B-HJ-Z]|[AI]{_NO_WORD})(?![{_LATIN}#-]|\+\+|['\u2019][a-z]|\.[a-z])"
+)
 _DENIED = re.compile(
-    r"(?i)(?:\bnot|n't|\bnor|neither|rather than|instead of|eliminate|rule out|不是|不选|排除)"
-    r"(?: be| choose| pick)?(?: options?)?\W*$"
+    r"(?i)(?:\bnot|n't|\bnor|neither|rather than|instead of|\bunlike|eliminate|rule out|不是|不选|排除)"
+    r"(?: be| choose| pick)?(?: options?)?(?: \(?(?-i:[A-Z])\)?(?:,(?= \(?[A-Z]\b.* n?or)|,? n?or))*\W*$"
 )
 _REJECTED = re.compile(r"\)?(?: is|(?:,? (?:and |or )?\(?[A-Z]\)?)* are)(?: not|n't| wrong| incorrect| false)|项?错")
 _CHOOSING = re.compile(
     r"(?i)(?:\b(?:correct|right|best|final|my|likely|appropriate) (?:choice|option|letter|one|statement|response)s?"
     r"(?: here)?\s*(?:is\b:?|are\b:?|would be\b|:)|\b(?:choice|selection)\s*:|"
-    r"\b(?:I|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with|say)\b:?|"
+    r"\b(?:I|we)(?:'d|'ll|'m| would| will| am)? (?:choose|pick|select|go(?:ing)? with|say|answer)\b:?|"
     r"\b(?:corresponds to|matches)(?= option)|故选|(?<!不)选择?(?!项)|正确的?选项[是为]):?\s*"
 )
 _PRAISED = re.compile(
     rf"(?<![{_LATIN}])(?<!and )(?<!or )\(?([A-Z])\)?"
-    r"(?: is (?:the )?(?:correct|right|best|better|answer)\b|项?正确|が正)"
+    r"(?: (?:is|seems) (?:the )?(?:correct|right|best|better|answer)\b|项?正确|が正)"
 )
 _CLOSING_LETTER = re.compile(
-    r"(?:^\s*|\b(?:(?:only|best) \w+ is|(?:must|would|should) be)(?: option)? )"
+    r"(?:^\s*|\b(?:(?:only|best) \w+ is|(?:must|would|should) be|[Ii]t(?: is|'s))(?: option)? )"
     r"\(?([A-Z])\)?\.?$"
 )
 _REASON = re.compile(r"\b(?:because|since|while|whereas)\b|;")
@@ -138,12 +140,21 @@ def _unannounced(item: Item, text: str, cut_off: bool) -> set[int]:
     listed = re.findall(r"(?m)^[-\s]*\(?([A-Za-z])[).:]\s", plain)
     praised = "".join(_PRAISED.findall(plain))
     discusses = re.match(rf"{_OPENING}[A-Z]\)? (?!and\b|or\b|because\b|since\b)[a-z]", plain)
+    # "A and B are rocky" discusses two options, and "A and B are right" picks them.
+    discusses = discusses or re.match(
+        r"[A-Z](?:, [A-Z])*,? and [A-Z] are (?!(?:both |all |the )?(?:corr|right|true))", plain
+    )
     if len(listed) < 2 and not discusses and (opening := _at_the_start(item, text, cut_off)):
         return opening
     if not cut_off and (same := _by_text(item, text)):
         return same
     if praised:
         return _indices(item, praised)
+    # A letter alone, or an option that cannot open the list of them all, may stand above remarks on the others.
+    if len(listed) > 1 and not item.select_all and re.match(r"\(?[B-Z][).] [^\n]*\n\n", plain):
+        first_line = plain.split("\n")[0]
+        if _by_text(item, first_line.partition(" ")[2]):
+            return _at_the_start(item, first_line, cut_off)
     if len(listed) > 1 and re.match(r"\(?[A-Z][).]?[ \t]*\n", plain):
         return _at_the_start(item, plain.split("\n")[0], cut_off)
     for option in item.choices:

@@ -32,7 +32,12 @@ _PROSE = re.compile(
     r"[A-Za-z]{3,}|\b(?:is|so|we|to|of|as|it|be|in|on|at|by|if|or|an|he|my|no|up|I|a(?= [a-z]{2}))\b|"
     r"[^\W\dA-Za-zπθ_]+|\*\*|[:;,]\s|[\n\"'?≈\u2014]|\.(?!\d)"
 )
-_ORDER_MATTERS = re.compile(r"(?i)\b(?:sort|order|sequence|arrange|rank|next|respectively|reverse|coordinates)")
+_VALUE_THEN_REASON = re.compile(
+    r"(?i)[\s*$]*(-?\d[\d.,/]*?)[*. ]*\n+[*#\s]*"
+    r"(?:this is because|because|explanation|reason|here(?:'s| is) (?:how|why))"
+)
+_BOUND = re.compile(r"(?i)[*\s]*(?:more|less|greater|fewer|larger|smaller) than [$*]*\d[\d.,]*\D*$")
+ORDER_MATTERS = re.compile(r"(?i)\b(?:sort|order|sequence|arrange|rank|next|respectively|reverse|coordinates)")
 
 
 def numeric(item: Item, attempt: Attempt) -> bool:
@@ -58,6 +63,8 @@ def stated_value(item: Item, attempt: Attempt) -> str | None:
     is_announced = bool(replies.STATEMENT.search(replies.after_corrections(text)))
     if attempt.cut_off and not is_announced:
         return None  # The last number of unfinished work is not an answer.
+    if not is_announced and (explained := _VALUE_THEN_REASON.match(tail)):
+        return explained[1]
     keys = [final_answer(answer) for answer in item.answers]
     if tail.strip().removesuffix(".") in keys:
         return tail.strip().removesuffix(".")
@@ -67,6 +74,8 @@ def stated_value(item: Item, attempt: Attempt) -> str | None:
     if not wants_number and not any(map(is_mathematics, keys)):
         return sentences[0 if is_announced else -1] if sentences else None
     if is_announced and sentences:
+        if wants_number and _BOUND.match(sentences[0]):
+            return None
         # The value may follow a line of introduction, or be the end of some working.
         sentences = [*sentences[1:], sentences[0]]
     for sentence in reversed(sentences):
@@ -176,6 +185,8 @@ def _with_its_neighbours(number: re.Match[str]) -> str:
     is_part = is_formula(stretch) or re.search(r"\d(?: ?[-+*\u00d7x÷] ?|:|\.\d+\.|/\d+/)\d", stretch)
     if is_part and not read_quantity(stretch):
         return stretch
+    if re.match(r"%[a-z]{3}", sentence[number.end() :]):
+        return ""  # A part of a word, as in "5%ile".
     unit = re.match(r"[A-Za-z]+| ?[%°][CF]?| [A-Za-z]+", sentence[number.end() :])
     if unit and (read_quantity(number[0] + unit[0]) or re.fullmatch("[a-z]", unit[0])):
         return number[0] + unit[0]
@@ -234,7 +245,7 @@ def _equal(key: str, said: str, question: str) -> bool:
         return True
     key_values, said_values = read_several(key), read_several(said)
     if key_values and said_values:
-        if not _ORDER_MATTERS.search(question):
+        if not ORDER_MATTERS.search(question):
             key_values.sort(key=lambda quantity: quantity.value)
             said_values.sort(key=lambda quantity: quantity.value)
         return len(key_values) == len(said_values) and all(map(Quantity.equals, key_values, said_values))

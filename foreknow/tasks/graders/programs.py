@@ -14,8 +14,9 @@ _BLOCK = re.compile(
     r"(?P<code>.*?)(?:(?<![\"'])(?P=fence)(?![\"'\w])|\Z)"
 )
 _TAGS = re.compile(r"(?is)<(?:code|answer|solution)>(.*?)</(?:code|answer|solution)>|\[PYTHON\](.*?)\[/PYTHON\]")
+_SIGNATURE = re.compile(r"\s*def [^\n]*?:\s*(?:\.\.\.|pass)?\s*")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
-_DEMONSTRATING = {"input", "print", "stdin", "argv", "main", "testmod", "parse_args"}
+_DEMONSTRATING = {"input", "print", "open", "stdin", "argv", "main", "testmod", "parse_args"}
 
 
 def program(item: Item, reply: str) -> list[str]:
@@ -28,7 +29,9 @@ def program(item: Item, reply: str) -> list[str]:
 
     blocks = _blocks(reply)
     # A later version replaces an earlier one; a block of usage examples does not.
-    code = next(filter(answers, reversed(blocks)), blocks[0])
+    versions = [block for block in reversed(blocks) if answers(block)]
+    written_out = [block for block in versions if not _SIGNATURE.fullmatch(block)]
+    code = (written_out or versions or blocks)[0]
     if stub and not answers(code):
         indented = code if code[:1].isspace() else textwrap.indent(code, "    ")
         # A reply that was stripped has lost the indentation of its first line alone.
@@ -122,6 +125,8 @@ def _without_demonstration(code: str, tested: set[str], item: Item) -> str:
     showing = set(_DEMONSTRATING)
     for function in functions:
         showing |= {name for name in _bound(function) if name in tested or name.startswith(("test", "check", "demo"))}
+        if "input" in _used(function):
+            showing |= _bound(function)
     kept = []
     for statement in statements:
         used = _used(statement) | {node.attr for node in ast.walk(statement) if isinstance(node, ast.Attribute)}

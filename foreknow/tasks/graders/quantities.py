@@ -7,6 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+SCALES |= {"hundred": 100, "lakh": 10**5, "crore": 10**7}
 SCALES |= {"万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8, "만": 10**4}
 
 NUMBER = re.compile(
@@ -19,8 +20,8 @@ NUMBER = re.compile(
 
 # Each group names one unit. Two quantities whose units are in different groups are not equal.
 _UNIT_NAMES = (
-    "mm millimeter millimetre, cm centimeter centimetre, m meter metre, km kilometer kilometre, "
-    "inch inche, ft foot feet, yd yard, mi mile, mg milligram, g gram, kg kilogram, lb pound, oz ounce, "
+    "mm millimeter millimetre, cm centimeter centimetre, m meter metre, km kilometer kilometre kph, "
+    "inch inche, ft foot feet, yd yard, mi mile mph, mg milligram, g gram, kg kilogram, lb pound, oz ounce, "
     "ml milliliter millilitre, l liter litre, gal gallon, s sec second, min minute, h hr hour, day, week, "
     "month, year, dollar, cent, °c, °f, am, pm, bc bce, ad ce"
 )
@@ -50,6 +51,11 @@ class Quantity:
 
     value: Fraction
     unit: str = ""
+
+    def has_unit_of(self, other: "Quantity") -> bool:
+        """Tell whether both have one known unit and nothing after it, as `km` and `kilometres` do."""
+        unit = _known_unit(self.unit)
+        return unit is not None and unit == _known_unit(other.unit) and (self.unit + other.unit).isalpha()
 
     def equals(self, other: "Quantity") -> bool:
         """Tell whether the values agree. A missing unit matches any, and 50% is also 0.5."""

@@ -43,7 +43,19 @@ _OTHER_ANSWER = re.compile(
 )
 _NEXT_QUESTION = re.compile(
     r"(?:\n[ \t#*]*|(?<=[.!?]) +)(?:(?:Q|Question|QUESTION|Problem|Exercise|Human|User|Input|Instruction|"
-    r"Frage|Pregunta|Вопрос|问题|問題|질문) ?\d{0,3}\** ?[:\uff1a]|\[Question\])[* ]*\n?(?=[^\s*])(?!A(?:nswer)?:)"
+    r"Frage|Pregunta|Pergunta|Domanda|Swali|Вопрос|Задача|问题|問題|질문|문제|प्रश्न|প্রশ্ন|ప్రశ్న|โจทย์|سؤال)"
+    r" ?\d{0,3}\** ?[:\uff1a]|\[Question\]|"
+    r"(?:Question|Problem|Exercise) \d{1,3}(?:\.|[* ]*\n))[* ]*\n?(?=[^\s*])(?!A(?:nswer)?:)"
+)
+# A bare answer of a few words, and then a question with no label.
+_BARE_ANSWER_THEN_QUESTION = re.compile(
+    r"\s*(?!(?i:step|part|sure|ok|hmm|well|solution|let)\b)(\w[\w'-]*(?: [\w'-]+){0,3})\n+"
+    r"(?:Who|What|Which|When|Where|How)\b[^\n]*\?[ \t]*\n"
+)
+# After an announced answer, a paragraph that asks something is a new question, unless it doubts that answer.
+_ASKING_PARAGRAPH = re.compile(
+    r"(?i)\n\n(?:example \d+:|(?![^\n]*\b(?:wait|but|hmm|why|right|correct|sure|check|i|we|that|this)\b)"
+    r"[^\n]{12,500}[?\uff1f][ \t]*\n)"
 )
 _END_OF_TURN = re.compile(r"<\|(?:endoftext|im_end|eot_id|end_of_text)\|>|</s>|<end_of_turn>")
 _CLOSING_REMARK = re.compile(
@@ -83,6 +95,12 @@ def answering_text(text: str, question: str) -> str:
 def own_turn(text: str) -> str:
     """Cut a reply where a base model runs on into a question of its own making."""
     text = _END_OF_TURN.split(text)[0]
+    if bare := _BARE_ANSWER_THEN_QUESTION.match(text):
+        return bare[1]
+    answer = STATEMENT.search(text)
+    if answer and (asking := _ASKING_PARAGRAPH.search(text, answer.end())):
+        is_stated = len(text[answer.end() : asking.start()].split()) <= 5
+        text = text[: asking.start()] if is_stated else text
     for question in _NEXT_QUESTION.finditer(text):
         before = text[: question.start()].strip()
         is_introduction = before.endswith(":") or re.fullmatch(r"(?i)(?:sure|ok|let'?s|let me|here)\D*", before)
@@ -92,7 +110,8 @@ def own_turn(text: str) -> str:
 
 
 def without_markup(text: str) -> str:
-    """Turn answer tags into `Answer:`, write all bold as **bold**, and drop other emphasis."""
+    """Turn answer tags into `Answer:`, write all bold as **bold**, and drop other emphasis and struck text."""
+    text = re.sub(r"~~[^~\s][^~\n]*~~ ?", "", text)
     text = _ANSWER_TAGS.sub(lambda tag: f"\nAnswer: {tag[2] or tag[3]}\n", text)
     text = re.sub(r"</?(?:b|strong)>", "**", text)
     text = re.sub(r"</?(?:i|em|u|p|code|span|mark)>|```\w*\n|`", "", text)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from foreknow.records import Attempt, Item
 from foreknow.tasks.graders import replies
-from foreknow.tasks.graders.numeric import numeric
+from foreknow.tasks.graders.numeric import ORDER_MATTERS, numeric
 from foreknow.tasks.graders.quantities import is_formula, plain_notation, read_quantity, read_several, slashed_fractions
 from foreknow.tasks.graders.words import BREAK, accents_clash, content, is_number, is_unspaced, words
 from foreknow.tasks.solutions import boxed_answer
@@ -23,7 +23,7 @@ _DATE = r"\D*(?:\d\d?\D+)?\d{4}"
 _SHORT_WORDS = "a i am an as at be he in is it of or so to us"
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 # Parts that a sign joins into one code or expression: Se-O-S, 2k+2, COVID-19, 2^10.
-_COMPOUND = re.compile(r"(?<![\w.])[\w.]*\w(?:(?:[-\u2013/_]|\^\{?| ?[+\u00d7] ?|(?<=\d[a-z]) - (?=\d))\w+)+")
+_COMPOUND = re.compile(r"(?<![\w.])[\w.]*\w(?:(?:[-\u2013/_%]|\^\{?| ?[+\u00d7] ?|(?<=\d[a-z]) - (?=\d))\w+)+")
 
 
 def exact(item: Item, attempt: Attempt) -> bool:
@@ -36,11 +36,15 @@ def exact(item: Item, attempt: Attempt) -> bool:
 
 def is_same_text(answer: str, reply: str, question: str = "") -> bool:
     """Tell whether two texts have the same words. In an expression the signs must be the same too."""
-    if is_formula(answer):
+    if _is_expression(answer):
         return _squeezed(answer) == _squeezed(reply)
     reply = re.sub(r"^\s*<(\w+)>(.*)</\1>\s*$", r"\2", reply, flags=re.DOTALL)
     said = _content(reply)
     return bool(said) and said == _content(answer) and not accents_clash(answer, reply, question)
+
+
+def _is_expression(answer: str) -> bool:
+    return is_formula(answer) or bool(re.fullmatch(r"-?\d+[xyzni]", answer))
 
 
 def _content(text: str) -> list[str]:
@@ -62,11 +66,14 @@ def lenient(item: Item, attempt: Attempt) -> bool:
     reply = _final_answer(item, attempt)
     if not attempt.cut_off and (_shortened(item, content(reply)) or _same_quantity(item, reply)):
         return True
+    # An answer of signs alone, such as closing brackets, has no words to look for.
+    if any(not re.search(r"\w", answer) and _squeezed(answer) == _squeezed(reply) != "" for answer in item.answers):
+        return True
     truths = {_YES_OR_NO.get(answer.lower().strip(".")) for answer in item.answers}
     if truths in ({True}, {False}):
         return {_yes_or_no(reply)} == truths
     for answer in (*item.answers, *_years_alone(item, reply)):
-        if is_formula(answer) or (re.search(r"[,;] ", answer) and read_several(answer)):
+        if _is_expression(answer) or (re.search(r"[,;] ", answer) and read_several(answer)):
             if numeric(replace(item, answers=(answer,)), attempt):
                 return True
         elif _asserts(item, answer, reply) and not accents_clash(answer, reply, item.question):
@@ -106,7 +113,10 @@ def _asserts(item: Item, answer: str, reply: str) -> bool:
             return False  # It gives several values, and the key has one.
     asked = content(item.question)
     accepted = {word for other in item.answers for form in _forms(other) for word in form}
-    for form in _forms(answer):
+    forms = list(_forms(answer))
+    if re.fullmatch(r"[a-z ]+(?:, [a-z ]+)+", answer) and not ORDER_MATTERS.search(item.question):
+        forms += _forms(answer.replace(",", " and"))  # A list, which may come in any order.
+    for form in forms:
         said = words(_without_compounds(reply, accepted) if len(form) == 1 else reply)
         text = [word for word in said if word not in _ARTICLES or word in form]
         for start, end in _mentions(form, text):
@@ -125,7 +135,8 @@ def _without_compounds(reply: str, accepted: set[str]) -> str:
             return compound[0]
         return "something"
 
-    return _COMPOUND.sub(blank, re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁹])", "^", reply).replace("√", "root^"))
+    with_powers = re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁹])|(?<=[A-Za-z])(?=[²³⁴][⁺⁻])", "^", reply)
+    return _COMPOUND.sub(blank, with_powers.replace("√", "root^"))
 
 
 def _yes_or_no(reply: str) -> bool | None:
@@ -145,7 +156,9 @@ def _same_quantity(item: Item, reply: str) -> bool:
         return False
     for answer in item.answers:
         key = read_quantity(answer)
-        if key is None or said.unit or key.unit == "%" or key.value != said.value:
+        if key is None or key.unit == "%" or key.value != said.value:
+            continue
+        if said.unit and not said.has_unit_of(key):
             continue
         is_name = re.match(r"0\d", answer) or re.match("[A-Z][A-Za-z]", key.unit)  # 007, 12 Monkeys
         if not is_name:

@@ -22,7 +22,7 @@ _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9
 _ARTICLES = {"a", "an", "the"}
 _UNACCENTED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"}
-    | {"\u2019": "'", "\u2018": "'", "&": " and ", "%": " percent ", "√": " root "}
+    | {"\u2019": "'", "\u2018": "'", "&": " and ", "%": " percent ", "√": " root ", "♯": "#", "♭": "b"}
 )
 # Marks that writers often leave out: Latin and Greek accents, and the vowel points of Hebrew and
 # Arabic. The marks of other scripts, and of the Cyrillic short i and yi, make another letter.
@@ -42,6 +42,7 @@ _TOKEN = re.compile(
     | (?P<stop>[.,;:!?\n()\u2014。、]|\ -\ )""",
     re.VERBOSE,
 )
+_ENGLISH = re.compile(r"(?i)\b(?:the|of|is|what|which|who|whose|when|where|how|why|name|for|and|from|does|did)\b")
 _VIETNAMESE = re.compile("[ơư\u1ea0-\u1ef9]")
 
 
@@ -54,16 +55,19 @@ def fold(text: str) -> str:
 def accents_clash(answer: str, reply: str, question: str) -> bool:
     """Tell whether the reply has a short word of the answer only under other accents, as mà for má.
 
-    A word with no accents at all matches, unless the question is in Vietnamese, where it is another word.
+    A word with no accents at all matches, unless it is then another word in the question's language:
+    any in Vietnamese, and in other languages than English one with ñ, å or an umlaut, as año or schön.
     """
     if answer.isascii() and reply.isascii():
         return False
-    is_strict = bool(_VIETNAMESE.search(question))
+    is_vietnamese = bool(_VIETNAMESE.search(question))
+    is_foreign = len(question.split()) > 2 and not _ENGLISH.search(question)
     said = re.findall(r"\w+", unicodedata.normalize("NFC", reply).lower())
     for word in re.findall(r"\b\w{1,6}\b", unicodedata.normalize("NFC", answer).lower()):
         if word in said or not fold(word).isascii() or not word.isalpha():
             continue
         alike = [other for other in said if fold(other) == fold(word)]
+        is_strict = is_vietnamese or (is_foreign and re.search("[ñåäöü]", word))
         if alike and (is_strict or not any(other.isascii() for other in (word, *alike))):
             return True
     return False
