@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -23,6 +24,7 @@ _NOT_ASKED = re.compile(
     r"answer|choice|option|target|label|distractor|ending|solution|^sol\d|^op[a-j]$|^[a-j]$|gold|completion|"
     r"topic|subject|category|type|domain|test|code"
 )
+_NO_QUESTIONS = {"sentence", "text", "statement", "claim"}
 _LABEL = re.compile(r"\(?([A-Za-z])[).]?")
 
 
@@ -32,7 +34,7 @@ def read_sample(row: Record, task: str, metric: str | None, success: bool | None
     doc, turns = row["doc"], _turns(requests[0][0])
     prompt = "\n".join(text for _, text in turns)
     topic = next((text_of(doc[name]) for name in _TOPICS if doc.get(name)), task)
-    answers = [final_answer(text) for text in texts_of(structure(row.get("target"), plural=False))]
+    answers = _answers(row.get("target"), doc)
     item = Item(f"{task}/{row['doc_id']}", _question(doc, prompt), tuple(answers), topic=topic, turns=turns)
     if len(requests[0]) > 1 and isinstance(requests[0][1], str):
         return _by_likelihood(item, row, requests, metric, success)
@@ -43,6 +45,18 @@ def read_sample(row: Record, task: str, metric: str | None, success: bool | None
     elif answers and _LABEL.fullmatch(answers[0]):
         item = _with_listed_options(item, doc, prompt)
     return item, _reply(row, metric)
+
+
+def _answers(target: Any, doc: Record) -> list[str]:
+    """Return the accepted answers: the target, and the others that the document lists with it."""
+    if "instruction_id_list" in doc:
+        return []  # IFEval checks a reply's form, and its target is a placeholder.
+    answers = [final_answer(text) for text in texts_of(structure(target, plural=False))]
+    key = doc.get("answer")
+    if isinstance(key, Mapping) and target == ",".join(key):
+        return texts_of(key)  # DROP's target is the names of its answer's fields.
+    listed = texts_of(doc["answers"]) if isinstance(doc.get("answers"), Mapping) else []
+    return list(dict.fromkeys([*answers, *listed])) if set(answers) & set(listed) else answers
 
 
 def is_vote(row: Record) -> bool:
@@ -90,20 +104,39 @@ def _question(doc: Record, prompt: str) -> str:
     """
     shown = " ".join(prompt.split())
     asking, passages = set(map(plain_name, QUESTION)), set(map(plain_name, PASSAGE))
-    parts, has_question = {}, False
+    parts, asked_by, reworded = {}, set(), []
     for name, text in _fields(doc):
         spaced = " ".join(text.split())
         is_long_enough = name in asking or name in passages or len(spaced) > 15
-        if spaced and is_long_enough and (position := shown.rfind(spaced)) >= 0:
-            parts[position, position + len(spaced)] = text
-            has_question = has_question or name in asking
+        if spaced and is_long_enough and (span := _last_span(spaced, shown)):
+            parts[span] = text
+            asked_by |= {name} & asking
+        elif name in passages and _is_mostly_in(spaced, shown):
+            reworded.append(text)  # The harness tidied the passage's spacing or punctuation.
     # A part inside another is shown once.
     spans = [a for a in sorted(parts) if not any(b != a and b[0] <= a[0] and a[1] <= b[1] for b in parts)]
-    if has_question:
-        return "\n".join(parts[span] for span in spans)
-    # The prompt words the question itself, so all of it is kept from the document's first part on.
-    start = max(0, prompt.rfind(parts[spans[0]].strip())) if spans else 0
-    return prompt[start:]
+    # A bare sentence is no question where the prompt goes on to ask something about it.
+    is_asked_about = asked_by <= _NO_QUESTIONS and spans and re.search(r"\w.*\?", shown[spans[-1][1] :])
+    if asked_by and not is_asked_about:
+        return "\n".join([*reworded, *(parts[span] for span in spans)])
+    # The prompt words the question itself, so all of it is kept from the document's first line on.
+    start = max(0, prompt.rfind(parts[spans[0]].strip().rstrip("."))) if spans else 0
+    return "\n".join([*(reworded if start else ()), prompt[prompt.rfind("\n", 0, start) + 1 :]])
+
+
+def _last_span(text: str, prompt: str) -> tuple[int, int] | None:
+    """Find where a prompt last shows a text, perhaps without its full stop, but not inside a word."""
+    text = text.rstrip(".") or text
+    start = prompt.rfind(text)
+    if start < 0 or (len(text) < 15 and re.fullmatch("[a-z]{2}", prompt[max(0, start - 1) : start + 1])):
+        return None
+    return start, start + len(text)
+
+
+def _is_mostly_in(text: str, prompt: str) -> bool:
+    """Tell whether a prompt has four in five of a text's pairs of neighbouring words."""
+    own, shown = (set(pairwise(re.findall(r"\w+", words))) for words in (text, prompt))
+    return len(own) > 2 and len(own & shown) >= 0.8 * len(own)
 
 
 def _fields(doc: Record) -> Iterator[tuple[str, str]]:
@@ -166,10 +199,12 @@ def _by_likelihood(
         prompt = "\n".join(text for _, text in item.turns)
         return _with_listed_options(lettered, row["doc"], prompt), endings[best]
     answers = tuple(endings[index] for index in right)
+    options = list(dict.fromkeys(endings))
     if any(_LABEL.fullmatch(answer) for answer in answers):
-        answers = as_key(endings, right)  # Or the text would be taken for an option's letter.
-    reply = LETTERS[best] if _LABEL.fullmatch(endings[best]) else endings[best]
-    return replace(item, choices=tuple(endings), answers=answers or item.answers), reply
+        # Or the text would be taken for an option's letter.
+        answers = as_key(options, [options.index(answer) for answer in answers])
+    reply = LETTERS[options.index(endings[best])] if _LABEL.fullmatch(endings[best]) else endings[best]
+    return replace(item, choices=tuple(options), answers=answers or item.answers), reply
 
 
 def _right_endings(target: Any, endings: Sequence[str], best: int, success: bool | None) -> list[int]:

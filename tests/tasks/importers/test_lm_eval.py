@@ -99,3 +99,30 @@ def test_a_target_of_tests_is_no_answer():
         written({"text": "Double it."}, "Double it.", "assert f(1) == 2", "def f(x): ..."), "t", None, False
     )
     assert (item.tests, item.answers) == ("assert f(1) == 2", ())
+
+
+@pytest.mark.parametrize(
+    ("doc", "prompt", "question"),
+    [
+        ({"premise": "The old wheel fell.", "question": "cause"}, "The old wheel fell because", None),
+        ({"sentence": "a fine film"}, "a fine film\nQuestion: Is this kind?", None),
+        ({"first": "Al woke.", "second": "He was very hungry then."}, "Al woke. He was very hungry then.", None),
+        ({"context": P, "question": Q}, f"The wheel turns , by the weir\n{Q}", f"{P}\n{Q}"),
+    ],
+)
+def test_the_question_keeps_what_the_prompt_asks(doc, prompt, question):
+    item, _ = read_sample(scored(doc, SHOT + prompt, ["no", "yes", "no"], "1"), "task", "acc", True)
+    assert (item.question, item.choices) == (question or prompt, ("no", "yes"))
+
+
+@pytest.mark.parametrize(
+    ("fields", "target", "answers"),
+    [
+        ({"answers": {"text": ["the wheel", "wheel"]}}, " the wheel", ("the wheel", "wheel")),
+        ({"answer": {"number": "", "spans": ["wheel"]}}, "number,spans", ("wheel",)),
+        ({"instruction_id_list": ["length"]}, "0", ()),
+    ],
+)
+def test_the_document_completes_the_target(fields, target, answers):
+    item, _ = read_sample(written({"question": Q} | fields, Q, target, "wheel"), "task", "em", True)
+    assert item.answers == answers
