@@ -90,11 +90,14 @@ def read_layout(
     question, answer, passage = (None if column in converted.used else column for column in named)
     found = task_columns.find_roles(usual, question, answer, passage, optional)
     items = [_item(usual, index, found, optional) for index in range(len(usual.rows))]
+    _refuse_a_total(usual, found)
     notes: list[str] = []
     if found.tests:
         items = [_as_code(usual, index, item, found.tests) for index, item in enumerate(items)]
     else:
         items = _as_true_or_false(usual, found, _with_choices(usual, found, items, notes))
+        if not (answer or optional):
+            _refuse_bare_labels(usual, found, items)
     left_out = _left_out(converted, found)
     if not found.tests:
         # Marking replies needs no passage, and predicting needs no answer.
@@ -331,8 +334,11 @@ def _right_options(
 def _with_inline_options(items: list[Item]) -> list[Item]:
     """Take options out of the questions, as in BIG-Bench Hard, where the answers are their letters."""
     letter = re.compile(r"\(?([A-Za-z])[).]?")
-    if sum(bool(item.answers and letter.fullmatch(item.answers[0])) for item in items) < 0.9 * len(items):
-        return items
+    are_lettered = [bool(item.answers and letter.fullmatch(item.answers[0])) for item in items]
+    if sum(are_lettered) < 0.9 * len(items):
+        # Among open questions, each one with a letter for its answer is judged by itself.
+        pairs = zip(items, are_lettered, strict=True)
+        return [_with_inline_options([item])[0] if is_lettered else item for item, is_lettered in pairs]
     splits = [choices.split_options(item.question) for item in items]
     fits = [bool(question) and bool(options) and all(options) for question, options in splits]
     if sum(fits) < 0.9 * len(items):
@@ -374,11 +380,6 @@ def _as_true_or_false(table: Table, found: Roles, items: list[Item]) -> list[Ite
     is_text = asked in ("text", "sentence")
     are_statements = asked in task_columns.STATEMENT or (is_text and are_bare and (is_in_words or "tru" in key))
     if not are_statements and (is_in_words or not are_questions):
-        if is_text and key == "label" and are_bare:
-            raise ForeknowError(
-                f"{table.source}: the labels 0 and 1 do not say what is asked about each text. If 1 means true, "
-                f"rename {found.question!r} to `statement`. Otherwise write a question and its answer in each row."
-            )
         return items
     worded = []
     for item, truth, row in zip(items, truths, table.rows, strict=True):
@@ -388,6 +389,27 @@ def _as_true_or_false(table: Table, found: Roles, items: list[Item]) -> list[Ite
             question = f"{question.removesuffix(statement)}True or false? {statement}"
         worded.append(replace(item, question=question, answers=(str(truth), "yes" if truth else "no")))
     return worded
+
+
+def _refuse_bare_labels(table: Table, found: Roles, items: Sequence[Item]) -> None:
+    """Stop at texts that are labelled 0 or 1 and ask nothing: no model could know what to reply."""
+    if plain_name(found.question) not in ("text", "sentence") or plain_name(found.answers[0]) != "label":
+        return
+    are_digits = all(item.answers in (("0",), ("1",)) for item in items)
+    asks = r"(?is)\?|\btrue\b|\bfalse\b|(?:\bis|[=:])\s*$|\b0\b.*\b1\b|\b1\b.*\b0\b"
+    if are_digits and not any(re.search(asks, item.question) for item in items):
+        raise ForeknowError(
+            f"{table.source}: the labels 0 and 1 do not say what is asked about each text. If 1 means true, rename "
+            f"{found.question!r} to `statement`. If your prompt asks for 0 or 1, give --answer {found.answers[0]}."
+        )
+
+
+def _refuse_a_total(table: Table, found: Roles) -> None:
+    """Stop at a spreadsheet's last row of sums, which would pass for an item."""
+    asked = _label(table.rows[-1], found.question) or ""
+    answer = _label(table.rows[-1], next(iter(found.answers), None)) or ""
+    if re.fullmatch(r"(?i)(?:grand )?totals?:?", asked) and re.fullmatch(r"-?[\d.,]+", answer):
+        raise table.error(len(table.rows) - 1, f"{asked!r} is a row of sums, and no question. Remove the row.")
 
 
 def _truth(text: str) -> bool | None:

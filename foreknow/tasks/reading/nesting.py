@@ -9,7 +9,7 @@ from typing import Any
 from foreknow.tasks.reading.cells import text_of
 from foreknow.tasks.reading.files.table import Table, from_records, plain_name
 
-_ASKING = {"question", "query", "questiontext"}
+_ASKING = {"question", "query", "questiontext", "q"}
 _IDS = ("id", "qid", "queryid", "questionid", "idx", "exampleid")
 _SHARED = {"context", "passage", "story", "article", "paragraph", "taskprefix"}
 _MAX_LEVELS = 4
@@ -22,9 +22,11 @@ def unfold(table: Table) -> Table:
     The questions of one record become one group. A table that nests nothing keeps its rows.
     """
     table = _with_shared_fields(table)
+    if not table.find("question") and table.find("story", "passage"):
+        table = replace(table, rows=[_as_conversation(_out_of_its_passage(row)) for row in table.rows])
     if table.find("question", "query") and _nests_questions(table.context):  # They were chosen with FILE#PATH.
         return _with_unique_ids(_grouped_by_passage(table))
-    if table.find("question") or not any(_has_questions(row) for row in table.rows[:20]):
+    if table.find("question", "q") or not any(_has_questions(row) for row in table.rows[:20]):
         return table
     records = []
     for place, row in zip(table.places, table.rows, strict=True):
@@ -36,6 +38,37 @@ def unfold(table: Table) -> Table:
             for position, question in enumerate(family, 1):
                 records.append((f"{place}, question {number}.{position}", {"group": group} | question))
     return _with_unique_ids(from_records(table.source, records))
+
+
+def _out_of_its_passage(row: dict[str, Any]) -> dict[str, Any]:
+    """Move questions that are kept inside their passage, as in MultiRC, to stand beside it."""
+    passage = row.get("passage")
+    if isinstance(passage, Mapping) and (nested := _list_of_questions(passage)):
+        return row | {"passage": passage.get("text"), nested: passage[nested]}
+    return row
+
+
+def _as_conversation(row: dict[str, Any]) -> dict[str, Any]:
+    """Pair CoQA's questions and answers. Each question follows the earlier turns, to which it may refer."""
+
+    def texts(turns: Any) -> list[str]:
+        if isinstance(turns, Mapping):
+            turns = turns.get("input_text")
+        if not isinstance(turns, list):
+            return []
+        return [text_of(turn.get("input_text") if isinstance(turn, Mapping) else turn) for turn in turns]
+
+    questions, answers = texts(row.get("questions")), texts(row.get("answers"))
+    if "input_text" not in str(row.get("answers")) or len(questions) != len(answers):
+        return row
+    further = [texts(turns) for turns in (row.get("additional_answers") or {}).values()]
+    paired, history = [], ""
+    for turn, (question, answer) in enumerate(zip(questions, answers, strict=True)):
+        accepted = [answer, *(other[turn] for other in further if turn < len(other))]
+        paired.append({"question": f"{history}Q: {question}", "answers": accepted})
+        history += f"Q: {question}\nA: {answer}\n"
+    kept = {name: value for name, value in row.items() if name not in ("answers", "additional_answers")}
+    return kept | {"questions": paired}
 
 
 def _with_unique_ids(table: Table) -> Table:
@@ -121,6 +154,8 @@ def _families(record: Record) -> Iterator[list[dict[str, Any]]]:
         for name, value in record.items()
         if name not in (nested, *lists) and plain_name(name) not in _IDS and value != []
     }
+    if "text" in inherited and not _SHARED & set(map(plain_name, inherited)):
+        inherited["passage"] = inherited.pop("text")
     if nested is None:
         names = [{"questions": "question", "answers": "answer"}.get(name, name) for name in lists]
         entries = zip(*(record[name] for name in lists), strict=True)

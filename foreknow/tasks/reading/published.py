@@ -36,6 +36,8 @@ class Layout:
     """More columns, as regular expressions, that `build` reads where the file has them."""
     ignores: str = ""
     """Columns, as regular expressions, that are no part of the question although they may look so."""
+    when: Callable[[Row], bool] | None = None
+    """Says from the first row whether the file is in this layout, where the names in `needs` leave doubt."""
 
 
 def _shuffled(row: Row, right: Sequence[Any], wrong: Sequence[Any]) -> Row:
@@ -80,7 +82,14 @@ def _big_bench_on_the_hub(row: Row) -> Row:
     return {"question": row["inputs"]} | _big_bench(as_published | {"target": row.get("targets")})
 
 
-_WRONG = r"(?:incorrectanswer|wronganswer|distractor)s?[\da-f]?"
+_WRONG = r"(?:(?:incorrect|wrong|false)(?:answer|option|choice)|distractor)s?[\da-f]?|(?:incorrect|wrong)\d"
+_RIGHT = ("correctanswer", "rightanswer", "answer", "correct")
+
+
+def _has_wrong_answers(row: Row) -> bool:
+    is_right_given = any(texts_of(row.get(name)) for name in _RIGHT)
+    has_options = "choices" in row or "options" in row
+    return is_right_given and not has_options and any(re.fullmatch(_WRONG, name) for name in row)
 
 
 def _right_and_wrong(row: Row) -> Row:
@@ -88,7 +97,25 @@ def _right_and_wrong(row: Row) -> Row:
     for name, cell in row.items():
         if re.fullmatch(_WRONG, name):
             wrong += texts_of(structure(cell, plural=name.endswith("s")))
-    return _shuffled(row, texts_of(row.get("correctanswer", row.get("answer"))), wrong)
+    return _shuffled(row, texts_of(next(row[name] for name in _RIGHT if name in row)), wrong)
+
+
+def _flagged(column: str, flags: str) -> Layout:
+    """Make the layout of options that each say whether they are right: [{"text": "Tin", "correct": false}]."""
+
+    def flag_of(option: Any) -> Any:
+        fields = _plain_row(option) if isinstance(option, Mapping) else {}
+        return next((fields[name] for name in flags.split() if name in fields), None)
+
+    def when(row: Row) -> bool:
+        options = row[column]
+        return isinstance(options, list) and len(options) > 1 and all(flag_of(own) in (0, 1) for own in options)
+
+    def build(row: Row) -> Row:
+        right = [LETTERS[index] for index, option in enumerate(row[column][: len(LETTERS)]) if flag_of(option)]
+        return {"choices": [" ".join(texts_of(option)) for option in row[column]], "answer": right}
+
+    return Layout("options marked right or wrong", column, build=build, when=when)
 
 
 def _agieval(row: Row) -> Row:
@@ -124,6 +151,10 @@ def _chat(column: str) -> Callable[[Row], Row]:
     return build
 
 
+def _chat_layout(name: str, column: str) -> Layout:
+    return Layout(name, column, build=_chat(column), when=lambda row: "question" not in row and is_chat(row[column]))
+
+
 def _columns_as_choices(*columns: str) -> Callable[[Row], Row]:
     return lambda row: {"choices": [row[column] for column in columns]}
 
@@ -148,10 +179,17 @@ LAYOUTS = (
         ignores="prerevision.* extrarevised.* .*validator.* .*ev[12] .*nev[123] canarystring",
     ),
     Layout("SciQ", "correct_answer distractor1", build=_right_and_wrong, reads=_WRONG, ignores="support"),
-    Layout("Open Trivia", "correct_answer incorrect_answers", build=_right_and_wrong),
-    Layout("an answer and distractors", "answer distractors", build=_right_and_wrong),
-    Layout("an answer and distractors", "answer distractor1", build=_right_and_wrong, reads=_WRONG),
-    Layout("right and wrong answers", "correct_answer wrong_answer_1", build=_right_and_wrong, reads=_WRONG),
+    Layout("TruthfulQA", "mc2_targets", build=lambda row: _scored_options(row, row["mc2targets"])),
+    *(
+        Layout("right and wrong answers", right, build=_right_and_wrong, reads=_WRONG, when=_has_wrong_answers)
+        for right in _RIGHT
+    ),
+    _flagged("answers", "correct iscorrect isanswer label"),
+    _flagged("options", "correct iscorrect isanswer"),
+    _flagged("choices", "correct iscorrect isanswer"),
+    Layout("LogiQA 2.0", "text question options", {"passage": "text"}, when=lambda row: len(text_of(row["text"])) > 30),
+    Layout("QuALITY", "gold_label writer_label", build=lambda row: {"answer": LETTERS[int(row["goldlabel"]) - 1]}),
+    Layout("MuSiQue", "question_decomposition", ignores="questiondecomposition"),
     Layout("AGIEval", "passage options label answer", build=_agieval, ignores="other"),
     Layout("MMLU-Pro", "options answer answer_index", build=_mmlu_pro),
     Layout("PubMedQA", "final_decision", {"id": "pubid"}, _pubmedqa, reads="contexts?", ignores="labels longanswer"),
@@ -184,9 +222,16 @@ LAYOUTS = (
         "prompt reward_model",
         build=lambda row: _chat("prompt")(row) | {"answer": row["rewardmodel"]["ground_truth"]},
     ),
-    Layout("chat", "messages", build=_chat("messages")),
-    Layout("ShareGPT chat", "conversations", build=_chat("conversations")),
-    Layout("chat", "conversation", build=_chat("conversation")),
+    Layout(
+        "a prompt and its completion",
+        "prompt completion",
+        {"answer": "completion"},
+        when=lambda row: set(row) <= {"id", "prompt", "completion"},
+    ),
+    _chat_layout("chat", "messages"),
+    _chat_layout("ShareGPT chat", "conversations"),
+    _chat_layout("chat", "conversation"),
+    _chat_layout("chat", "chat"),
 )
 
 
@@ -215,7 +260,7 @@ def convert(table: Table, keep: Sequence[str] = ()) -> Converted:
         needs = [plain_name(name) for name in layout.needs.split()]
         if not set(needs) <= set(plain.values()):
             continue
-        if "chat" in layout.name and (table.find("question") or not is_chat(_plain_row(table.rows[0]).get(needs[0]))):
+        if layout.when and not layout.when(_plain_row(dict.fromkeys(table.columns) | table.rows[0])):
             continue
         ignored = _matching(plain, layout.ignores.split())
         renames = {usual: own for usual, name in layout.renames.items() if (own := table.find(name))}
@@ -241,7 +286,7 @@ def _apply(layout: Layout, table: Table, renames: Mapping[str, str], used: Seque
         try:
             whole = _plain_row(dict.fromkeys(table.columns) | row)
             built.append(usual | (layout.build(whole) if layout.build else {}))
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, LookupError, TypeError, ValueError):
             problem = f"the file is in the layout of {layout.name}, but this row's {', '.join(used)} cannot be read."
             raise table.error(index, f"{problem} Correct the row, or remove it.") from None
     made = list(dict.fromkeys(name for row in built for name in row))

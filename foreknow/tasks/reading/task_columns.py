@@ -8,7 +8,7 @@ from typing import Any
 
 from foreknow.errors import ForeknowError
 from foreknow.records import Item
-from foreknow.tasks.reading.cells import is_empty, is_scalar, passage_of, structure, texts_of
+from foreknow.tasks.reading.cells import is_empty, is_scalar, passage_of, structure, text_of, texts_of
 from foreknow.tasks.reading.choices import option_columns, split_options, with_options
 from foreknow.tasks.reading.files.table import Table, plain_name
 
@@ -29,7 +29,8 @@ ANSWERS = _names("answers possible_answers correct_answers gold_answers golden_a
 ANSWER = _names(
     "answer answer_key correct_answer final_answer gold_answer best_answer target ground_truth gold reference "
     "expected ideal label correct lSolutions solution output answer_number correct_option correct_choice "
-    "answer_letter answer_idx answer_index expected_answer expected_output gt_answer gold_label is_true truth"
+    "answer_letter answer_idx answer_index expected_answer expected_output gt_answer gold_label is_true truth "
+    "right_answer"
 )
 OPTION_KEY = _names("answer_idx answer_index answer_letter answer_key correct_option label")
 ALIASES = _names(
@@ -51,8 +52,9 @@ _PASSAGE_NAME = re.compile(
     r"reading|scenario|dialog|conversation|snippet|stimulus|vignette|transcript|narrative|situation|"
     r"^(?:text|content|body|input|table|case|facts|support|knowledge|sentence)\d?$|(?:source|reference|input)text"
 )
+_FLAGS = ("yes", "no", "true", "false", "0", "1")
 _OPTIONS_NAME = re.compile(
-    r"option|choice|distractor|candidate|alternatives|(?:incorrect|wrong|false)answer|^foil|^sol\d"
+    r"option|choice|distractor|candidate[s\d]|alternatives|(?:incorrect|wrong|false)answer|^foil|^sol\d"
 )
 _ANSWERS_NAME = re.compile(
     r"alias|synonym|^(?:alt|alternat\w+|accept\w*|also|other|extra|additional|more|second|valid|all)"
@@ -158,7 +160,10 @@ def looks_like(table: Table, column: str, items: Sequence[Item]) -> str | None:
     if not pairs:
         return None
     name = plain_name(column)
-    is_metadata = re.search(r"(?:ids?|idx|index|url|type|name|title|len|length|count|order|tokens|score)$", name)
+    is_metadata = re.search(r"(?:ids?|idx|index|url|type|name|title|len|length|count|order|tokens|score|level)$", name)
+    is_flag = all(is_scalar(cell) and text_of(cell).lower() in _FLAGS for cell, _ in pairs)
+    if is_flag and re.match("(?:is|has|with|multi)|.*al$", name):  # As `has_options` and `optional` are.
+        return None
     if _ANSWERS_NAME.search(name) and not any(item.choices for _, item in pairs):
         return "further answers"
     lacks_options = not any(item.choices for _, item in pairs)
@@ -172,7 +177,9 @@ def looks_like(table: Table, column: str, items: Sequence[Item]) -> str | None:
     lengths = [_words_in(text) for text, item in passages if item.question not in text]
     if len(lengths) <= len(pairs) / 2 or is_metadata:
         return None
-    if _PASSAGE_NAME.search(name) and median(lengths) >= 3:
+    # A few words with no full stop are a title or a label, whatever their column is called.
+    are_sentences = any(re.search(r"[.!?。]", text) for text, _ in passages)
+    if _PASSAGE_NAME.search(name) and median(lengths) >= (3 if are_sentences else 8):
         return "a passage"
     return "a passage" if median(lengths) >= 30 and not is_commentary else None
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from foreknow.errors import ForeknowError, suggest
@@ -82,9 +82,10 @@ def read_json(name: str, text: str, hints: Collection[str], key: str | None) -> 
     if key is not None:
         return _read_path(name, document, key)
     if len(values) != 1 or not isinstance(document, list | dict):
-        return from_records(name, values)
+        return from_records(name, _with_chats_named(values))
     if isinstance(document, list):
-        return from_records(name, _numbered(document))
+        rows = [document] if _is_chat(document) and ".jsonl" in name.lower() else document
+        return from_records(name, _with_chats_named(_numbered(rows)))
     if _is_by_column(document):
         return from_records(name, _numbered(_transposed(document)))
     known = {plain_name(hint) for hint in hints}
@@ -93,8 +94,11 @@ def read_json(name: str, text: str, hints: Collection[str], key: str | None) -> 
         return isinstance(candidate, dict) and len(known & set(map(plain_name, candidate))) > 1
 
     lists = dict(_lists(document))
+    if isinstance(document.get("passage"), dict) or {"story", "questions", "answers"} <= set(document):
+        return from_records(name, values)  # One passage with its questions, as in SuperGLUE and CoQA.
     fitting = [path for path, records in lists.items() if is_record(records[0])]
-    if is_record(document) and not fitting:
+    # The lists beside a question are its options or its steps, and no further rows.
+    if is_record(document) and (not fitting or "question" in map(plain_name, document)):
         return from_records(name, values)
     if _is_keyed(document) and (not lists or _have_own_fields(document)):
         return from_records(name, _keyed(document))
@@ -102,6 +106,19 @@ def read_json(name: str, text: str, hints: Collection[str], key: str | None) -> 
     if len(fitting) > 1:
         raise ForeknowError(f"{name} holds several lists: {', '.join(fitting[:10])}. Choose one: {name}#{fitting[0]}")
     return from_records(name, _numbered(lists[fitting[0]]) if fitting else values, document)
+
+
+def _is_chat(value: Any) -> bool:
+    """Tell whether a value is a list of messages, which is one cell and no list of rows."""
+    if not isinstance(value, list) or not value or not isinstance(value[0], dict):
+        return False
+    return {"role", "content"} <= set(value[0]) or {"from", "value"} <= set(value[0])
+
+
+def _with_chats_named(records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Put a row that is a bare list of messages under `messages`."""
+    for place, record in records:
+        yield place, {"messages": record} if _is_chat(record) else record
 
 
 def _is_by_column(document: dict[str, Any]) -> bool:
@@ -193,7 +210,7 @@ def _numbered(records: list[Any]) -> Iterator[tuple[str, Any]]:
 
 def _lists(document: dict[str, Any], above: str = "") -> Iterator[tuple[str, list[Any]]]:
     for key, value in document.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict):
+        if isinstance(value, list) and value and isinstance(value[0], dict) and not _is_chat(value):
             yield above + key, value
         elif isinstance(value, dict):
             yield from _lists(value, f"{above}{key}.")
