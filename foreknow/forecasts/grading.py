@@ -16,7 +16,7 @@ from foreknow.forecasts.task_check import (
     try_users_grader,
     without_unfair_labels,
 )
-from foreknow.forecasts.two_words import TwoWords
+from foreknow.forecasts.two_words import BinaryQuestion
 from foreknow.probes.graded import Graded
 from foreknow.progress import progress
 from foreknow.records import Attempt, Item, Row
@@ -179,7 +179,7 @@ def _judging(judge: StoredModel, settings: Settings, pairs: Pairs) -> Stage:
         {"question": with_options(item), "answers": _accepted(item), "response": attempt.text.strip()}
         for item, attempt in pairs
     ]
-    return TwoWords(judge, settings.prompt("judge"), ("Yes", "No")).stage("judge", labels, fields)
+    return BinaryQuestion(judge, settings.prompt("judge"), ("Yes", "No")).stage("judge", labels, fields)
 
 
 def _accepted(item: Item) -> str:
