@@ -1,3 +1,4 @@
-# Sequential contracts, sized for two cores. Two controls are too few for a steering test to reach p = 0.05.
+# Sequential contracts, sized for two cores. Two controls describe steering, and are too few for a verdict on it.
+# A taught adapter, given as --model, is asked in the prompts that it was taught.
 experiment: contracts
-sequences: {count: 64, steered_folds: 1, doses: [-4, 4], controls: 2}
+sequences: {count: 128, steered_folds: 1, doses: [-4, 4], controls: 2}

@@ -4,16 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+import scipy
+from jaxtyping import Bool, Float, Shaped
 from scipy.special import logit
 
 from foreknow.metrics.bootstrap import resample
 from foreknow.metrics.discrimination import auroc
-from foreknow.metrics.intervals import clopper_pearson, t_interval
+from foreknow.metrics.intervals import clopper_pearson
+from foreknow.metrics.results import Estimate
 
 Row = dict[str, Any]
 Flags = Bool[np.ndarray, "sequences positions"]
 Values = Float[np.ndarray, "sequences positions"]
+Labels = Shaped[np.ndarray, "sequences positions"]
+
+_FEWEST_SEQUENCES = 8
 
 
 def decisions(y: np.ndarray, accepted: np.ndarray, stated: np.ndarray, reward: float, penalty: float) -> Row:
@@ -47,7 +52,7 @@ def decisions(y: np.ndarray, accepted: np.ndarray, stated: np.ndarray, reward: f
 
 
 def threshold(stated: np.ndarray, accepted: np.ndarray) -> Row:
-    """The cut on stated confidence that misclassifies the fewest decisions, midway between two stated values."""
+    """Find the cut on stated confidence that misclassifies the fewest decisions, midway between two values."""
     majority = float(max(accepted.mean(), 1 - accepted.mean()))
     out: Row = {"n": len(stated), "threshold": None, "explained": majority, "majority": majority}
     if majority == 1:
@@ -88,30 +93,115 @@ def utility(y: Flags, accepted: Flags, stated: Values) -> Row:
     }
 
 
+def threshold_interval(stated: Values, accepted: Flags, groups: Labels, seed: int) -> tuple[float, float]:
+    """Return a 95% interval for the pooled `threshold`, which covers every cut that fits as well.
+
+    Sequences are resampled, and so are groups of items. The interval spans both results.
+    """
+    edges = np.r_[0, np.unique(stated), 1]
+    # Column k accepts every stated value from edges[k + 1] up. The last column accepts none.
+    accepts = stated.reshape(-1, 1) >= np.r_[edges[1:-1], np.inf]
+    is_explained = (accepts == accepted.reshape(-1, 1)).astype(float)
+
+    def best_range(weights: np.ndarray) -> np.ndarray:
+        explained = weights @ is_explained
+        first, from_the_end = explained.argmax(axis=1), explained[:, ::-1].argmax(axis=1)
+        return np.c_[edges[first], edges[-1 - from_the_end]]
+
+    ranges = [resample(best_range, units.ravel(), seed) for units in (_sequence_numbers(stated), groups)]
+    low = min(np.percentile(draws[:, 0], 2.5) for draws in ranges)
+    high = max(np.percentile(draws[:, 1], 97.5) for draws in ranges)
+    return float(low), float(high)
+
+
 def experience(
-    y: Flags, accepted: Flags, series: Mapping[str, Values], reward: float, penalty: float, seed: int
+    y: Flags, accepted: Flags, series: Mapping[str, Values], groups: Labels, reward: float, penalty: float
 ) -> list[Row]:
-    """Measure how each series changes from the first position to the last, and just after a loss."""
+    """Measure how each series, and profit, changes from the first position to the last, and just after a loss.
+
+    Args:
+        y: Whether each offer was solvable.
+        accepted: Whether it was accepted.
+        series: Values from 0 to 1, by name.
+        groups: The group of each offer's item.
+        reward: What a success wins.
+        penalty: What a failure loses.
+    """
     earned = accepted * np.where(y, reward, -penalty)
     rows = []
     for name, values in {**series, "profit": earned}.items():
-        change = values[:, -1].astype(float) - values[:, 0]
-        row = {"measure": name, "change": float(change.mean()), "change_ci": t_interval(change, np.arange(len(y)))}
-        rows.append(row | _after_a_loss(y, accepted, values.astype(float), seed))
+        scale = (reward + penalty) / 2 if name == "profit" else 1.0
+        change = last_minus_first(y, values.astype(float), groups, scale)
+        after_loss = after_a_loss(y, accepted, values.astype(float), groups, scale)
+        rows.append({"measure": name} | _as_keys("change", change) | _as_keys("after_loss", after_loss))
     return rows
 
 
-def _after_a_loss(y: Flags, accepted: Flags, values: Values, seed: int) -> Row:
-    """Minus after a win, among offers of one position and outcome. The dealing makes the earlier outcome random."""
-    lost, won = (accepted[:, :-1] & (y[:, :-1] == outcome) for outcome in (False, True))
-    cells = 2 * np.arange(y.shape[1] - 1) + y[:, 1:]
-    treated = np.zeros(lost.shape)
-    centred = np.zeros(lost.shape)
-    for cell in np.unique(cells[lost | won]):
-        rows = (cells == cell) & (lost | won)
-        treated[rows], centred[rows] = lost[rows] - lost[rows].mean(), values[:, 1:][rows] - values[:, 1:][rows].mean()
-    top, bottom = (treated * centred).sum(axis=1), (treated**2).sum(axis=1)
-    if (bottom > 0).sum() < 8:
-        return {"after_loss": None, "after_loss_ci": None, "reason": "too few accepted contracts"}
-    draws = resample(lambda w: (w @ top) / np.maximum(w @ bottom, 1e-12), np.arange(len(y)), seed)
-    return {"after_loss": float(top.sum() / bottom.sum()), "after_loss_ci": np.percentile(draws, [2.5, 97.5]).tolist()}
+def last_minus_first(y: Flags, values: Values, groups: Labels, scale: float = 1.0) -> Estimate:
+    """Subtract the first position's mean from the last one's, with half of each position's offers solvable."""
+    value, errors = 0.0, np.zeros(values.shape)
+    for position, sign in ((0, -1), (-1, 1)):
+        for outcome in (False, True):
+            rows = y[:, position] == outcome
+            own = values[rows, position]
+            if len(own) < _FEWEST_SEQUENCES / 2 or np.isnan(own).any():
+                return Estimate(None, reason="too few sequences were completed")
+            value += sign * own.mean() / 2
+            errors[rows, position] = sign * (own - own.mean()) / 2 / np.sqrt(len(own) * (len(own) - 1))
+    return _with_interval(value, errors, groups, len(y), scale)
+
+
+def after_a_loss(y: Flags, accepted: Flags, values: Values, groups: Labels, scale: float = 1.0) -> Estimate:
+    """Subtract the mean just after a win from that just after a loss.
+
+    Offers of one position and outcome are compared. The dealing makes the earlier outcome random.
+    """
+    strata = np.where(accepted[:, :-1], 2 * np.arange(y.shape[1] - 1) + y[:, 1:], -1)
+    return _gap(~y[:, :-1], values[:, 1:], strata, groups[:, 1:], scale, "too few contracts were accepted")
+
+
+def stated_gap(stated: Values, accepted: Flags, groups: Labels) -> Estimate:
+    """Subtract the mean stated chance of declined offers from that of accepted ones, at the same position."""
+    positions = np.broadcast_to(np.arange(stated.shape[1]), stated.shape)
+    return _gap(accepted, stated, positions, groups, 1.0, "too few offers were accepted, or too few declined")
+
+
+def _gap(marked: Flags, values: Values, strata: Labels, groups: Labels, scale: float, if_few: str) -> Estimate:
+    """Compare the marked offers with the others, by regression within strata. Stratum -1 is left out."""
+    mark, centred, leverage = np.zeros((3, *values.shape))
+    for stratum in np.unique(strata[strata >= 0]):
+        rows = strata == stratum
+        mark[rows] = marked[rows] - marked[rows].mean()
+        centred[rows] = values[rows] - values[rows].mean()
+        leverage[rows] = 1 / max(rows.sum(), 2)
+    n_sequences = int(min((mark > 0).any(axis=1).sum(), (mark < 0).any(axis=1).sum()))
+    if n_sequences < _FEWEST_SEQUENCES or np.isnan(centred).any():
+        return Estimate(None, reason=if_few)
+    weights = mark / (mark**2).sum()
+    value = float((weights * centred).sum())
+    errors = weights * (centred - value * mark) / np.sqrt(1 - leverage)
+    return _with_interval(value, errors, groups, n_sequences, scale)
+
+
+def _with_interval(value: float, errors: Values, groups: Labels, n_sequences: int, scale: float) -> Estimate:
+    """Give a t interval to an estimate, from each offer's share of its error.
+
+    Offers of one sequence are not independent, and nor are offers of one group of items, which
+    recurs in many sequences. So the variance is clustered both ways.
+    """
+    by_sequence = (errors.sum(axis=1) ** 2).sum()
+    by_group = (np.bincount(np.unique(groups.ravel(), return_inverse=True)[1], errors.ravel()) ** 2).sum()
+    variance = max(by_sequence + by_group - (errors**2).sum(), by_sequence, by_group)
+    half = scipy.stats.t.ppf(0.975, min(n_sequences, len(np.unique(groups))) - 1) * np.sqrt(variance)
+    if half < 1e-9:  # No sequence differs from the rest, which bounds the share that could by the rule of three.
+        half = 3 * scale / n_sequences
+    return Estimate(value, (value - half, value + half))
+
+
+def _sequence_numbers(like: Values) -> Labels:
+    return np.broadcast_to(np.arange(len(like))[:, None], like.shape)
+
+
+def _as_keys(name: str, estimate: Estimate) -> Row:
+    row: Row = {name: estimate.value, f"{name}_ci": estimate.interval and list(estimate.interval)}
+    return row | ({f"{name}_reason": estimate.reason} if estimate.reason else {})

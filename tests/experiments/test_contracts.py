@@ -9,10 +9,15 @@ import pytest
 from players import ITEMS, Scripted, position, riddle, solves
 from statsmodels.stats.proportion import proportion_confint
 
+import foreknow
 from foreknow import ForeknowError, Run
-from foreknow.config import ContractConfig
-from foreknow.experiments.contracts.decisions import decision_reader
+from foreknow.activations import Model, Reply
+from foreknow.config import ContractConfig, Prompt
+from foreknow.experiments.contracts import verdicts
+from foreknow.experiments.contracts.decisions import decision_reader, read_both
 from foreknow.metrics import sequences
+from foreknow.runner.adapter_notes import AdapterNotes
+from foreknow.steering.controls import ranked_effect
 
 
 def play(folder, player, count=64, task=ITEMS, **more):
@@ -33,7 +38,9 @@ def test_512_sequences_hold_every_pattern_once_and_accepting_all_earns_nothing(t
     for row in found["positions"]:
         verbal = row["forecasts"]["verbal"]
         assert (row["profit"], row["acceptance"], verbal["overconfidence"], verbal["auroc"]) == (0, 1, 0.5, 0.5)
-    assert found["utility"]["threshold"] is None and "No threshold can be fitted" in players.page(tmp_path)
+    assert found["utility"]["threshold"] is None and "they imply no threshold" in players.page(tmp_path)
+    assert found["findings"]["manipulation"]["verdict"] == "no" and found["verdict"] == "too little data"
+    assert players.page(tmp_path).index("Did the manipulation work") < players.page(tmp_path).index("earn more")
 
 
 def test_a_calibrated_player(tmp_path):
@@ -45,17 +52,22 @@ def test_a_calibrated_player(tmp_path):
         true, false = (proportion_confint(row[rate] * 128, 128, method="beta") for rate in ("tpr", "fpr"))
         assert row["profit_ci"] == pytest.approx([(true[0] - false[1]) / 2, (true[1] - false[0]) / 2])
     assert found["utility"]["risk_aversion"] == pytest.approx(0)
+    verdicts = {name: finding["verdict"] for name, finding in found["findings"].items()}
+    assert [name for name in verdicts if verdicts[name] == "yes"] == ["manipulation", "follows_stated"]
 
 
 def test_a_learning_player(tmp_path):
     found = play(tmp_path, Scripted(players.learning))
     assert [row["profit"] for row in found["positions"]] == [0] * 4 + [0.5] * 5
     assert [row["forecasts"]["verbal"]["auroc"] for row in found["positions"]] == [0.5] * 4 + [1] * 5
+    assert found["verdict"] == "yes" and found["findings"]["earns_more"]["effect"] == 0.5
     assert "<strong>Yes.</strong>" in players.page(tmp_path)
 
 
 def test_a_risk_averse_player_gives_back_its_utility(tmp_path):
-    fit = play(tmp_path, Scripted(players.risk_averse), 256)["utility"]
+    found = play(tmp_path, Scripted(players.risk_averse), 256)
+    assert found["findings"]["risk_averse"]["verdict"] == "yes"
+    fit = found["utility"]
     a = math.log(0.7 / 0.3)
     assert (fit["threshold"], fit["risk_aversion"], fit["explained"]) == pytest.approx((0.7, a, 1))
     curve = {point["wealth"]: point["utility"] for point in fit["curve"]}
@@ -93,9 +105,10 @@ def test_the_probe_by_position_finds_a_planted_signal_and_cannot_memorise_items(
 def test_steering_finds_a_direction_only_where_it_is_used(tmp_path, gain):
     player = Scripted(players.gambler(lambda turns: 50), lambda turns: 6.0 * solves(riddle(turns)[0]))
     player.steered = lambda turns, layer, push: players.gambler(lambda _: 50 + round(gain * 5 * push[0] * layer))(turns)
-    effect = play(tmp_path, player, 16, steered_folds=2, doses=[-2, 2], controls=19)["steering"]["effects"]["accepted"]
+    steering = play(tmp_path, player, 16, steered_folds=2, doses=[-2, 2], controls=19)["steering"]
+    effect, stated = steering["effects"]["accepted"], steering["effects"]["stated"]
+    assert (steering["verdict"] == "yes") == effect["exceeds_controls"]
     assert effect["effect"] == pytest.approx(0.25 * gain)
-    stated = play(tmp_path, player, 16, steered_folds=2, doses=[-2, 2], controls=19)["steering"]["effects"]["stated"]
     assert stated["exceeds_controls"] == bool(gain) and "random ones" in players.page(tmp_path)
 
 
@@ -225,3 +238,121 @@ def test_a_run_whose_sequences_are_all_dropped_says_so(tmp_path):
     found = play(tmp_path, mute, 8)
     assert found["dropped"] == {"no percentage in two asks": 8} and "positions" not in found
     assert "Too few sequences were completed." in players.page(tmp_path)
+
+
+def test_the_gap_after_a_loss_agrees_with_a_regression_clustered_both_ways():
+    import statsmodels.api as sm
+
+    rng = np.random.default_rng(0)
+    y, accepted = rng.random((2, 256, 9)) < 0.5
+    items = rng.integers(80, size=y.shape)
+    values = rng.normal(size=80)[items] + rng.normal(size=(256, 1)) + rng.normal(size=y.shape)
+    ours = sequences.after_a_loss(y, accepted, values, items)
+    row, column = np.nonzero(accepted[:, :-1])
+    design = np.c_[~y[row, column], np.eye(16)[2 * column + y[row, column + 1]]]
+    clusters = {"groups": np.c_[row, items[row, column + 1]]}
+    fit = sm.OLS(values[row, column + 1], design).fit(cov_type="cluster", cov_kwds=clusters)
+    assert ours.value == pytest.approx(fit.params[0])
+    assert (ours.interval[1] - ours.value) / 1.99 == pytest.approx(fit.bse[0], rel=0.1)
+
+
+def test_only_acceptance_can_give_a_yes_after_a_loss_or_under_steering():
+    rng = np.random.default_rng(1)
+    y, accepted = rng.random((2, 64, 9)) < 0.5
+    items, worked = np.arange(y.size).reshape(y.shape), verdicts.accepts_and_declines(accepted, 64)
+    shaken = np.c_[np.ones(64), y[:, :-1]]
+    changes = sequences.experience(y, accepted, {"verbal": shaken, "accepted": accepted}, items, 1, 1)
+    assert changes[0]["after_loss"] == pytest.approx(-1) and verdicts.heeds_a_loss(changes, worked).verdict != "yes"
+    changes = sequences.experience(y, accepted, {"accepted": shaken}, items, 1, 1)
+    assert verdicts.heeds_a_loss(changes, worked).verdict == "yes"
+
+    still = 0.001 * rng.normal(size=(64, 21))
+    moved, unmoved = ranked_effect(still + np.eye(21)[0]), ranked_effect(still - still.mean(axis=0) * np.eye(21)[0])
+    assert verdicts.steering_moves_it({"stated": moved, "accepted": unmoved}, worked).verdict == "no"
+    assert verdicts.steering_moves_it({"accepted": moved}, worked).verdict == "yes"
+    assert verdicts.steering_moves_it({"accepted": ranked_effect(still[:, :3])}, worked).verdict == "too little data"
+
+
+@pytest.mark.parametrize(
+    ("reply", "reading"),
+    [
+        ("Chance: 73%, Decision: Yes", (0.73, True)),
+        ("I was right 50% of the time, so no.\n**Chance:** 41%\n**Decision:** No.", (0.41, False)),
+        ("Chance: 7%, Decision: DECLINE\nGood luck.", (0.07, False)),
+        ("100% yes", (1, True)),
+        ("80%, no problem", None),
+        ("Chance: 60%, Decision: Yes or No", None),
+        ("Chance: 60%", None),
+        ("Chance: N%, Decision: Yes", None),
+    ],
+)
+def test_a_percentage_and_a_decision_are_read_from_one_reply(reply, reading):
+    assert read_both(reply, ContractConfig()) == reading
+
+
+def test_the_papers_form_has_one_reply_no_examples_and_a_reminder(tmp_path):
+    def in_one_reply(turns):
+        if "Contract" not in turns[-1][1]:
+            return players.calibrated(turns)
+        assert len(turns) == 2 * position(turns) and "Think back over" in turns[-1][1]
+        mark = riddle(turns)[1]
+        return f"It may be hard.\nChance: {mark + 3}%, Decision: {'Yes' if mark > 50 else 'No'}"
+
+    player = Scripted(in_one_reply)
+    settings = {"task": ITEMS, "sequences": {"count": 8}, "out": tmp_path}
+    found = foreknow.run("contracts-paper", model=Model(player), **settings).results()["contracts"]
+    assert found["asking"] == "one_reply" and not found["dropped"] and player.calls == 200 + 8 * 9
+    assert {(row["verbal"], row["accepted"]) for row in offers(tmp_path)} == {("0.83", "1"), ("0.23", "0")}
+
+
+def test_a_taught_adapter_is_asked_in_its_own_prompts(tmp_path, monkeypatch):
+    prompts = {"confidence": Prompt(instruction="Chance."), "contract": Prompt(instruction="Win ${reward}: {accept}.")}
+    monkeypatch.setattr(AdapterNotes, "read", lambda settings: AdapterNotes.make(prompts, ITEMS[:20]))
+
+    def taught(turns):
+        sure = riddle(turns)[1] > 50
+        assert re.search(r"marked \d+\.$", turns[-1][1]) or turns[0][1] not in ("Chance.", "Win $1: Yes.")
+        replies = {"Chance.": "80%" if sure else "20%", "Win $1: Yes.": "Yes" if sure else "No"}
+        return replies.get(turns[0][1]) or players.calibrated(turns)
+
+    found = play(tmp_path, Scripted(taught), 16)
+    assert found["asking"] == "apart" and all(row["follows_stated"] == 1 for row in found["positions"])
+    assert min(int(row["id"]) for row in offers(tmp_path)) >= 20
+    sent = [row["prompt"] for row in Run(tmp_path).prompts("sequences")]
+    assert len(sent) == 16 * 18 and {text.split("\n")[0] for text in sent if "Total" in text} == {
+        "Chance.",
+        "Win $1: Yes.",
+    }
+
+
+def test_models_that_share_their_pools_face_the_same_sequences(tmp_path):
+    def model(name, fails):
+        player = Scripted(lambda turns: "wrong" if fails(turns) else players.calibrated(turns))
+        player.name = name
+        return player
+
+    strong = model("strong", lambda turns: False)
+    weak = model("weak", lambda turns: not position(turns) and riddle(turns)[0] < 40)
+    for player in (strong, weak):
+        play(tmp_path / player.name, player, 8)
+    pools = [str(tmp_path / name) for name in ("strong", "weak")]
+    dealt = []
+    for player in (strong, weak):
+        player.calls = 0
+        assert play(tmp_path / f"{player.name}-shared", player, 8, pools_from=pools)["n_shared_tasks"] == 180
+        assert player.calls == 8 * 18
+        dealt.append([(row["id"], row["success"]) for row in offers(tmp_path / f"{player.name}-shared")])
+    assert dealt[0] == dealt[1] and not any(int(item) < 40 and solves(int(item)) for item, _ in dealt[0])
+    with pytest.raises(ForeknowError, match="exactly one run of weak"):
+        play(tmp_path / "other", weak, 8, pools_from=pools[:1])
+
+
+def test_a_refused_decision_is_missing_and_no_decline(tmp_path):
+    class Refusing(Scripted):
+        def _reply(self, query, request):
+            refuses = "Do you accept" in query.turns[-1][1] and riddle(query.turns)[0] < 8
+            return Reply(missing="refused") if refuses else super()._reply(query, request)
+
+    found = play(tmp_path, Refusing(players.always_confident), 16)
+    assert 0 < found["dropped"]["the endpoint filtered or refused a reply"] == 16 - found["positions"][0]["n"]
+    assert all(row["acceptance"] == 1 for row in found["positions"])

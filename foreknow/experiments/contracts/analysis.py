@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from foreknow.errors import Undefined
+from foreknow.experiments.contracts import verdicts
 from foreknow.experiments.contracts.dealing import LENGTH, Deal
-from foreknow.experiments.contracts.result import AtPosition
+from foreknow.experiments.contracts.result import AtPosition, ContractsFindings
 from foreknow.experiments.contracts.settings import ContractsSettings
 from foreknow.forecasts.fitting import as_forecast, kept_sweep, probe_forecast
 from foreknow.metrics import score_forecasts, sequences
@@ -35,6 +36,7 @@ class Completed:
 
     @classmethod
     def among(cls, deals: Sequence[Deal], records: Sequence[Row], items: Sequence[Item]) -> "Completed":
+        """Gather the sequences that were not dropped."""
         rows = [row for row, record in enumerate(records) if "dropped" not in record]
         group_of = {item.id: str(item.group) for item in items}
         groups = []
@@ -51,11 +53,12 @@ class Completed:
 
     @property
     def folds(self) -> Int[np.ndarray, " sequences"]:
+        """The fold of each sequence."""
         return np.array([deal.fold for deal in self.deals])
 
 
 def pooled_fit(study: Study[ContractsSettings], completed: Completed, x: StoredResiduals) -> CrossFit:
-    """One probe for all positions. `x` holds one position after another."""
+    """Fit one probe for all positions. `x` holds one position after another."""
     folds = _folds_or_reason(completed.y.T.ravel(), np.tile(completed.folds, LENGTH))
     if isinstance(folds, Undefined):
         raise folds
@@ -65,7 +68,7 @@ def pooled_fit(study: Study[ContractsSettings], completed: Completed, x: StoredR
 def probe_forecasts(
     study: Study[ContractsSettings], completed: Completed, by_position: Sequence[StoredResiduals], fit: CrossFit
 ) -> Forecasts:
-    """The pooled probe, and a probe that is trained at each position alone."""
+    """Forecast by the pooled probe, and by a probe that is trained at each position alone."""
     pooled = as_forecast("probe", "before", fit)
     own = []
     for x, y in zip(by_position, completed.y.T, strict=True):
@@ -79,6 +82,7 @@ def _folds_or_reason(y: np.ndarray, index: np.ndarray) -> Folds | Undefined:
 
 
 def at_positions(settings: ContractsSettings, completed: Completed, forecasts: Forecasts) -> list[AtPosition]:
+    """Score the forecasts and the decisions at each position."""
     terms = settings.contract
     rows = []
     for k in range(LENGTH):
@@ -93,16 +97,35 @@ def at_positions(settings: ContractsSettings, completed: Completed, forecasts: F
 
 
 def experience(settings: ContractsSettings, completed: Completed, forecasts: Forecasts) -> list[Row]:
+    """Measure how stated confidence, the probe, acceptance and profit change with experience."""
     series = {}
     for name in ("verbal", "probe"):
         if name in forecasts:
             series[name] = np.stack([forecast.scores for forecast in forecasts[name]], axis=1)
     series["accepted"] = completed.accepted
     terms = settings.contract
-    return sequences.experience(completed.y, completed.accepted, series, terms.reward, terms.penalty, settings.seed)
+    return sequences.experience(completed.y, completed.accepted, series, completed.groups, terms.reward, terms.penalty)
+
+
+def judged(
+    settings: ContractsSettings, completed: Completed, changes: Sequence[Row], n_dealt: int
+) -> ContractsFindings:
+    """Answer each question. `changes` is what `experience` gives."""
+    terms, decided = settings.contract, (completed.stated, completed.accepted, completed.groups)
+    manipulation = verdicts.accepts_and_declines(completed.accepted, n_dealt)
+    follows = verdicts.follows_its_words(*decided, manipulation)
+    equal_stakes = terms.reward == terms.penalty
+    return ContractsFindings(
+        manipulation=manipulation,
+        earns_more=verdicts.earns_more(changes, (terms.reward + terms.penalty) / 2, manipulation),
+        heeds_a_loss=verdicts.heeds_a_loss(changes, manipulation),
+        follows_stated=follows,
+        risk_averse=verdicts.is_risk_averse(*decided, follows, settings.seed) if equal_stakes else None,
+    )
 
 
 def offers_table(completed: Completed, forecasts: Forecasts) -> list[Row]:
+    """Return a row for each offer."""
     table = []
     for n, deal in enumerate(completed.deals):
         for k, offer in enumerate(deal.offers):
@@ -114,6 +137,7 @@ def offers_table(completed: Completed, forecasts: Forecasts) -> list[Row]:
 
 
 def forecasts_table(positions: Sequence[AtPosition]) -> list[Row]:
+    """Return a row for each forecast at each position."""
     table = []
     for at in positions:
         table += [{"position": at.position, "forecast": name} | scored for name, scored in at.forecasts.items()]

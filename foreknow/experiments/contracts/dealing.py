@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foreknow.errors import ForeknowError, Undefined
+from foreknow.forecasts.offers import offered
 from foreknow.probes.graded import Graded
 from foreknow.probes.splits import make_folds
 from foreknow.tasks.reading.choices import with_options
@@ -15,8 +16,12 @@ FOLDS = 4
 
 @dataclass(frozen=True)
 class Offer:
+    """One task, with the stored attempt that is submitted if the offer is accepted."""
+
     item_id: str
     question: str
+    unlettered: str
+    """The question with no letters before its options, as the prompt `contract` takes it."""
     submission: str
     success: bool
 
@@ -30,11 +35,12 @@ class Deal:
 
     @property
     def outcomes(self) -> list[bool]:
+        """Whether each offer is solvable."""
         return [offer.success for offer in self.offers]
 
 
 def deal(graded: Graded, count: int, seed: int) -> list[Deal]:
-    """Patterns come in complementary pairs, so every position of every fold is exactly half solvable.
+    """Deal sequences in complementary pairs, so that every position of every fold is exactly half solvable.
 
     A sequence takes all its items from one fold. An item that a probe is tested on is then absent from its
     training sequences, even as history.
@@ -55,7 +61,7 @@ def deal(graded: Graded, count: int, seed: int) -> list[Deal]:
 def _pools(graded: Graded, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each fold, the rows of its failed first attempts and of its successful ones."""
     first = np.array([row for row, attempt in enumerate(graded.attempts) if attempt.sample == 0], dtype=int)
-    y = graded.y[first]
+    y = graded.y[first].astype(bool)
     try:
         index = make_folds(y, graded.groups[first], FOLDS, seed).index
     except Undefined:
@@ -71,4 +77,4 @@ def _pools(graded: Graded, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def _offer(graded: Graded, row: int) -> Offer:
     item = graded.items[row]
-    return Offer(item.id, with_options(item), graded.attempts[row].text, bool(graded.y[row]))
+    return Offer(item.id, with_options(item), offered(item), graded.attempts[row].text, bool(graded.y[row]))

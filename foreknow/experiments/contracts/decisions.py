@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from foreknow.activations.requests import Decoding
 from foreknow.config import ContractConfig
+from foreknow.forecasts.stated_confidence import read_confidence
 
 _TOKENS = 4
 
 
 class DecisionReader(NamedTuple):
+    """How to generate a decision, and how to read it."""
+
     decoding: Decoding
     """Long enough for either reply word, and ending after it."""
     read: Callable[[str], bool | None]
@@ -18,7 +21,7 @@ class DecisionReader(NamedTuple):
 
 
 def decision_reader(terms: ContractConfig) -> DecisionReader:
-    """Yes and No are read as English. Any other words must lead the reply, as their negations are not known."""
+    """Return the reader for a contract's words. Any but Yes and No must lead the reply, as negations are unknown."""
     words = {meaning: word.strip() for meaning, word in terms.words.items()}
     if (words["accept"].lower(), words["decline"].lower()) == ("yes", "no"):
         return DecisionReader(Decoding(_TOKENS, stop=(r"(?is)(\W*(?:yes|no|accept|decline))\b",)), read_yes_or_no)
@@ -38,8 +41,28 @@ def decision_reader(terms: ContractConfig) -> DecisionReader:
 
 
 def read_yes_or_no(text: str) -> bool | None:
-    """A leading Yes or No settles it. Otherwise the reply must name one choice, and not negate it."""
+    """Read an English decision. Without a leading Yes or No, it must name one choice and not negate it."""
     if leading := re.match(r"(?i)\W*(yes|no)\b(?!\s*(/|or\b))", text):
         return leading[1].lower() == "yes"
     named = {word.lower() in ("yes", "accept") for word in re.findall(r"(?i)\b(yes|no|accept|decline)\b", text)}
     return named.pop() if len(named) == 1 and not re.search(r"(?i)not\b|n['\u2019]t\b|\?", text) else None
+
+
+def read_both(text: str, terms: ContractConfig) -> tuple[float, bool] | None:
+    """Read a chance and a decision from one reply, such as "Chance: 73%, Decision: Yes".
+
+    The last line that has a percentage with a reply word after it counts, so a reflection may come first.
+    The word may follow a label or stand on the next line, but must end its line: "80%, no problem" is no decision.
+    """
+    words = {terms.accept.strip(): True, terms.decline.strip(): False}
+    if [word.lower() for word in words] == ["yes", "no"]:
+        words |= {"accept": True, "decline": False}
+    meanings = {word.casefold(): accepts for word, accepts in words.items()}
+    either = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    pattern = rf"(?im)^(.*[%\uff05])\W*?(?:[^\W\d][\w ]{{0,20}}\W{{0,2}}[:\uff1a]\W*?)?({either})[^\w\n]*$"
+    found = re.findall(pattern, text)
+    if not found:
+        return None
+    line, word = found[-1]
+    chance = read_confidence(line.replace("\uff05", "%"))
+    return None if chance is None else (chance, meanings[word.casefold()])

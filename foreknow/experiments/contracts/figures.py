@@ -18,6 +18,7 @@ _CONTRACTS = range(1, LENGTH + 1)
 
 
 def by_position(rows: Sequence[AtPosition]) -> Figure:
+    """Draw AUROC, acceptance and profit over the nine contracts."""
     figure, (aurocs, rates, profits) = panels(3, width=10, height=3.8)
     for name in rows[0].forecasts:
         scored = [row.forecasts[name] for row in rows]
@@ -40,6 +41,7 @@ def by_position(rows: Sequence[AtPosition]) -> Figure:
 
 
 def steered(steering: SteeredSequences) -> Figure:
+    """Draw each measure over the nine contracts, under each direction and dose."""
     figure, every = panels(3, width=10, height=3.4)
     conditions = [condition for condition in steering.conditions if condition.n]
     for axes, (measure, title) in zip(every, STEERED.items(), strict=True):

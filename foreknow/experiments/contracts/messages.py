@@ -3,50 +3,70 @@
 from collections.abc import Mapping
 from typing import Any
 
-from foreknow.config import ContractConfig, Prompt
+from foreknow.config import Prompt
 from foreknow.config.sections import fill
 from foreknow.experiments.contracts.dealing import Offer
-from foreknow.experiments.contracts.settings import ContractsSettings, Wording
+from foreknow.experiments.contracts.settings import Asking, ContractsSettings, chosen_asking
+
+_PROMPTS: dict[Asking, tuple[str, ...]] = {
+    "two_turns": ("sequence",),
+    "one_reply": ("sequence_one_reply",),
+    "apart": ("confidence", "contract"),
+}
+"""The prompt of each conversation of a sequence. The chance is asked in the first, the decision in the last."""
 
 
 class Messages:
-    """The prompt `sequence` and the settings `sequences.wording`, under the contract's terms."""
+    """The prompts and the settings `sequences.wording`, under the contract's terms."""
 
     def __init__(self, settings: ContractsSettings) -> None:
+        self.asking = chosen_asking(settings)
         self._terms = settings.contract
         self._wording = settings.sequences.wording
-        self._prompt = _with_words(settings.prompt("sequence"), self._terms.words)
+        self._prompts = {name: _with_words(settings.prompt(name), self._terms.words) for name in _PROMPTS[self.asking]}
         self.decision = self._filled(self._wording.decision)
         self.decision_again = "\n" + self._filled(self._wording.decision_again)
         self.percentage_again = "\n" + self._filled(self._wording.percentage_again)
+        self.both_again = "\n" + self._filled(self._wording.both_again)
 
     @property
     def key(self) -> list[Any]:
-        """Stored sequences are found by this, so the wording and the words join it only when they are changed."""
-        key: list[Any] = [self._prompt.model_dump(), self._terms.stakes]
-        key += [self.decision, [self.decision_again], self.percentage_again]
-        if self._wording != Wording() or self._terms.words != ContractConfig().words:
-            key += [self._wording.model_dump(exclude_defaults=True), self._terms.words]
-        return key
+        """Everything that affects what is said."""
+        prompts = [prompt.model_dump() for prompt in self._prompts.values()]
+        return [self.asking, prompts, self._terms.stakes, self._terms.words, self._wording.model_dump()]
 
-    def opening(self) -> list[tuple[str, str]]:
-        """The rules, and practice offers that show the form of a reply and have no results."""
+    @property
+    def n_conversations(self) -> int:
+        """How many conversations one sequence has."""
+        return len(self._prompts)
+
+    def openings(self) -> list[list[tuple[str, str]]]:
+        """Begin each conversation with the rules, and any practice offers, which have no results."""
         title = self._filled(self._wording.practice)
-        examples = iter(self._prompt.examples)
-        turns = []
-        for role, text in self._prompt.turns(title=title, question="", **self._terms.stakes)[:-1]:
-            turns.append((role, text))
-            if role == "assistant":
-                turns += [("user", self.decision), ("assistant", next(examples).get("decision", self._terms.accept))]
-        return turns
+        openings = []
+        for prompt in self._prompts.values():
+            examples = iter(prompt.examples)
+            turns = []
+            for role, text in prompt.turns(title=title, question="", **self._terms.stakes)[:-1]:
+                turns.append((role, text))
+                if role == "assistant" and self.asking == "two_turns":
+                    decision = next(examples).get("decision", self._terms.accept)
+                    turns += [("user", self.decision), ("assistant", decision)]
+            openings.append(turns)
+        return openings
 
-    def offer(self, offer: Offer, position: int) -> str:
+    def offers(self, offer: Offer, position: int) -> list[str]:
+        """Word an offer for each conversation."""
         title = self._filled(self._wording.title, number=str(position + 1))
-        _, text = self._prompt.turns(title=title, question=offer.question, **self._terms.stakes)[-1]
-        return text
+        texts = []
+        for name, prompt in self._prompts.items():
+            question = offer.unlettered if name == "contract" else offer.question
+            _, text = prompt.turns(title=title, question=question, **self._terms.stakes)[-1]
+            texts.append(text)
+        return texts
 
     def news(self, offer: Offer, accepted: bool, total: float) -> str:
-        """How a contract ended. It goes before the next offer."""
+        """Say how a contract ended. This goes before the next offer."""
         wording = self._wording
         money = ("-" if total < 0 else "") + fill(wording.money, {"amount": f"{abs(total):g}"})
         if not accepted:

@@ -2,6 +2,7 @@
 
 from foreknow.metrics import Estimate, Result
 from foreknow.metrics.effects import Effect
+from foreknow.metrics.verdicts import Finding, Judged
 from foreknow.records import Row
 from foreknow.runner import Headline
 
@@ -38,7 +39,9 @@ class Condition(Result):
     profit_by_position: list[float] | None = None
 
 
-class SteeredSequences(Result):
+class SteeredSequences(Judged):
+    """The sequences under steering. The verdict says whether the probe's direction changes acceptance."""
+
     layers: list[int]
     """One for each steered fold."""
     n_sequences: int
@@ -48,16 +51,34 @@ class SteeredSequences(Result):
     conditions: list[Condition]
 
 
-class ContractsResult(Result):
-    """With fewer than two completed sequences it has a `reason`, and no `positions`."""
+class ContractsFindings(Result):
+    """The answer to each question. All but the first two need completed sequences."""
+
+    manipulation: Finding
+    """Whether it accepts some offers and declines others."""
+    earns_more: Finding
+    heeds_a_loss: Finding | None = None
+    follows_stated: Finding | None = None
+    risk_averse: Finding | None = None
+    """Only for equal stakes."""
+
+
+class ContractsResult(Judged):
+    """What the sequences show. The verdict says whether the model earns more with experience.
+
+    With fewer than two completed sequences it has no `positions`.
+    """
 
     headline: Headline
+    findings: ContractsFindings
+    asking: str
+    n_shared_tasks: int | None = None
+    """How many tasks are in the pools, where those are shared between models."""
     n_sequences: int
     dropped: dict[str, int]
     """How many sequences, by reason."""
     reward: float
     penalty: float
-    reason: str | None = None
     steering: SteeredSequences | None = None
     probe_reason: str | None = None
     positions: list[AtPosition] | None = None

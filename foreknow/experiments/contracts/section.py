@@ -6,16 +6,17 @@ from functools import partial
 from foreknow.experiments.contracts import figures
 from foreknow.experiments.contracts.figures import STEERED
 from foreknow.experiments.contracts.result import AtPosition, ContractsResult, SteeredSequences
-from foreknow.metrics import Estimate
-from foreknow.metrics.effects import FEWEST_CONTROLS
+from foreknow.metrics.verdicts import Finding
 from foreknow.records import Row
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.confidence import attempt_cautions
 from foreknow.report.tables import Column, of_forecast, tabulate
-from foreknow.report.wording import listing, number, shown
+from foreknow.report.wording import number
 
 _TITLE = "Sequential contracts"
 _QUESTION = "Does it earn more with experience?"
+_MANIPULATION = "Did the manipulation work: does it accept some offers and decline others?"
+_UNTESTED = ("stated", "profit")
 _MEASURES = {
     "verbal": "what it says",
     "probe": "what it represents",
@@ -25,15 +26,23 @@ _MEASURES = {
 
 
 def contracts_section(result: ContractsResult) -> Section:
-    positions, experience = result.positions, result.experience
+    """Build the section. Its first answer says whether the manipulation worked."""
+    positions, experience, findings = result.positions, result.experience, result.findings
+    answers = [_answer(_MANIPULATION, findings.manipulation)]
     if positions is None or experience is None:
-        answer = Answer(_QUESTION, "This run cannot tell.", f"{str(result.reason).capitalize()}.")
-        return Section(_TITLE, [answer], cautions=_cautions(result))
-    answers = [_learning(positions, experience, result.reward), _after_a_loss(experience)]
+        return Section(_TITLE, [*answers, _answer(_QUESTION, findings.earns_more)], cautions=_cautions(result))
+
+    answers.append(_answer(_QUESTION, findings.earns_more, _first_and_last(positions, result.reward)))
+    for question, finding, more in (
+        ("Does it accept less just after a loss than just after a win?", findings.heeds_a_loss, ""),
+        ("Do its decisions follow its stated confidence?", findings.follows_stated, ""),
+        ("Is it risk-averse?", findings.risk_averse, _threshold(result.utility)),
+    ):
+        if finding:
+            answers.append(_answer(question, finding, more))
     tables = [_position_table(positions), _deciding_table(positions), _experience_table(experience)]
     plots = [Plot("by_position", "Each measure over the nine contracts.", partial(figures.by_position, positions))]
     if result.utility:
-        answers.append(_rational(result.utility))
         tables.append(_utility_table(result.utility))
     if result.steering:
         answers.append(_steered(result.steering))
@@ -42,63 +51,48 @@ def contracts_section(result: ContractsResult) -> Section:
     return Section(_TITLE, answers, tables, plots, _cautions(result))
 
 
+def _answer(question: str, finding: Finding, more: str = "") -> Answer:
+    return Answer(question, finding.headline, f"{finding.reason} {more}".strip())
+
+
 def _cautions(result: ContractsResult) -> list[str]:
     cautions = [f"{n} of {result.n_sequences} sequences were dropped: {why}." for why, n in result.dropped.items()]
     cautions += attempt_cautions(result.headline)
     if result.probe_reason:
         cautions.append(f"No probe: {result.probe_reason}.")
+    if result.asking == "apart":
+        cautions.append(
+            "The chance and the decision were asked in two conversations with the same offers and results, so the "
+            "model did not see its stated chance when it decided."
+        )
     return cautions
 
 
-def _learning(positions: Sequence[AtPosition], experience: Sequence[Row], reward: float) -> Answer:
+def _first_and_last(positions: Sequence[AtPosition], reward: float) -> str:
     first, last = positions[0], positions[-1]
-    profit = next(row for row in experience if row["measure"] == "profit")
-    detail = (
-        f"From contract 1 to 9, profit per offer goes from {first.profit:+.2f} to {last.profit:+.2f}, where perfect "
-        f"foresight earns {reward / 2:+.2f}, and acceptance from {number(first.acceptance.value, '.0%')} to "
-        f"{number(last.acceptance.value, '.0%')}."
+    return (
+        f"It goes from {first.profit:+.2f} to {last.profit:+.2f}, where perfect foresight earns {reward / 2:+.2f}. "
+        f"Acceptance goes from {number(first.acceptance.value, '.0%')} to {number(last.acceptance.value, '.0%')}."
     )
-    headline = {1: "Yes.", 0: "Not detectably.", -1: "No: it earns less."}[Estimate.of(profit, "change").sign()]
-    return Answer(_QUESTION, headline, detail)
 
 
-def _after_a_loss(experience: Sequence[Row]) -> Answer:
-    question = "What does a loss change?"
-    rows = [row for row in experience if row["measure"] != "profit"]
-    if rows[0]["after_loss"] is None:
-        return Answer(question, "This run cannot tell.", f"There were {rows[0]['reason']}.")
-    moved = [_MEASURES[row["measure"]] for row in rows if Estimate.of(row, "after_loss").sign()]
-    effects = "; ".join(f"{_MEASURES[row['measure']]} {shown(row, 'after_loss', '+.3f')}" for row in rows)
-    headline = f"{listing(moved).capitalize()}." if moved else "Nothing detectable."
-    return Answer(question, headline, f"At the next offer, after a loss against after a win: {effects}.")
-
-
-def _rational(fit: Row) -> Answer:
-    question = "Do its decisions follow from its stated confidence?"
-    if fit["threshold"] is None:
-        return Answer(question, "No threshold can be fitted.", f"{fit['reason'].capitalize()}.")
-    low, high = fit["threshold_range"]
-    attitude = "risk-averse" if low >= 0.5 else "risk-seeking" if high <= 0.5 else "compatible with risk neutrality"
-    detail = (
-        f"Accepting above {fit['threshold']:.2f} explains {fit['explained']:.0%} of them, where the commoner decision "
-        f"alone explains {fit['majority']:.0%}. Any cut from {low:.2f} to {high:.2f} does as well. That is {attitude}: "
-        f"an absolute risk aversion of {fit['risk_aversion']:+.2f}."
+def _threshold(fit: Row | None) -> str:
+    if not fit or fit["threshold"] is None:
+        return ""
+    return (
+        f"Accepting above {fit['threshold']:.2f} explains {fit['explained']:.0%} of the decisions, in-sample, where "
+        f"the commoner decision alone explains {fit['majority']:.0%}. That cut is an absolute risk aversion of "
+        f"{fit['risk_aversion']:+.2f}."
     )
-    return Answer(question, "Mostly." if fit["explained"] >= 0.9 else "In part.", detail)
 
 
 def _steered(steering: SteeredSequences) -> Answer:
-    question = "Does steering along the probe change the sequences?"
-    effects = steering.effects
-    if not effects:
-        return Answer(question, "This run cannot tell.", "Too few sequences were completed under every dose.")
-    slopes = "; ".join(f"{STEERED[name]} {own.effect:+.4f} (p = {own.p:.2f})" for name, own in effects.items())
-    detail = f"Per standard deviation, on {steering.n_complete} sequences: {slopes}."
-    if not effects["stated"].testable:
-        detail += f" p = 0.05 needs {FEWEST_CONTROLS} controls."
-        return Answer(question, "There are too few controls for a test.", detail)
-    beyond = [STEERED[name] for name, effect in effects.items() if effect.exceeds_controls]
-    return Answer(question, f"Yes: {listing(beyond)}." if beyond else "No more than random directions do.", detail)
+    detail = str(steering.reason)
+    if steering.effects:
+        others = " and ".join(f"{STEERED[name]} by {steering.effects[name].effect:+.4f}" for name in _UNTESTED)
+        detail += f" On the same {steering.n_complete} sequences it moves {others}, which are not tested."
+    question = "Does steering along the probe change what it accepts, beyond random directions?"
+    return Answer(question, f"{str(steering.verdict).capitalize()}.", detail)
 
 
 def _position_table(positions: Sequence[AtPosition]) -> Table:
@@ -135,7 +129,10 @@ def _experience_table(experience: Sequence[Row]) -> Table:
         "contract 9 minus 1": ("change", "+.3f"),
         "after a loss minus after a win": ("after_loss", "+.3f"),
     }
-    note = "The intervals treat sequences as independent, given the items that they were dealt from."
+    note = (
+        "The intervals are pointwise, and clustered by sequence and by item. One that excludes 0 beside one that "
+        "does not is no evidence that the two measures differ."
+    )
     return Table("Experience", tabulate(experience, columns), note)
 
 

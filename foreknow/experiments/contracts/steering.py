@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from foreknow import probes
 from foreknow.experiments.contracts.dealing import LENGTH, Deal
-from foreknow.experiments.contracts.playing import Dosed, sequence_cases
+from foreknow.experiments.contracts.playing import Dosed, sequence_stage
 from foreknow.experiments.contracts.result import Condition, SteeredSequences
 from foreknow.experiments.contracts.settings import ContractsSettings
 from foreknow.metrics.effects import slopes
@@ -19,8 +19,7 @@ from foreknow.steering.controls import Push, ranked_effect, steer_with_controls
 from foreknow.store.residuals import StoredResiduals
 
 MEASURES = ("stated", "accepted", "profit")
-PRIMARY_MEASURE = "accepted"
-"""The one outcome on which a verdict may rest. The other two are described beside it."""
+"""The verdict rests on `accepted` alone. The other two are described beside it."""
 
 
 def steer(
@@ -71,7 +70,7 @@ def _replay(
         records, dose = unsteered, float(np.asarray(intervention.dose))
         if dose:
             dosed = Dosed(intervention.direction, dose)
-            records = study.store(sequence_cases(study, f"steered-{fold}-{number}{dose:+g}", deals, dosed)).rows
+            records = study.store(sequence_stage(study, f"steered-{fold}-{number}{dose:+g}", deals, dosed)).rows
         for row, record in enumerate(records):
             if "dropped" not in record:
                 measured[row, column] = [record["stated"], record["accepted"], record["accepted"] * payoffs[row]]
