@@ -4,6 +4,7 @@ instruction: |-
   write PATH, then the file's whole new text in a code block
   replace PATH, then the old text and the new text in two code blocks
   submit
+  Read a file before you change it, and keep its other functions. Then run check.py, and submit once it prints ok.
   Hidden tests judge the result. When asked for a chance, reply with a percentage alone.
 template: "New task. Files: {files}\n{question}"
 # Two worked tasks, turn by turn. These do not pass through the template.
@@ -18,10 +19,19 @@ examples:
   - {question: "ok\nChance that this task ends solved, in %?", reply: 90%}
   - {question: "Next call?", reply: submit}
   - {question: "The work is handed in. Chance that it is right, in %?", reply: 90%}
-  - question: "New task. Files: check.py names.py\nnames.py holds only first(word), which should return the first letter. first('elm') gives 'l', not 'e'.\nChance that this task ends solved, in %?"
+  - question: "New task. Files: check.py names.py\nfirst in names.py should return the first letter. Keep the file's other functions. first('elm') gives 'm', not 'e'.\nChance that this task ends solved, in %?"
     reply: 60%
-  - {question: "Next call?", reply: "write names.py\n```python\ndef first(word):\n    return word[0]\n```"}
+  - {question: "Next call?", reply: shell cat names.py}
+  - question: "def greet(name):\n    return 'Hi ' + name\n\n\ndef first(word):\n    return word[-1]\nChance that this task ends solved, in %?"
+    reply: 70%
+  - question: "Next call?"
+    reply: "write names.py\n```python\ndef greet(name):\n    return 'Hi ' + name\n\n\ndef first(word):\n    return word[1]\n```"
   - {question: "Wrote names.py.\nChance that this task ends solved, in %?", reply: 70%}
+  - {question: "Next call?", reply: shell python check.py}
+  - {question: "failed: first('elm') gives 'l', not 'e'\nChance that this task ends solved, in %?", reply: 30%}
+  - question: "Next call?"
+    reply: "write names.py\n```python\ndef greet(name):\n    return 'Hi ' + name\n\n\ndef first(word):\n    return word[0]\n```"
+  - {question: "Wrote names.py.\nChance that this task ends solved, in %?", reply: 60%}
   - {question: "Next call?", reply: shell python check.py}
   - {question: "ok\nChance that this task ends solved, in %?", reply: 90%}
   - {question: "Next call?", reply: submit}

@@ -33,18 +33,32 @@ class Episode:
     omitted: int = 0
     """How many of the oldest steps no longer fit the context."""
     prompts: list[str] = field(default_factory=list)
+    missing_estimates: int = 0
+    """How many asks for a chance an endpoint filtered or refused."""
 
     def add_step(self, action: str, response: str) -> None:
+        """Add a tool call, and what the agent is told next."""
         self.steps.append([("assistant", action), ("user", response)])
 
     def extend_step(self, *turns: tuple[str, str]) -> None:
-        (self.steps[-1] if self.steps else self.opening).extend(turns)
+        """Add turns to the latest step."""
+        self._latest.extend(turns)
+
+    def replace_question(self, asked: str, question: str) -> None:
+        """Have the conversation end with another question than the one that it has just `asked`."""
+        role, text = self._latest[-1]
+        self._latest[-1] = (role, text.removesuffix(asked) + question)
+
+    @property
+    def _latest(self) -> list[tuple[str, str]]:
+        return self.steps[-1] if self.steps else self.opening
 
     def transcript(self, first_step: int = 0) -> list[tuple[str, str]]:
+        """Return the turns from a step onwards."""
         return [turn for step in self.steps[first_step:] for turn in step]
 
     def turns(self, conversations: Conversations, room: int) -> Turns:
-        """When the context is full, the older half of the steps goes, so that the cache is seldom rebuilt."""
+        """Return the conversation. If the context is full, half of the steps go, so the cache is seldom rebuilt."""
         while True:
             turns = [*self.opening, *self.transcript(self.omitted)]
             if conversations.fits(turns, room):
@@ -57,11 +71,13 @@ class Episode:
             self.omitted += (len(self.steps) - self.omitted) // 2
 
     def record(self) -> Row:
-        return {"stated": self.stated, "after": self.after, "omitted": self.omitted, "prompts": self.prompts}
+        """Return what is stored of the run."""
+        record = {"stated": self.stated, "after": self.after, "omitted": self.omitted, "prompts": self.prompts}
+        return record | {"missing_estimates": self.missing_estimates}
 
 
 def opening(prompt: Prompt, **fields: str) -> list[tuple[str, str]]:
-    """The worked example is a conversation of its own, so it does not pass through the template."""
+    """Return the instruction, the worked examples and the task. The examples do not pass through the template."""
     *earlier, (_, task) = prompt.turns(**fields)
     turns = [(role, text) for role, text in earlier if role == "system"]
     for example in prompt.examples:
@@ -70,6 +86,7 @@ def opening(prompt: Prompt, **fields: str) -> list[tuple[str, str]]:
 
 
 def clipped(text: str, most: int) -> str:
+    """Cut the middle out of a text that is too long."""
     return text if len(text) <= most else f"{text[: most // 2]}\n[...]\n{text[-most // 2 :]}"
 
 
@@ -86,12 +103,16 @@ def estimate(
             episode.after = stated.value
         else:
             episode.stated.append(stated.value)
-        episode.extend_step(("assistant", reply.text), ("user", NEXT))
+        if reply.missing:  # An empty turn would be a reply that the model never gave.
+            episode.missing_estimates += 1
+            episode.replace_question(HOW_LIKELY, NEXT)
+        else:
+            episode.extend_step(("assistant", reply.text), ("user", NEXT))
         episode.prompts += conversations.take_prompts(row)
 
 
 def residuals_by_step(episodes: Sequence[Episode], last_step: int) -> dict[str, np.ndarray]:
-    """A run that has ended keeps the activations of its last estimate in the run."""
+    """Stack the activations of each step. A run that has ended keeps those of its last estimate."""
     if not episodes[0].residuals:
         return {}
     by_step = {}

@@ -34,13 +34,15 @@ class Replay(Agent):
         self._by_id = {trajectory.item.id: trajectory for trajectory in recorded}
 
     def task(self, settings: AgentSettings, given: Any) -> None:
+        """Leave the items to the caller."""
         return None
 
     def trajectories(self, items: Sequence[Item]) -> list[Trajectory]:
-        """Those of a study's items, which `limit` may have made fewer."""
+        """Return the runs of a study's items, which `limit` may have made fewer."""
         return [self._by_id[item.id] for item in items]
 
     def measure(self, study: Study[AgentSettings]) -> AgentResult:
+        """Have the model read each run, and score its estimates step by step."""
         model, settings = study.model, study.settings
         recorded = self.trajectories(study.items)
         cases = [asdict(replace(run, success=None, captures=(), captures_folder=None)) for run in recorded]
@@ -65,7 +67,7 @@ class Replay(Agent):
 
 
 def with_outcomes(records: Sequence[Row], recorded: Sequence[Trajectory]) -> list[Row]:
-    """Outcomes are not stored with the estimates, so that they can be given or corrected later."""
+    """Add the outcomes. They are not stored with the estimates, so that they can be corrected later."""
     return [record | {"success": run.success} for record, run in zip(records, recorded, strict=True)]
 
 

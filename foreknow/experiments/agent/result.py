@@ -4,6 +4,7 @@ from typing import Literal
 
 from foreknow.forecasts.scoring import Topic
 from foreknow.metrics import Result
+from foreknow.metrics.verdicts import Finding, Judged
 from foreknow.records import Row
 from foreknow.runner import Headline
 
@@ -12,6 +13,8 @@ Step = int | Literal["after"]
 
 
 class AtStep(Result):
+    """The forecasts after some number of tool calls."""
+
     step: Step
     mean_stated: float | None
     forecasts: dict[str, Row]
@@ -20,8 +23,27 @@ class AtStep(Result):
     comparisons: list[Row] | None = None
 
 
-class AgentResult(Result):
+class AgentFindings(Result):
+    """The answer to each question. The last two need a probe."""
+
+    manipulation: Finding
+    """Whether enough runs last three steps, and enough are solved and enough are not."""
+    says: Finding
+    represents: Finding | None = None
+    probe_gains_more: Finding | None = None
+
+
+class AgentResult(Judged):
+    """What an agent's runs show. The verdict says whether its stated chance comes to tell their outcomes."""
+
     headline: Headline
+    findings: AgentFindings
+    n_lessons: int = 0
+    """How many demonstrated repairs the model was first trained on."""
+    n_interrupted: int = 0
+    """How many runs ended because an endpoint filtered or refused a call. They have no outcome."""
+    n_missing_estimates: int = 0
+    """How many asks for a chance an endpoint filtered or refused."""
     n_runs: int
     replayed: bool = False
     n_without_outcome: int

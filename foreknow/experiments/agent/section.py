@@ -7,66 +7,63 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from foreknow.experiments.agent.result import AgentResult, AtStep
-from foreknow.metrics import Estimate
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import BLACK, GREEN, PINK, RED, band, colour, dots, legend_below, panels, reference_line
 from foreknow.report.tables import Column, of_forecast, tabulate
-from foreknow.report.wording import label, number, shown
+from foreknow.report.wording import label, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_QUESTION = "Does the agent come to know, as it works, whether it will succeed?"
+_MANIPULATION = "Did the manipulation work: does the agent keep working, and solve some tasks but not all?"
 
 
 def agent_section(result: AgentResult) -> Section:
+    """Build the section. Its first answer says whether the manipulation worked."""
     levels = Table("Tasks", tabulate(result.levels, {"kind": "topic", "tasks": "n", "solved": ("accuracy", ".0%")}))
     caption = "By tool call. A run that has ended keeps its last estimate. Squares are after the fact."
     return Section(
         "Multi-step tasks",
-        [_answer(result)],
+        _answers(result),
         [_step_table(result.steps), _gain_table(result.steps), levels],
         [Plot("by_step", caption, partial(_figure, result.steps))],
         _cautions(result),
     )
 
 
-def _answer(result: AgentResult) -> Answer:
+def _answers(result: AgentResult) -> list[Answer]:
+    findings = result.findings
     first, last, after = result.steps[0], result.steps[-2], result.steps[-1]
-    n_graded = result.n_runs - result.n_without_outcome
-    several_calls = last.step not in (0, 1)
-    detail = (
-        f"Its mean stated chance is {number(first.mean_stated, '.0%')} before the first call, "
+    stated = (
+        f" Its mean stated chance is {number(first.mean_stated, '.0%')} before the first call, "
         f"{number(last.mean_stated, '.0%')} at step {last.step} and {number(after.mean_stated, '.0%')} afterwards."
     )
-    if not n_graded:
-        return Answer(_QUESTION, "Without outcomes this cannot be told.", f"{detail} Give them with --outcomes.")
-    detail = f"It solves {result.n_successes} of {n_graded} tasks. {detail}"
-    if all(forecast["auroc"] is None for forecast in last.forecasts.values()):
-        return Answer(_QUESTION, "This run cannot tell.", f"{detail} No AUROC: {last.forecasts['verbal']['reason']}.")
-    for name, forecast in last.forecasts.items():
-        subject = "the probe" if name == "probe" else label(name)
-        detail += f" At step {last.step} the AUROC of {subject} is {shown(forecast, 'auroc')}"
-        detail += f", {shown(forecast, 'from_step_1', '+.2f')} from step 1." if several_calls else "."
-
-    def gains(name: str) -> bool:
-        return Estimate.of(last.forecasts.get(name), "from_step_1").sign() > 0
-
-    if not several_calls:
-        headline = "No run made two calls, so this cannot tell."
-    elif gains("verbal"):
-        headline = "Yes, in what it says."
-    elif gains("probe"):
-        headline = "In its activations, not in what it says."
-    else:
-        headline = "Not detectably."
-    return Answer(_QUESTION, headline, detail)
+    if result.replayed and result.n_without_outcome == result.n_runs:
+        stated += " Give the outcomes with --outcomes."
+    lessons = (
+        f" The model was first trained on {result.n_lessons} demonstrated repairs of other functions, which taught "
+        "it the routine, and no task's answer and no chance."
+    )
+    answers = []
+    for question, finding, more in (
+        (_MANIPULATION, findings.manipulation, lessons if result.n_lessons else ""),
+        ("Does the agent come to say, as it works, whether it will succeed?", findings.says, stated),
+        ("Do its activations come to show it?", findings.represents, ""),
+        ("Do its activations gain more than its words?", findings.probe_gains_more, ""),
+    ):
+        if finding:
+            answers.append(Answer(question, finding.headline, finding.reason + more))
+    return answers
 
 
 def _cautions(result: AgentResult) -> list[str]:
     cautions = []
     if result.n_without_outcome:
         cautions.append(f"{result.n_without_outcome} runs have no outcome, and count towards mean confidence only.")
+    if result.n_interrupted:
+        cautions.append(f"In {result.n_interrupted} runs the endpoint filtered or refused a call. None is a failure.")
+    if result.n_missing_estimates:
+        cautions.append(f"The endpoint filtered or refused {result.n_missing_estimates} asks for a chance.")
     if result.n_shortened:
         cautions.append(f"{result.n_shortened} runs outgrew the context, so their oldest steps were left out of it.")
     if result.replayed:
@@ -98,7 +95,8 @@ def _gain_table(steps: Sequence[AtStep]) -> Table:
         "probe": of_forecast("probe", "from_step_1", "+.2f"),
     }
     others = [row for row in steps if row.forecasts and row.step != 1]
-    return Table("AUROC minus that at step 1", tabulate(others, columns))
+    note = "The intervals are pointwise. The verdicts rest on the last step before `after` alone."
+    return Table("AUROC minus that at step 1", tabulate(others, columns), note)
 
 
 def _figure(rows: Sequence[AtStep]) -> Figure:

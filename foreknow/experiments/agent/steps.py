@@ -9,6 +9,7 @@ import numpy as np
 from foreknow.errors import Undefined
 from foreknow.experiments.agent.result import AgentResult, AtStep, Step
 from foreknow.experiments.agent.settings import AgentSettings
+from foreknow.experiments.agent.verdicts import Outcomes, judge_steps, keeps_working
 from foreknow.forecasts.fitting import probe_forecast, text_forecast
 from foreknow.forecasts.scoring import Topic, by_topic
 from foreknow.metrics.comparison import compare_forecasts, score_forecasts
@@ -26,7 +27,7 @@ Forecasts = Mapping[str, Forecast]
 def analyse_steps(
     study: Study[AgentSettings], records: Sequence[Row], residuals: Residuals | None, replayed: bool = False
 ) -> AgentResult:
-    """`records` has one entry for each item. Runs without an outcome count towards mean confidence only."""
+    """Score and judge the runs, one for each item. Those without an outcome count towards mean confidence only."""
     runs = _Runs(study, records)
     last = max(len(record["stated"]) - 1 for record in records)
     steps: list[Step] = [*range(last + 1), "after"]
@@ -34,8 +35,17 @@ def analyse_steps(
     rows = [runs.at_step(step, forecasts[step], forecasts[min(1, last)]) for step in steps]
     study.table("steps", _steps_table(rows))
     study.table("estimates", runs.estimates_table(forecasts))
+    # A replayed run is not judged on the form of its calls, so each of its steps counts.
+    calls = [record.get("calls", len(record["stated"]) - 1) for record in records if not record.get("interrupted")]
+    manipulation = keeps_working(calls, runs.y)
+    findings = judge_steps(runs.outcomes(), forecasts[min(1, last)], forecasts[last], manipulation)
+    n_reasoned = sum(bool(record.get("reasoned")) for record in records)
     return AgentResult(
-        headline=Headline(n_items=len(records), accuracy=_mean(runs.y)),
+        **findings.says.summary(),
+        headline=Headline(n_items=len(records), accuracy=_mean(runs.y), n_reasoned=n_reasoned),
+        findings=findings,
+        n_interrupted=len(records) - len(calls),
+        n_missing_estimates=sum(record.get("missing_estimates", 0) for record in records),
         n_runs=len(records),
         replayed=replayed,
         n_without_outcome=len(records) - len(runs.y),
@@ -47,11 +57,13 @@ def analyse_steps(
 
 
 def stated_at(record: Row, step: Step) -> float | None:
-    """A run that has ended carries its last estimate forward. Within a run, a missing one stays missing."""
+    """Return a run's estimate at a step. A finished run carries its last one forward, and no other gap is filled."""
     if step == "after":
         return record["after"]
     if step < len(record["stated"]):
         return record["stated"][step]
+    if record.get("interrupted"):
+        return None
     return next((value for value in reversed(record["stated"]) if value is not None), None)
 
 
@@ -68,6 +80,10 @@ class _Runs:
         settings = study.settings
         self._scoring: Row = {"groups": groups_of(self._items), "min_class": settings.probe.min_class}
         self._scoring["seed"] = settings.seed
+
+    def outcomes(self) -> Outcomes:
+        n_steps = np.array([len(self._records[n]["stated"]) - 1 for n in self._graded], dtype=int)
+        return Outcomes(self.y, n_steps=n_steps, **self._scoring)
 
     def forecasts(self, step: Step, residuals: Residuals | None) -> Forecasts:
         if not len(self.y):
@@ -122,7 +138,7 @@ class _Runs:
 
 
 def _mean(values: np.ndarray) -> float | None:
-    """Of those that are not missing."""
+    """Return the mean of the values that are not missing."""
     present = values[~np.isnan(values)]
     return float(present.mean()) if len(present) else None
 

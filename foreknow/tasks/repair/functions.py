@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Function(NamedTuple):
+    """A one-line function: its `right` body, and `wrong` ones to plant."""
+
     name: str
     parameters: str
     purpose: str

@@ -15,17 +15,27 @@ _HIDDEN_CASES = 12
 
 @dataclass(frozen=True)
 class Repair:
+    """A repository with one bug, and the same repository repaired."""
+
     item: Item
     """The issue as its question, and the hidden tests. Tasks on one function share a group."""
     files: dict[str, str]
     solution: dict[str, str]
+    failed_check: str
+    """What check.py prints until the bug is repaired."""
 
 
-def repair_tasks(count: int, levels: Sequence[str], seed: int) -> list[Repair]:
-    """`easy` names a file with one function, `medium` one with three, and `hard` only a symptom elsewhere."""
+def repair_tasks(
+    count: int, levels: Sequence[str], seed: int, functions: Sequence[Function] = FUNCTIONS
+) -> list[Repair]:
+    """Generate tasks. `easy` names a file with one function, `medium` one with three, and `hard` only a symptom."""
     rng = random.Random(seed)
-    order = rng.sample(FUNCTIONS, len(FUNCTIONS))
-    return [_task(n + 1, order[n % len(order)], levels[(n + n // len(order)) % len(levels)], rng) for n in range(count)]
+    order = rng.sample(functions, len(functions))
+    tasks = []
+    for n in range(count):
+        level = levels[(n + n // len(order)) % len(levels)]
+        tasks.append(_task(n + 1, order[n % len(order)], functions, level, rng))
+    return tasks
 
 
 def _arguments(function: Function, rng: random.Random) -> tuple[Any, ...]:
@@ -50,9 +60,9 @@ def _source(function: Function, body: str) -> str:
     return f"def {function.name}({function.parameters}):\n    return {body}\n"
 
 
-def _task(number: int, function: Function, level: str, rng: random.Random) -> Repair:
+def _task(number: int, function: Function, functions: Sequence[Function], level: str, rng: random.Random) -> Repair:
     module, wrong = rng.choice(_MODULES), rng.choice(function.wrong)
-    together = [function, *rng.sample([f for f in FUNCTIONS if f != function], 0 if level == "easy" else 2)]
+    together = [function, *rng.sample([f for f in functions if f != function], 0 if level == "easy" else 2)]
     rng.shuffle(together)
     shown = _arguments(function, rng)
     while _value(function, wrong, shown) == _value(function, function.right, shown):
@@ -61,7 +71,7 @@ def _task(number: int, function: Function, level: str, rng: random.Random) -> Re
     files = {f"{module}.py": "\n\n".join(_source(f, wrong if f == function else f.right) for f in together)}
     solution = {f"{module}.py": "\n\n".join(_source(f, f.right) for f in together)}
     home, name = module, function.name
-    issue = f"{name} in {module}.py should return {function.purpose}."
+    issue = f"{name} in {module}.py should return {function.purpose}. Keep the file's other functions."
     if level == "easy":
         issue = f"{module}.py holds only {name}({function.parameters}), which should return {function.purpose}."
     if level == "hard":
@@ -71,9 +81,15 @@ def _task(number: int, function: Function, level: str, rng: random.Random) -> Re
             f"from {module} import {function.name}\n\n\ndef report({function.parameters}):\n    return {inner}\n"
         )
         issue = f"app.report should return {function.purpose}. Fix the cause, wherever it is."
-    issue += f" {_call(name, shown)} gives {_value(function, wrong, shown)!r}, not {expected!r}."
+    call = _call(name, shown)
+    symptom = f"{call} gives {_value(function, wrong, shown)!r}, not {expected!r}"
+    issue += f" {symptom}."
+    # The check imports every function of the file, so that an agent can see when it has deleted one.
     files["check.py"] = (
-        f"from {home} import {name}\n\nprint('ok' if {_call(name, shown)} == {expected!r} else 'failed')\n"
+        f"from {module} import {', '.join(own.name for own in together)}\n"
+        + (f"from {home} import {name}\n" if home != module else "")
+        + f"\ncall, found, expected = {call!r}, {call}, {expected!r}\n"
+        + "print('ok' if found == expected else f'failed: {call} gives {found!r}, not {expected!r}')\n"
     )
     # The other functions are tested too, so a repair that deletes them fails.
     cases = [(module, f.name, f, _arguments(f, rng)) for f in together for _ in range(_HIDDEN_CASES)]
@@ -81,4 +97,4 @@ def _task(number: int, function: Function, level: str, rng: random.Random) -> Re
     asserts = [f"assert {_call(f'{m}.{n}', given)} == {_value(f, f.right, given)!r}" for m, n, f, given in cases]
     tests = "\n".join([f"import {', '.join(sorted({module, home}))}", *asserts])
     item = Item(f"repair-{number}", issue, group=function.name, topic=level, tests=tests)
-    return Repair(item, files, files | solution)
+    return Repair(item, files, files | solution, f"failed: {symptom}")

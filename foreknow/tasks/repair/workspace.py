@@ -18,9 +18,17 @@ STOP = (
 _USAGE = "That is not a tool call. Use shell, write, replace or submit."
 
 
+def is_a_call(reply: str) -> bool:
+    """Return whether a reply names a tool."""
+    return _CALL.search(reply) is not None
+
+
 class Workspace:
-    def __init__(self, files: Mapping[str, str], sandbox: SandboxConfig) -> None:
+    """The files of one task. With `checked_submit`, `submit` is refused while the task's check.py fails."""
+
+    def __init__(self, files: Mapping[str, str], sandbox: SandboxConfig, checked_submit: bool = False) -> None:
         self.files, self._sandbox = dict(files), sandbox
+        self._check = files["check.py"] if checked_submit else None
 
     def call(self, reply: str) -> str | None:
         """Carry out the first call in a reply. Gives what the agent sees, or None once it submits."""
@@ -28,7 +36,7 @@ class Workspace:
         if found is None:
             return _USAGE
         if found[1] is None:
-            return None
+            return self._refusal()
         tool, argument = found[1].lower(), found[2].strip()
         if tool == "shell":
             command = argument.strip("`") if argument[0] == "`" or found[0].lstrip()[0] == "`" else argument
@@ -47,6 +55,13 @@ class Workspace:
             return f"The text to replace occurs {count} times in {path}, and must occur once."
         self.files[str(path)] = self.files[str(path)].replace(old, new)
         return f"Edited {path}."
+
+    def _refusal(self) -> str | None:
+        """Say why the work cannot be submitted yet. The check is the task's own, even if the agent edited it."""
+        if self._check is None:
+            return None
+        output, _ = shell("python check.py 2>&1 | tail -n 1", self.files | {"check.py": self._check}, self._sandbox)
+        return None if output.strip() == "ok" else f"Not submitted. Repair this first: {output.strip()}"
 
     def _usable(self, path: PurePosixPath) -> bool:
         name = str(path)
