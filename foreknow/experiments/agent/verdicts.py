@@ -1,7 +1,7 @@
 """The rules that turn an agent's runs into verdicts. They look at step 1 and the last step, and at no other."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -22,7 +22,8 @@ _AT_WORK = 1 / 3
 _SOLVED = (0.15, 0.85)
 
 
-class Outcomes(NamedTuple):
+@dataclass
+class Outcomes:
     """The runs that have an outcome, and how they are scored."""
 
     y: Bool[np.ndarray, " runs"]
@@ -31,6 +32,14 @@ class Outcomes(NamedTuple):
     """How many steps each took."""
     min_class: int
     seed: int
+    _draws: dict[bytes, np.ndarray] = field(default_factory=dict, init=False)
+
+    def draws(self, scores: np.ndarray, rows: Bool[np.ndarray, " runs"]) -> np.ndarray:
+        """Return the bootstrap's AUROCs on some of the runs. They are kept, as several rules need the same ones."""
+        key = scores.tobytes() + rows.tobytes()
+        if key not in self._draws:
+            self._draws[key] = auroc_draws(self.y[rows], scores[rows], self.groups[rows], self.seed)
+        return self._draws[key]
 
 
 def keeps_working(calls: Sequence[int], y: np.ndarray) -> Finding:
@@ -112,7 +121,7 @@ def _auroc_contrast(runs: Outcomes, added: Sequence[Forecast], subtracted: Seque
     if reason := too_few(y, groups, runs.min_class):
         return Estimate(None, reason=reason)
     value = float(signs @ [auroc(y, forecast.scores[scored]) for forecast in forecasts])
-    draws = signs @ [auroc_draws(y, forecast.scores[scored], groups, runs.seed) for forecast in forecasts]
+    draws = signs @ [runs.draws(forecast.scores, scored) for forecast in forecasts]
     try:
         interval = percentile_interval(draws)
     except Undefined as error:
