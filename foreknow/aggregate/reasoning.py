@@ -122,7 +122,7 @@ def _reasoned(run: Run) -> bool:
     counted = run.results().get("n_reasoned")
     if counted is not None:
         return counted > 0
-    return bool(run.manifest["config"].get("attempt", {}).get("thinking"))
+    return bool(run.manifest.get("config", {}).get("attempt", {}).get("thinking"))
 
 
 def _setting(run: Run) -> tuple[object, ...]:

@@ -1,0 +1,59 @@
+import shutil
+
+import numpy as np
+import players
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import foreknow
+from foreknow.activations import Reply
+from foreknow.aggregate.reasoning import Stated, paired_changes, reasoning_helps, reasoning_pairs
+
+
+def test_each_run_is_scored_against_its_own_outcomes_on_the_shared_items():
+    rng = np.random.default_rng(0)
+    on, off = (
+        Stated(ids, ids // 2, rng.random(80) < 0.5, rng.random(80)) for ids in (np.arange(80), np.arange(20, 100))
+    )
+    n_items, changes = paired_changes(on, off)
+    expected = roc_auc_score(on.y[20:], on.chances[20:]) - roc_auc_score(off.y[:60], off.chances[:60])
+    assert n_items == 60 and changes["auroc"].value == pytest.approx(expected)
+    assert changes["accuracy"].value == pytest.approx(on.y[20:].mean() - off.y[:60].mean())
+    assert paired_changes(on, on)[1]["auroc"].interval == (0, 0)
+    disjoint = paired_changes(on, off._replace(ids=off.ids + 100))[1]["auroc"]
+    assert reasoning_helps(disjoint, 1).verdict == "too little data"
+
+
+def test_compare_pairs_a_hosted_model_with_and_without_reasoning(tmp_path, monkeypatch):
+    pytest.importorskip("openai")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("FOREKNOW_API_KEY", "x")
+
+    def thoughtful(turns):
+        return players.completion(players.calibrated(turns), reasoning_content="Let me see.")
+
+    for name, script in (("on", thoughtful), ("off", players.always_confident)):
+        with players.serving(script) as (url, _):
+            settings = {"model": "m", "task": players.ITEMS[:40], "endpoint": {"url": url}}
+            run = foreknow.run("confidence", out=tmp_path / name, **settings)
+    assert run.results()["confidence"]["sandbagging"]["verdict"] == "yes" and "Sandbagging" in players.page(run.path)
+    (pair,) = foreknow.compare(tmp_path / "off", tmp_path / "on", out=tmp_path / "both")["reasoning"]
+    assert (pair["accuracy"], pair["overconfidence"], pair["auroc"]) == pytest.approx((0, -0.5, 0.3))
+    assert pair["verdict"] == "yes" and pair["on"].endswith("on") and "on and off" in players.page(tmp_path / "both")
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_two_agents_are_paired_at_their_last_step(tmp_path):
+    class Idle(players.Scripted):
+        def _reply(self, query, request):
+            if query.turns[-1][1] == "Next call?":
+                return Reply("Hmm.", reasoned=request.decoding.thinking)
+            thought_first = self.script and ("assistant", "Hmm.") in query.turns
+            return Reply("20%" if thought_first else "70%")
+
+    for name, thinking in (("on", True), ("off", False)):
+        settings = {"agent": {"tasks": 5, "budget": 1}, "attempt": {"thinking": thinking}}
+        players.play("agent", tmp_path / name, Idle(thinking), **settings)
+    (pair,) = reasoning_pairs([foreknow.Run(tmp_path / name) for name in ("off", "on")])
+    assert (pair.n_items, pair.accuracy.value, pair.overconfidence.value) == pytest.approx((5, 0, -0.5))
+    assert pair.verdict == "too little data"
