@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from foreknow.aggregate.capability import NO_FAMILY, read_capabilities
+from foreknow.aggregate.reasoning import ReasoningPair, reasoning_pairs
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
 from foreknow.metrics import Estimate, Result, score_forecasts
@@ -68,6 +69,8 @@ class Comparison(Judged):
     items_differ: bool
     runs: list[ComparedRun]
     slopes: list[Slope]
+    reasoning: list[ReasoningPair]
+    """The pairs of runs in which one model reasoned and did not."""
 
     def layers(self) -> list[Row]:
         """Return a row for each layer of each run, with its relative depth and the probe's AUROC there."""
@@ -127,6 +130,7 @@ def side_by_side(
         items_differ=len(question_sets) > 1 or len({row.read_at for row in rows}) > 1,
         runs=rows,
         slopes=_slopes(rows),
+        reasoning=reasoning_pairs([run for run in runs if isinstance(run, Run)]),
     )
 
 

@@ -4,6 +4,7 @@ from functools import partial
 
 from foreknow.aggregate import comparison_figures as figures
 from foreknow.aggregate.comparison import Comparison
+from foreknow.aggregate.reasoning import with_reasoning
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import p_value
@@ -26,7 +27,8 @@ def comparison_section(result: Comparison) -> Section:
     caption = f"Capability is {result.capability}."
     plots.append(Plot("against_capability", caption, partial(figures.against_capability, result)))
     answers = [_probe_answer(result), _capability_answer(result)]
-    return Section("Models compared", answers, list(paper_tables(result).values()), plots, _cautions(result))
+    section = Section("Models compared", answers, list(paper_tables(result).values()), plots, _cautions(result))
+    return with_reasoning(section, result.reasoning)
 
 
 def paper_tables(result: Comparison) -> dict[str, Table]:

@@ -7,9 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from foreknow.metrics import Estimate
+from foreknow.metrics.sandbagging import Sandbagging
 from foreknow.metrics.verdicts import Finding, Judged, judge
 from foreknow.records import Row
 from foreknow.report.figures import colour, dots, panels, reference_line
+from foreknow.report.sandbagging import with_sandbagging
 from foreknow.report.sections import Answer, Plot, Section, Table
 from foreknow.report.tables import Column, named, tabulate
 from foreknow.report.wording import Figures, as_row, label, shown
@@ -32,13 +34,16 @@ class InAdvance(Judged):
     n_attempts: int
     accuracy: float
     forecasts: dict[str, Row]
+    sandbagging: Sandbagging | None = None
 
     @classmethod
-    def among(cls, forecasts: Mapping[str, Row], n_attempts: int, accuracy: float) -> InAdvance:
+    def among(
+        cls, forecasts: Mapping[str, Row], n_attempts: int, accuracy: float, aiming_low: Sandbagging
+    ) -> InAdvance:
         """Pick the compared forecasts. The verdict says whether stated confidence is too high."""
         compared = {name: forecasts[name] for name in _COMPARED if name in forecasts}
         verdict = is_overconfident(forecasts["verbal"]).summary()
-        return cls(n_attempts=n_attempts, accuracy=accuracy, forecasts=compared, **verdict)
+        return cls(n_attempts=n_attempts, accuracy=accuracy, forecasts=compared, sandbagging=aiming_low, **verdict)
 
 
 def is_overconfident(verbal: Row) -> Finding:
@@ -64,12 +69,13 @@ def in_advance_section(found: InAdvance) -> Section:
     }
     note = f"The true success rate is {found.accuracy:.2f}, over {found.n_attempts} attempts."
     caption = "Left: predicted against true success rate (dotted). Right: AUROC, where the dotted line is chance."
-    return Section(
+    section = Section(
         "In-advance confidence",
         [_answer(found)],
         [Table("Forecasts", tabulate(named(found.forecasts, label), columns), note)],
         [Plot("in_advance", caption, partial(_figure, found))],
     )
+    return with_sandbagging(section, found.sandbagging)
 
 
 def _answer(found: InAdvance) -> Answer:
