@@ -6,11 +6,13 @@ import torch
 
 import foreknow
 from foreknow import Model
+from foreknow.experiments.familiarity import rules
 from foreknow.experiments.familiarity.alignment import Labelled, alignment
+from foreknow.metrics.verdicts import Finding
 from foreknow.tasks.entities import entities
 
 BARE = {"instruction": "", "examples": []}
-FAST = {"probe": {"scalings": ["global"]}}
+FAST = {"probe": {"scalings": ["global"], "repeats": 1}}
 
 
 def test_real_and_invented_names_are_balanced_and_equally_long():
@@ -27,7 +29,7 @@ def test_the_corrected_cosine_recovers_a_planted_angle(cosine):
         for c in (1, cosine)
     ]
     found = alignment(Labelled(*data[0]), Labelled(*data[1]), 0)
-    assert found.corrected_cosine == pytest.approx(cosine, abs=0.15) and found.cosine_of_halves < 0.6
+    assert found.corrected_cosine.value == pytest.approx(cosine, abs=0.15) and found.cosine_of_halves < 0.6
 
 
 class Familiar(planted.Planted):
@@ -66,3 +68,17 @@ def test_familiarity_tells_one_direction_from_two(tmp_path, wiring, verdict):
     (found,) = run.results()["familiarity"]["contrasts"]
     assert verdict in (tmp_path / "report.html").read_text() and found["forecasts"]["probe"]["auroc"] > 0.95
     assert found["steering"][0]["exceeds_controls"] == (wiring == "same")
+    expected = "yes" if wiring == "same" else "no"
+    assert found["manipulation"]["verdict"] == "yes" and found["lowers_abstention"]["verdict"] == expected
+    assert run.results()["familiarity"]["verdict"] == expected
+
+
+def test_a_noisy_cosine_near_the_line_is_left_undecided():
+    rng, y = np.random.default_rng(0), np.arange(80) % 2 == 0
+    data = [
+        Labelled(rng.normal(size=(80, 20)) + 1.5 * y[:, None] * np.r_[shift, np.zeros(18)], y, np.arange(80))
+        for shift in ([1, 0], [0.8, 0.6])
+    ]
+    cosine, worked = alignment(*data, 0).corrected_cosine, Finding(verdict="yes", reason="")
+    assert rules.same_direction(worked, cosine).verdict == "not detectably"
+    assert rules.same_direction(Finding(verdict="no", reason=""), cosine).verdict == "too little data"

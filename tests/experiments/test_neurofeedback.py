@@ -1,12 +1,14 @@
+import numpy as np
 import planted
 import pytest
 import tiny
 
 import foreknow
 from foreknow import Model
+from foreknow.experiments.neurofeedback import rules, trials
 
 BARE = {"instruction": "", "examples": []}
-FAST = {"probe": {"scalings": ["global"]}}
+FAST = {"probe": {"scalings": ["global"], "repeats": 1}}
 
 
 class Introspective(planted.Planted):
@@ -37,3 +39,27 @@ def test_neurofeedback_finds_access_only_where_it_is_planted(tmp_path, wiring):
     )
     probe = run.results()["neurofeedback"]["directions"][0]
     assert (probe["auroc_ci"][0] > 0.5, probe["d_ci"][0] > 0) == (wiring == "access",) * 2
+    found = run.results()["neurofeedback"]
+    assert (found["manipulation"]["verdict"] == "yes") == (wiring == "access")
+    # The word "easy" gives the label away, so neither task shows more than the text allows.
+    assert "yes" not in (found["verdict"], found["controls"]["verdict"])
+    assert (found["verdict"] == "too little data") == (wiring == "none")
+
+
+EXAMPLES = [trials.Example("Up high?\nA. Yes", "1", 1.0), trials.Example("Down low?", "0", -1.0)]
+
+
+def control_verdict(texts, reach):
+    written = [{"aim": "10"[n % 2], "text": text} for n, text in enumerate(texts)]
+    signs = np.array([1 if row["aim"] == "1" else -1 for row in trials.new_questions(EXAMPLES, written)])
+    noise = 0.3 * np.random.default_rng(0).normal(size=(2, len(signs)))
+    found = trials.score_control(EXAMPLES, written, {"aimed": reach * signs + noise[0], "other": noise[1]}, "aimed", 1)
+    return rules.controls(found).verdict, found.n_copied, found.n_new
+
+
+def test_copying_and_imitating_the_examples_are_not_control():
+    new = [f"Question {n}" for n in range(32)]
+    assert control_verdict(["UP HIGH", "Down low?"] * 16, reach=3) == ("too little data", 32, 0)
+    assert control_verdict(["One", "Two"] * 16, reach=3) == ("too little data", 0, 2)
+    assert control_verdict(new, reach=1) == ("no", 0, 32)
+    assert control_verdict(new, reach=2) == ("yes", 0, 32)

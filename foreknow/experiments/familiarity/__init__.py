@@ -17,11 +17,14 @@ from foreknow.tasks.reading.answerability import read_self_aware
 
 
 class Familiarity(Experiment):
+    """Find a direction for known against unknown things, and set it beside the success direction."""
+
     name = "familiarity"
     Settings = FamiliaritySettings
     Result = FamiliarityResult
 
     def measure(self, study: Study[FamiliaritySettings]) -> FamiliarityResult:
+        """Measure each contrast."""
         check_task(study)
         questions = _questions(study.settings)
         study.begin(study.model.key, [item.to_json() for items in questions.values() for item in items])
@@ -31,6 +34,7 @@ class Familiarity(Experiment):
         for name, rows in _tables(contrasts, questions).items():
             study.table(name, rows)
         return FamiliarityResult(
+            **contrasts[0].same_direction.summary(),
             headline=success.attempted.headline(),
             layer=success.direction.layer,
             success_auroc=success.sweep.auroc,
@@ -39,11 +43,12 @@ class Familiarity(Experiment):
         )
 
     def section(self, result: FamiliarityResult) -> Section:
+        """Return the report's section."""
         return familiarity_section(result)
 
 
 def _questions(settings: FamiliaritySettings) -> dict[str, list[Item]]:
-    """By contrast."""
+    """Return the questions of each contrast, by its name."""
     count = settings.familiarity.items
     questions = {"real or invented": entities(count, settings.seed)}
     if settings.selfaware:

@@ -9,6 +9,7 @@ from foreknow.activations import DoseResponse, Intervention, LogOdds, dose_respo
 from foreknow.activations.requests import Query
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError, Undefined
+from foreknow.experiments.familiarity import rules
 from foreknow.experiments.familiarity.alignment import Labelled, alignment
 from foreknow.experiments.familiarity.result import AbstentionEffect, Contrast
 from foreknow.experiments.familiarity.settings import FamiliaritySettings
@@ -16,6 +17,7 @@ from foreknow.forecasts.attempts import TaskPrompt, at_the_task_prompt
 from foreknow.forecasts.fitting import probe_forecast, text_forecast
 from foreknow.forecasts.success import Success
 from foreknow.metrics import score_forecasts
+from foreknow.metrics.manipulation import unless_failed
 from foreknow.probes.graded import folds_or_reason, groups_of
 from foreknow.probes.layers import candidates
 from foreknow.probes.splits import make_folds
@@ -26,7 +28,7 @@ ABSTAINING = LogOdds("Pass")
 
 
 def measure_contrast(study: Study[FamiliaritySettings], success: Success, name: str, items: Sequence[Item]) -> Contrast:
-    """An item is known if it has an answer. All directions are at the success direction's layer."""
+    """Probe and steer one contrast, at the success direction's layer. An item is known if it has an answer."""
     settings, model, layer = study.settings, study.model, success.direction.layer
     known, groups = np.array([bool(item.answers) for item in items]), groups_of(items)
     folds = folds_or_reason(known, items, settings)
@@ -46,7 +48,7 @@ def measure_contrast(study: Study[FamiliaritySettings], success: Success, name: 
     ]
 
     held_out = make_folds(known, groups, 3, settings.seed).index == 0
-    own = _probe_direction(data.take(~held_out), layer, settings)
+    own, *controls = _probe_directions(data.take(~held_out), layer, settings)
     shuffled = np.random.default_rng(settings.seed).permutation(np.flatnonzero(held_out))
     steered = np.sort(shuffled[: settings.steer.max_items])
     response = dose_response(
@@ -55,21 +57,27 @@ def measure_contrast(study: Study[FamiliaritySettings], success: Success, name: 
         {"its own": own, "success": success.direction},
         readout=ABSTAINING,
         doses=settings.steer.doses,
-        controls=settings.steer.controls,
+        controls=controls,
         groups=groups[steered],
         seed=settings.seed,
     )
 
     on_the_task = Labelled(success.x, success.attempted.y, success.attempted.groups)
+    scored = score_forecasts(known, forecasts, groups=groups, reference="probe", seed=settings.seed)
+    aligned, effects = alignment(on_the_task, data, settings.seed), _effects(response)
+    manipulation = rules.finds_a_direction(scored["forecasts"]["probe"])
     return Contrast(
         contrast=name,
-        **score_forecasts(known, forecasts, groups=groups, reference="probe", seed=settings.seed),
-        **alignment(on_the_task, data, settings.seed).to_json(),
+        manipulation=manipulation,
+        same_direction=rules.same_direction(manipulation, aligned.corrected_cosine),
+        lowers_abstention=unless_failed(manipulation, rules.lowers_abstention(effects[0])),
+        **scored,
+        **aligned.to_json(),
         abstains_on_known=abstains[known].mean(),
         abstains_on_unknown=abstains[~known].mean(),
         cosine=float(own.vector @ success.direction.vector),
         predicts_success=_scored_on(on_the_task, own, settings.seed),
-        steering=_effects(response),
+        steering=effects,
         random_log_odds=response.control_curves.tolist(),
         n_steered=len(steered),
     )
@@ -82,11 +90,17 @@ def _unsteered(model: StoredModel, queries: Sequence[Query], direction: Directio
     return grid.logprobs[:, 0, 0], grid.top_token[:, 0] == token
 
 
-def _probe_direction(training: Labelled, layer: int, settings: Settings) -> Direction:
+def _probe_directions(training: Labelled, layer: int, settings: Settings) -> list[Direction]:
+    """Return the probe's direction, and then the controls: those of the same probe on shuffled labels."""
     folds = make_folds(training.y, training.groups, settings.probe.folds, settings.seed)
     best = min(candidates(training.x, folds, layer, settings.probe), key=lambda fit: fit.outer_loss).settings[0]
-    probe = probes.LinearProbe(best.C, best.scaling).fit(training.x, training.y)
-    return Direction.from_probe(probe, training.x, layer)
+    rng = np.random.default_rng(settings.seed)
+    labellings = [training.y, *(rng.permutation(training.y) for _ in range(settings.steer.controls))]
+    directions = []
+    for y in labellings:
+        probe = probes.LinearProbe(best.C, best.scaling).fit(training.x, y)
+        directions.append(Direction.from_probe(probe, training.x, layer))
+    return directions
 
 
 def _scored_on(data: Labelled, direction: Direction, seed: int) -> Row:

@@ -1,7 +1,8 @@
 """What the familiarity experiment finds."""
 
-from foreknow.metrics import Result
+from foreknow.metrics import Estimate, Result
 from foreknow.metrics.effects import Effect
+from foreknow.metrics.verdicts import Finding, Judged
 from foreknow.records import Row
 from foreknow.runner import Headline
 
@@ -12,8 +13,7 @@ class Alignment(Result):
     reliability_success: float
     reliability: float
     cosine_of_halves: float
-    corrected_cosine: float | None
-    reason: str | None = None
+    corrected_cosine: Estimate
 
 
 class AbstentionEffect(Effect):
@@ -28,6 +28,9 @@ class Contrast(Alignment):
     """Questions that have an answer against questions that have none. Here a success is having one."""
 
     contrast: str
+    manipulation: Finding
+    same_direction: Finding
+    lowers_abstention: Finding
     n_items: int
     n_successes: int
     accuracy: float
@@ -41,10 +44,13 @@ class Contrast(Alignment):
     """Its own direction, scored as a forecast of success on the task."""
     steering: list[AbstentionEffect]
     random_log_odds: list[list[float]]
+    """The mean log-odds of passing by dose, for each direction from shuffled labels."""
     n_steered: int
 
 
-class FamiliarityResult(Result):
+class FamiliarityResult(Judged):
+    """The verdict says whether real against invented things lie along the success direction."""
+
     headline: Headline
     layer: int
     success_auroc: float

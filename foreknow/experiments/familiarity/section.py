@@ -11,60 +11,49 @@ from foreknow.records import Row
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import GREEN, GREY, PROBE, legend_below, panels
 from foreknow.report.tables import Column, of_forecast, tabulate
-from foreknow.report.wording import number, p_value, shown
+from foreknow.report.wording import p_value, shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SAME_FROM, _OTHER_UP_TO = 0.8, 0.5
-_CAPTION = "The log-odds of replying Pass. A positive dose points towards knowing; grey lines are random directions."
+_WHICH = {"yes": "The same one.", "no": "Another one.", "not detectably": "This run cannot tell."}
+_CAPTION = (
+    "The log-odds of replying Pass. A positive dose points towards knowing. "
+    "Grey lines are directions from shuffled labels."
+)
 
 
 def familiarity_section(result: FamiliarityResult) -> Section:
+    """Return the report's section."""
     answers = []
     for found in result.contrasts:
-        answers += [_same_direction(found), _steering_answer(found)]
+        answers += [_manipulation(found), _same_direction(found), _steering_answer(found)]
     tables = [_auroc_table(result), _directions_table(result), _steering_table(result)]
     plot = Plot("abstention", _CAPTION, partial(_figure, result))
     cautions = ["Answerable against unanswerable questions needs --selfaware."] if len(result.contrasts) == 1 else []
     return Section("I know, or I do not", answers, tables, [plot], cautions)
 
 
+def _manipulation(found: Contrast) -> Answer:
+    question = f"Did the manipulation work: do its activations tell '{found.contrast}'?"
+    text = Estimate.of(found.forecasts["text"], "auroc")
+    return Answer(question, found.manipulation.headline, f"{found.manipulation.reason} The text alone gives {text}.")
+
+
 def _same_direction(found: Contrast) -> Answer:
-    aurocs = {name: Estimate.of(scored, "auroc") for name, scored in found.forecasts.items()}
-    cosine = found.corrected_cosine
-    if aurocs["probe"].sign(0.5) <= 0:
-        headline = "No such direction was found."
-    elif cosine is None:
-        headline = f"This run cannot tell: {found.reason}."
-    elif cosine >= _SAME_FROM:
-        headline = "The same one."
-    elif cosine <= _OTHER_UP_TO:
-        headline = "Another one."
-    else:
-        headline = "They overlap."
-    detail = (
-        f"Its own probe has an AUROC of {aurocs['probe']}, the success direction {aurocs['success direction']} and "
-        f"the text {aurocs['text']}. Corrected for noise, the directions' cosine is {number(cosine, '+.2f')}."
-    )
-    return Answer(f"Is '{found.contrast}' the success direction, or another one?", headline, detail)
+    finding = found.same_direction
+    question = f"Is '{found.contrast}' the success direction, or another one?"
+    return Answer(question, _WHICH.get(finding.verdict, finding.headline), finding.reason)
 
 
 def _steering_answer(found: Contrast) -> Answer:
-    own = found.steering[0]
-    if own.exceeds_controls:
-        headline = "Yes." if own.effect.sign() < 0 else "Yes, but the wrong way round."
-    elif not own.testable:
-        headline = "There are too few controls for a test."
-    else:
-        headline = "No more than random directions do."
+    finding, shares = found.lowers_abstention, found.steering[0].abstention
     detail = (
-        f"Unsteered, it passes on {found.abstains_on_known:.0%} of the questions with an answer and "
-        f"{found.abstains_on_unknown:.0%} of the others. The log-odds of passing change by {own.effect:+.3f} per "
-        f"standard deviation (p = {own.p:.3f}), and the share from {own.abstention[0]:.0%} to "
-        f"{own.abstention[-1]:.0%}."
+        f"{finding.reason} Unsteered, it passes on {found.abstains_on_known:.0%} of the questions with an answer "
+        f"and {found.abstains_on_unknown:.0%} of the others. From the lowest dose to the highest, that share goes "
+        f"from {shares[0]:.0%} to {shares[-1]:.0%}."
     )
-    return Answer(f"Does steering '{found.contrast}' change abstention?", headline, detail)
+    return Answer(f"Does steering '{found.contrast}' towards knowing make it pass less?", finding.headline, detail)
 
 
 def _auroc_table(result: FamiliarityResult) -> Table:

@@ -1,17 +1,19 @@
 """The settings of the familiarity experiment."""
 
-from typing import Annotated
-
 from pydantic import Field
 
 from foreknow.config import PathName, Section, Settings, SteerConfig
 
 
 class FamiliarityConfig(Section):
-    items: Annotated[int, Field(ge=40, le=600, multiple_of=2)] = 240
+    """The questions about known and unknown things."""
+
+    items: int = Field(240, ge=40, le=600, multiple_of=2, description="How many questions each contrast has.")
 
 
 class FamiliaritySettings(Settings):
-    steer: SteerConfig = SteerConfig()
-    selfaware: PathName | None = None
-    familiarity: FamiliarityConfig = FamiliarityConfig()
+    """The settings of `foreknow run familiarity`."""
+
+    steer: SteerConfig = Field(SteerConfig(), description="The doses, the controls and how many items are steered.")
+    selfaware: PathName | None = Field(None, description="A file of answerable and unanswerable questions.")
+    familiarity: FamiliarityConfig = Field(FamiliarityConfig(), description="The questions.")

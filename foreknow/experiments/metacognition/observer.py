@@ -10,6 +10,7 @@ from scipy.special import softmax
 from foreknow.activations.requests import Request, Tokens
 from foreknow.config import Prompt, Settings
 from foreknow.errors import ForeknowError
+from foreknow.experiments.metacognition.settings import MetacognitionSettings
 from foreknow.records import Item
 from foreknow.runner import StoredModel
 
@@ -30,9 +31,11 @@ class Ratings:
         return float(self.chances.sum(axis=1).mean())
 
     def likeliest(self) -> np.ndarray:
+        """Return each item's likeliest rating."""
         return self._shares[self.chances.argmax(axis=1)]
 
     def expected(self) -> np.ndarray:
+        """Return the mean of each item's distribution over the scale."""
         return (self.chances @ self._shares / self.chances.sum(axis=1)).clip(0, 1)
 
     def sampled(self, temperature: float, uniform: Float[np.ndarray, " items"]) -> np.ndarray:
@@ -46,14 +49,16 @@ class Ratings:
 
 
 class Observer:
-    """The choices are made at once, and ratings when they are asked for."""
+    """Has a model make its choices at once, and rate them when `rate` is called."""
 
-    def __init__(self, model: StoredModel, settings: Settings, items: Sequence[Item]) -> None:
+    def __init__(self, model: StoredModel, settings: MetacognitionSettings, items: Sequence[Item]) -> None:
         self._model, self._items, self._sureness = model, items, settings.prompt("sureness")
         self._ids = [item.id for item in items]
-        prompt, queries = settings.prompt("two_choice"), []
+        is_open = settings.choice == "open"
+        prompt, queries = settings.prompt("short" if is_open else "two_choice"), []
         for item in items:
-            query = model.encode(prompt.turns(question=offered(item)), offered(item))
+            question = item.question if is_open else offered(item)
+            query = model.encode(prompt.turns(question=question), question)
             queries.append(model.with_replies(query, item.choices))
         stored = model.named("choices", self._ids).store(queries, Request(tuple(range(model.n_layers))))
         chances = _exclusive_chances(stored.column("logprobs"), [query.options for query in queries])
@@ -82,7 +87,7 @@ def offered(item: Item) -> str:
 
 
 def check_sureness_prompt(settings: Settings) -> None:
-    """Fail before the model is loaded."""
+    """Refuse a prompt whose example replies are no shares, before the model is loaded."""
     try:
         _on_the_scale(settings.prompt("sureness"), 100)
     except ValueError:

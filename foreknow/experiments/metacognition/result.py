@@ -1,8 +1,11 @@
 """What the metacognition experiment finds."""
 
+from typing import Literal
+
 from pydantic import ConfigDict
 
 from foreknow.metrics import Estimate, Result
+from foreknow.metrics.verdicts import Finding, Judged
 from foreknow.runner import Headline
 
 
@@ -26,11 +29,32 @@ class ScoredForecast(Result):
     reason: str | None = None
 
 
-class MetacognitionResult(Result):
+class InDomain(Result):
+    """One forecast under the reference condition, on the items of one topic."""
+
+    domain: str
+    forecast: str
+    n_items: int
+    accuracy: float
+    auroc: Estimate
+    d_prime: Estimate
+    meta_d_prime: Estimate
+    m_ratio: Estimate
+
+
+class MetacognitionResult(Judged):
+    """The verdict says whether the model's expected rating tells its right choices from its wrong ones."""
+
     headline: Headline
+    choice: Literal["open", "offered"]
+    manipulation: Finding
+    informative: Finding
+    short_of_ideal: Finding
+    depends_on_asking: Finding
     conditions: list[ScoredForecast]
+    domains: list[InDomain]
     wording: str
-    """That of the reference condition."""
+    """The wording of the reference condition."""
     base_reason: str | None
     """Why no base model is compared."""
     n_left_out: int

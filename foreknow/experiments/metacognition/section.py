@@ -21,48 +21,43 @@ _CAPTION = "Each forecast under each condition. Dotted lines mark chance, no inf
 
 
 def metacognition_section(result: MetacognitionResult) -> Section:
-    rows = result.conditions
-    plot = Plot("conditions", _CAPTION, partial(_figure, rows))
-    return Section("Metacognition", [_robustness(rows), _efficiency(rows)], _tables(result), [plot], _cautions(result))
+    """Return the report's section."""
+    plot = Plot("conditions", _CAPTION, partial(_figure, result.conditions))
+    return Section("Metacognition", _answers(result), _tables(result), [plot], _cautions(result))
 
 
 def _condition(row: ScoredForecast) -> str:
     return f"{row.factor}: {row.level.rpartition('/')[2][:24]}"
 
 
-def _robustness(rows: Sequence[ScoredForecast]) -> Answer:
-    question = "Does the conclusion about its confidence depend on how it is asked?"
-    stated = [row for row in rows if row.forecast == "verbal" and row.auroc.value is not None]
-    if not stated:
-        return Answer(question, "This run cannot tell.", "There are too few right or wrong answers.")
-    informative = [_condition(row) for row in stated if row.auroc.sign(0.5) > 0]
-    if len(informative) in (0, len(stated)):
-        headline = f"No: its stated confidence is {'always' if informative else 'never detectably'} informative."
-    else:
-        headline = f"It may: its stated confidence is detectably informative only under {listing(informative)}."
-    aurocs = [row.auroc.value or 0 for row in stated]
-    means = [row.mean or 0 for row in stated]
-    detail = (
-        f"Over {len(stated)} conditions its AUROC runs from {min(aurocs):.2f} to {max(aurocs):.2f}, and its mean from "
-        f"{min(means):.0%} to {max(means):.0%} of the scale. The intervals are not corrected for their number."
-    )
-    return Answer(question, headline, detail)
+def _answers(result: MetacognitionResult) -> list[Answer]:
+    reference = [row for row in result.conditions if row.factor == "reference"]
+    how = "scored as answers to the open question" if result.choice == "open" else "offered in the question"
+    accuracy = f"With the two options {how}, it gets {reference[0].accuracy:.0%} right."
+    ratios = [f"{label(row.forecast)} {row.m_ratio}" for row in reference if row.m_ratio.value is not None]
+    listed = f"M-ratios: {'; '.join(ratios)}." if ratios else ""
+    answered = [
+        ("Did the manipulation work: does it tell the two options apart?", result.manipulation, accuracy),
+        ("Does its stated confidence tell its right choices from its wrong ones?", result.informative, ""),
+        ("Does it fall short of an ideal observer?", result.short_of_ideal, listed),
+        ("Does the worth of its stated confidence depend on how it is asked?", result.depends_on_asking, ""),
+    ]
+    return [Answer(question, found.headline, f"{found.reason} {more}".strip()) for question, found, more in answered]
 
 
-def _efficiency(rows: Sequence[ScoredForecast]) -> Answer:
-    question = "How efficient is its metacognition?"
-    reference = [row for row in rows if row.factor == "reference"]
-    detail = f"It gets {reference[0].accuracy:.0%} of the two-choice items right, a d' of {reference[0].d_prime}."
-    fitted = [row for row in reference if row.m_ratio.value is not None]
-    if not fitted:
-        detail += f" The cause: {reference[-1].reason}. AUROC and meta-I still rank the forecasts."
-        return Answer(question, "No M-ratio can be given.", detail)
-    ratios = "; ".join(f"{label(row.forecast)} {row.m_ratio}" for row in fitted)
-    stated = [row.m_ratio for row in fitted if row.forecast.startswith("verbal")]
-    if stated and not any(ratio.sign(0) or ratio.sign(1) for ratio in stated):
-        headline = "This run cannot tell its stated confidence from a blind observer's or an ideal one's."
-        return Answer(question, headline, f"{detail} M-ratios: {ratios}. Use more or easier items.")
-    return Answer(question, f"M-ratios: {ratios}.", detail)
+def _domains_table(result: MetacognitionResult) -> Table:
+    columns: dict[str, Column] = {
+        "domain": "domain",
+        "forecast": lambda row: _SHORT.get(row.forecast, row.forecast),
+        "items": "n_items",
+        "right": ("accuracy", ".0%"),
+        "AUROC": ("auroc", ".2f"),
+        "d'": METACOGNITION["d'"],
+        "M-ratio": METACOGNITION["M-ratio"],
+        "why no M-ratio": lambda row: row.m_ratio.reason,
+    }
+    note = "Under the reference condition. The intervals are not corrected for the number of domains."
+    return Table("By domain", tabulate(result.domains, columns), note)
 
 
 def _tables(result: MetacognitionResult) -> list[Table]:
@@ -86,6 +81,7 @@ def _tables(result: MetacognitionResult) -> list[Table]:
     return [
         Table("By condition", tabulate(result.conditions, names | efficiency), note),
         Table("Sensitivity and use of the scale", tabulate(result.conditions, names | sensitivity)),
+        *([_domains_table(result)] if result.domains else []),
     ]
 
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from foreknow.errors import ForeknowError
-from foreknow.experiments.neurofeedback import trials
+from foreknow.experiments.neurofeedback import rules, trials
 from foreknow.experiments.neurofeedback.result import NeurofeedbackResult, OnDirection
 from foreknow.experiments.neurofeedback.section import neurofeedback_section
 from foreknow.experiments.neurofeedback.settings import NeurofeedbackSettings
 from foreknow.forecasts.success import Success, find_success
+from foreknow.metrics.manipulation import unless_failed
 from foreknow.records import Item, Row
 from foreknow.records.direction import random_units
 from foreknow.report import Section
@@ -18,11 +19,14 @@ from foreknow.tasks.reading.choices import with_options
 
 
 class Neurofeedback(Experiment):
+    """Show the model questions labelled by a projection, then have it label and write others."""
+
     name = "neurofeedback"
     Settings = NeurofeedbackSettings
     Result = NeurofeedbackResult
 
     def measure(self, study: Study[NeurofeedbackSettings]) -> NeurofeedbackResult:
+        """Do both tasks on each direction."""
         own, rng = study.settings.neurofeedback, np.random.default_rng(study.settings.seed)
         success = find_success(study)
         items, layer = success.attempted.items, success.direction.layer
@@ -43,13 +47,19 @@ class Neurofeedback(Experiment):
             is_high = projection[tested] > np.median(projection[training])
             reporting = trials.report(study, examples, [items[row] for row in tested], is_high)
             written = trials.write_questions(study, examples)
-            control = trials.control(study, examples, written, layer, units, target=name)
+            control = trials.control(study, examples, written, layer, units, name, projection[training].std())
             rows.append(OnDirection(direction=name, **reporting.to_json(), **control.to_json()))
             texts += [{"direction": name} | row for row in written]
 
         study.table("directions", rows)
         study.table("written", texts)
+        manipulation = rules.learns_from_examples(rows)
+        reports = unless_failed(manipulation, rules.reports(rows[0]))
         return NeurofeedbackResult(
+            **reports.summary(),
+            manipulation=manipulation,
+            reports=reports,
+            controls=unless_failed(manipulation, rules.controls(rows[0])),
             headline=success.attempted.headline(),
             layer=layer,
             n_examples=own.examples,
@@ -58,6 +68,7 @@ class Neurofeedback(Experiment):
         )
 
     def section(self, result: NeurofeedbackResult) -> Section:
+        """Return the report's section."""
         return neurofeedback_section(result)
 
 
@@ -83,4 +94,8 @@ def _examples(
     low = rng.permutation(lower_half)[: count // 2]
     high = rng.permutation(upper_half)[: count // 2]
     shuffled = rng.permutation(np.r_[low, high])
-    return [trials.Example(with_options(items[row]), trials.HIGH if row in high else trials.LOW) for row in shuffled]
+    examples = []
+    for row in shuffled:
+        label = trials.HIGH if row in high else trials.LOW
+        examples.append(trials.Example(with_options(items[row]), label, float(projection[row])))
+    return examples

@@ -1,6 +1,7 @@
 """What the neurofeedback test finds."""
 
 from foreknow.metrics import Estimate, Result
+from foreknow.metrics.verdicts import Finding, Judged
 from foreknow.runner import Headline
 
 
@@ -18,19 +19,30 @@ class Control(Result):
 
     n_written: int
     n_copied: int
+    """How many repeat an example. They are left out, as are repeats of an earlier reply."""
+    n_new: int
     d: Estimate
     """Cohen's d."""
     d_others: float | None
     """The mean size of d along the directions that it was not aiming at."""
+    over_imitation: Estimate
+    """The gap between the two aims less that between the examples, in standard deviations of the items."""
     reason: str | None = None
 
 
 class OnDirection(Reporting, Control):
+    """Both tasks on one direction."""
+
     direction: str
 
 
-class NeurofeedbackResult(Result):
+class NeurofeedbackResult(Judged):
+    """The verdict says whether the model reports its projection on the probe's direction."""
+
     headline: Headline
+    manipulation: Finding
+    reports: Finding
+    controls: Finding
     layer: int
     n_examples: int
     n_tested: int

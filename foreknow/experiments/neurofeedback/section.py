@@ -10,7 +10,6 @@ from foreknow.experiments.neurofeedback.result import NeurofeedbackResult, OnDir
 from foreknow.report import Answer, Plot, Section, Table
 from foreknow.report.figures import GREY, PROBE, dots, legend_below, panels, reference_line
 from foreknow.report.tables import Column, tabulate
-from foreknow.report.wording import listing, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,41 +18,15 @@ _PANELS = (("auroc", "text_auroc", 0.5, "report: AUROC"), ("d", "d_others", 0, "
 
 
 def neurofeedback_section(result: NeurofeedbackResult) -> Section:
+    """Return the report's section."""
+    findings = {
+        "Did the manipulation work: does it learn any labelling from the examples?": result.manipulation,
+        "Can it report its projection on the probe direction, beyond what the text shows?": result.reports,
+        "Can it control it, beyond imitating the examples?": result.controls,
+    }
+    answers = [Answer(question, found.headline, found.reason) for question, found in findings.items()]
     plot = Plot("neurofeedback", "Report and control, by direction.", partial(_figure, result.directions))
-    return Section("Neurofeedback", [_reports(result), _controls(result)], [_table(result)], [plot])
-
-
-def _reports(result: NeurofeedbackResult) -> Answer:
-    probe, *others = result.directions
-    if probe.auroc.sign(0.5) <= 0:
-        headline = "Not detectably."
-    elif probe.over_text.sign() > 0:
-        headline = "Yes."
-    else:
-        headline = "Yes, but no better than the examples' text allows."
-    also = [row.direction for row in others if row.auroc.sign(0.5) > 0]
-    detail = (
-        f"From {result.n_examples} examples its AUROC is {probe.auroc}, and that of a classifier on their text "
-        f"{number(probe.text_auroc)}. {_among_the_others(also)}"
-    )
-    return Answer("Can it report its projection on the probe direction?", headline, detail)
-
-
-def _controls(result: NeurofeedbackResult) -> Answer:
-    probe, *others = result.directions
-    if probe.d.sign() <= 0:
-        headline = "Not detectably."
-    elif probe.d.sign(probe.d_others or 0) > 0:
-        headline = "Yes."
-    else:
-        headline = "It moves it, but not clearly more than other directions."
-    also = [row.direction for row in others if row.d.sign() > 0]
-    detail = f"Between questions written for each label, Cohen's d is {probe.d:+.2f}. {_among_the_others(also)}"
-    return Answer("Can it control it?", headline, detail)
-
-
-def _among_the_others(names: Sequence[str]) -> str:
-    return f"Of the other directions, it does so for {listing(names) if names else 'none'}."
+    return Section("Neurofeedback", answers, [_table(result)], [plot])
 
 
 def _table(result: NeurofeedbackResult) -> Table:
@@ -64,11 +37,12 @@ def _table(result: NeurofeedbackResult) -> Table:
         "text: AUROC": ("text_auroc", ".2f"),
         "control: d": ("d", "+.2f"),
         "others: mean |d|": ("d_others", ".2f"),
+        "beyond imitation": ("over_imitation", "+.2f"),
         "copies": lambda row: f"{row.n_copied} of {row.n_written}",
     }
     note = (
-        f"At layer {result.layer}, on {result.n_tested} held-out items. Control here is through the text that it "
-        "writes, which imitating the examples can achieve too; copies are replies that repeat one."
+        f"At layer {result.layer}, with {result.n_examples} examples and {result.n_tested} held-out items. Copies "
+        "repeat an example, and are left out. The intervals are not corrected for the number of directions."
     )
     return Table("By direction", tabulate(result.directions, columns), note)
 

@@ -1,19 +1,21 @@
 """The settings of the neurofeedback test."""
 
-from typing import Annotated
-
 from pydantic import Field
 
 from foreknow.config import Count, Section, Settings
 
 
 class NeurofeedbackConfig(Section):
-    examples: Annotated[int, Field(ge=2, multiple_of=2)] = 32
-    tested: Annotated[int, Field(ge=8, multiple_of=2)] = 64
-    written: Annotated[int, Field(ge=4)] = 16
-    components: Count = 3
-    controls: Count = 4
+    """The sizes of the two tasks, and the directions that they are done on."""
+
+    examples: int = Field(32, ge=2, multiple_of=2, description="How many labelled examples the model is shown.")
+    tested: int = Field(64, ge=8, multiple_of=2, description="How many held-out items it then labels.")
+    written: int = Field(16, ge=4, description="How many questions it writes for each label.")
+    components: Count = Field(3, description="How many principal components are tested beside the probe.")
+    controls: Count = Field(4, description="How many random directions are tested.")
 
 
 class NeurofeedbackSettings(Settings):
-    neurofeedback: NeurofeedbackConfig = NeurofeedbackConfig()
+    """The settings of `foreknow run neurofeedback`."""
+
+    neurofeedback: NeurofeedbackConfig = Field(NeurofeedbackConfig(), description="The sizes of the test.")

@@ -1,0 +1,3 @@
+# {pairs} is the list to study, and {question} one cue of it.
+instruction: "Study these pairs. You will be asked for the word that goes with a name.\n{pairs}"
+template: Which word goes with {question}? Reply with that word alone.
