@@ -99,8 +99,11 @@ def test_the_paired_difference_agrees_with_delong_and_few_ties_prove_little():
 
 def test_every_scale_and_the_base_model_run_on_a_transformer(tmp_path, tiny_folder):
     settings = {"base_model": tiny.save(tmp_path / "base", chat=False), "wordings": ["Sure"]}
-    settings["choice"] = "offered"
-    run = foreknow.run("metacognition", out=tmp_path / "run", model=tiny_folder, limit=24, metacognition=settings)
+    example = {"question": "Up?", "answer": "Yes", "reply": "0.45"}
+    prompts = {"two_choice": BARE, "sureness": {"instruction": "To {top}", "examples": [example]}}
+    run = foreknow.run(
+        "metacognition", out=tmp_path / "run", model=tiny_folder, limit=24, metacognition=settings, prompts=prompts
+    )
     levels = [row["level"] for row in run.results()["metacognition"]["conditions"] if row["forecast"] == "verbal"]
     assert levels == ["0 to 9", "0 to 4", "0 to 20", "0 to 100", "0.5", "1", "2", settings["base_model"]]
 
@@ -108,6 +111,8 @@ def test_every_scale_and_the_base_model_run_on_a_transformer(tmp_path, tiny_fold
 def test_the_main_job_gives_d_prime_on_two_choice_items(tmp_path):
     class Chooser(planted.Planted):
         def preferences(self, hidden, text, turn, reply):
+            if "chance" in turn and reply in ("", "0"):  # A reply that cannot be read is asked for three times.
+                return {"%" if reply else "0": 20}
             if "Riddle" not in turn or reply or "?" in turn:
                 return {"</s>": 20}
             number = int(re.match(r"Riddle (\d+)", turn)[1])
