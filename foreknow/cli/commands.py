@@ -14,8 +14,10 @@ from foreknow.store import Run
 if TYPE_CHECKING:
     from foreknow.aggregate import Summary
 
-_KEYS = ("model", "task", "limit", "seed", "question", "answer", "encoding", "grader", "judge", "selfaware")
-_KEYS += ("passage", "ignore")
+_KEYS = (
+    *("model", "task", "limit", "seed", "question", "answer", "passage", "ignore", "encoding"),
+    *("grader", "judge", "selfaware"),
+)
 _HARDWARE = ("device", "dtype", "device_map", "backend", "batch_tokens")
 
 
