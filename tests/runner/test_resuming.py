@@ -1,13 +1,10 @@
 import errno
 import json
 import os
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 import tiny
+from killing import frozen_after_a_part_of
 
 import foreknow
 from foreknow import ForeknowError, Run
@@ -20,16 +17,9 @@ def parts(run):
 
 def test_a_killed_run_resumes_to_the_same_results(job_config, finished, tmp_path, cli):
     out = tmp_path / "run"
-    command = [sys.executable, "-m", "foreknow", "run", job_config, "--out", out]
     for stage in ("attempt", "confidence"):
-        process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-        while not list(out.glob(f"parts/{stage}/*.jsonl")):
-            assert process.poll() is None
-            time.sleep(0.005)
-        process.send_signal(signal.SIGSTOP)
-        refused = cli("run", job_config, "--out", out)
-        process.kill()
-        process.wait()
+        with frozen_after_a_part_of(stage, "run", job_config, "--out", out):
+            refused = cli("run", job_config, "--out", out)
         assert refused[0] == 2 and "Another foreknow process" in refused[2]
     assert "unfinished" in cli("status", out)[1] and "resumes" in cli("probe", out)[2]
     before = {name: time for name, time in parts(Run(out)).items() if name.endswith("jsonl")}
