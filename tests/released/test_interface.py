@@ -18,12 +18,14 @@ RELEASED = json.loads((Path(__file__).parent / "interface-1.json").read_text())
 
 @pytest.mark.parametrize("name", RELEASED["signatures"])
 def test_a_released_call_still_binds(name):
-    """Old parameters keep their place, kind and default, and new ones are optional."""
+    """Old parameters keep their kind and default, and their place if they have one. New ones are optional."""
     found = reduce(getattr, name.split("."), foreknow)
     now = [[p.name, p.kind.name, repr(p.default)] for p in signature(found).parameters.values()]
     released = RELEASED["signatures"][name]
-    assert now[: len(released)] == released
-    assert all("_empty" not in default for _, _, default in now[len(released) :])
+    positional = [parameter for parameter in released if "POSITIONAL" in parameter[1]]
+    assert now[: len(positional)] == positional
+    assert [parameter for parameter in released if parameter not in now] == []
+    assert all("_empty" not in parameter[2] for parameter in now if parameter not in released)
 
 
 def test_the_packages_that_the_manual_uses_come_with_a_plain_import():
@@ -36,8 +38,10 @@ def test_a_released_command_keeps_its_flags(command):
     parser = build_parser()._subparsers._group_actions[0].choices[command]
     now = [[action.option_strings, action.nargs, action.required] for action in parser._actions]
     released = RELEASED["flags"][command]
-    assert [flag for flag in now if flag in released] == released
-    assert all(names and not required for names, _, required in now if [names, _, required] not in released)
+    assert [flag for flag in now if not flag[0]] == [flag for flag in released if not flag[0]]
+    for names, nargs, required in released:  # A flag that was required may have become optional.
+        assert [names, nargs, required] in now or [names, nargs, False] in now
+    assert all(flag in released for flag in now if flag[2])
 
 
 def released_keys(now, released):
