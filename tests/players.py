@@ -67,7 +67,7 @@ class Scripted:
         self.script, self.signal, self.steered = script, signal, steered
         self.supports = frozenset({"generation", "activations", "interventions"} if signal else {"generation"})
         chat = SimpleNamespace(query=self.encode, reply_stops=())
-        self.network = SimpleNamespace(chat=chat, config=SimpleNamespace(hidden_size=16))
+        self.network = SimpleNamespace(chat=chat, config=SimpleNamespace(hidden_size=12))
         self.calls = 0
 
     def identity(self):
