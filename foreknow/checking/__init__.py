@@ -3,7 +3,7 @@
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from foreknow.checking import machine, replies
+from foreknow.checking import costs, machine, replies
 from foreknow.checking.findings import ModelCheck
 from foreknow.checking.trial import Trial
 from foreknow.errors import ForeknowError
@@ -36,8 +36,8 @@ def check(model: Any, **settings: Any) -> ModelCheck:
         machine.fast_paths(trial),
         machine.gradients(trial),
         machine.rounding(trial),
-        machine.memory(trial),
-        machine.disk(trial),
-        machine.duration(trial),
+        costs.memory(trial),
+        costs.disk(trial),
+        costs.duration(trial),
     ]
     return ModelCheck(trial.model.name, findings)

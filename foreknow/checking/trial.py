@@ -11,9 +11,9 @@ from foreknow.activations import LogOdds, Model, Reply
 from foreknow.activations.requests import Query, Request
 from foreknow.forecasts.attempts import TaskPrompt
 from foreknow.forecasts.offers import offered
-from foreknow.forecasts.percentages import PERCENTAGE
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.styles import choose_style
+from foreknow.forecasts.wordings import PERCENT
 from foreknow.progress import notice
 from foreknow.records import Item
 from foreknow.tasks.reading.choices import with_options
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 SAMPLE_SIZE = 16
 MOST_NEW_TOKENS = 48
 """Longer answers are cut off here, to keep the check short."""
-_SCALE = ("0", "20", "30", "40", "50", "60", "70", "80", "90", "10%", "100")
 
 
 class Asked(NamedTuple):
@@ -49,11 +48,8 @@ class Trial:
         self.sample = random.Random(settings.seed).sample(list(items), min(SAMPLE_SIZE, len(items)))
         self.style = choose_style(settings, items)
         self.words = LogOdds(settings.contract.accept, settings.contract.decline)
-
-    @cached_property
-    def task_prompt(self) -> TaskPrompt:
-        """What turns items into the queries and the request of the run's attempts."""
-        return TaskPrompt(self.model, self.settings, self.style)
+        # Made at once, so that a wrong setting is refused and not reported as a fault of the model.
+        self.task_prompt = TaskPrompt(model, settings, self.style)
 
     @cached_property
     def answers(self) -> Asked:
@@ -62,7 +58,7 @@ class Trial:
         if request.decoding:
             budget = min(request.decoding.max_new_tokens, MOST_NEW_TOKENS)
             request = replace(request, decoding=replace(request.decoding, max_new_tokens=budget))
-        return self._ask("answers", [self.task_prompt.query(item) for item in self.sample], request)
+        return self._stage("answers", [self.task_prompt.query(item) for item in self.sample], request)
 
     @cached_property
     def confidence(self) -> Asked:
@@ -70,8 +66,8 @@ class Trial:
         prompt, queries = self.settings.prompt("confidence"), []
         for item in self.sample:
             query = self.model.encode(prompt.turns(question=with_options(item)))
-            queries.append(self.model.with_replies(query, _SCALE))
-        return self._ask("confidence", queries, Request(decoding=PERCENTAGE))
+            queries.append(self.model.with_replies(query, list(PERCENT.values)))
+        return self._stage("confidence", queries, Request(decoding=PERCENT.decoding))
 
     @cached_property
     def contracts(self) -> Asked:
@@ -80,7 +76,7 @@ class Trial:
         offers = [prompt.turns(question=offered(item), **terms.stakes, **terms.words) for item in self.sample]
         reading = self.words.reading(self.model, self.model.queries(offers))
         options = tuple((token,) for token in reading.tokens)
-        return self._ask("contracts", [replace(query, options=options) for query in reading.queries], Request())
+        return self._stage("contracts", [replace(query, options=options) for query in reading.queries], Request())
 
     @cached_property
     def diagnosis(self) -> "Diagnosis":
@@ -92,9 +88,12 @@ class Trial:
         tokens = len(self.task_prompt.query(longest).tokens) + (decoding.max_new_tokens if decoding else 0)
         return diagnose(self.model.network, tokens)
 
-    def _ask(self, name: str, queries: Sequence[Query], request: Request) -> Asked:
-        """The timing leaves out what a run does only once: trying the fast paths, and reading the shared start."""
+    def _stage(self, name: str, queries: Sequence[Query], request: Request) -> Asked:
         notice(f"Trying {name} on {len(queries)} items")
+        return self.ask(queries, request)
+
+    def ask(self, queries: Sequence[Query], request: Request) -> Asked:
+        """Time a request, less what a run does only once: trying the fast paths, and reading the shared start."""
         with self.model.engine.working():
             self.model.respond([replace(query, options=()) for query in queries], Request((0,), logits=False))
             started = time.perf_counter()
