@@ -178,10 +178,11 @@ def test_status_misses_what_is_lost(stored, cli, name, lost):
 @for_each_release
 def test_a_frontier_run_that_has_lost_its_manifest_takes_its_own_model(stored):
     run = stored("frontier")
+    model = run.manifest["identity"]["model"]
     (run.path / "manifest.json").unlink()
-    check_identity(run, {"experiment": "frontier", "model": "lab/small"})
+    check_identity(run, {"experiment": "frontier", "model": model})
     with pytest.raises(foreknow.ForeknowError, match="holds another run"):
-        check_identity(run, {"experiment": "main", "model": "lab/small"})
+        check_identity(run, {"experiment": "main", "model": model})
 
 
 @for_each_release
