@@ -16,6 +16,7 @@ from foreknow.forecasts.scoring import metacognition_of, score
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.wordings import WORDINGS, offered_wordings
 from foreknow.metrics import Result
+from foreknow.metrics.sandbagging import sandbagging
 from foreknow.probes.graded import Graded, folds_or_reason
 from foreknow.records import Forecast, Row
 from foreknow.report import Section
@@ -69,10 +70,11 @@ class Confidence(AtTheTopLevel):
         scored = score(graded, forecasts, study.settings)
         study.table("attempts", _attempts_table(graded, stated))
         study.table("forecasts", without_bins(scored["forecasts"]))
+        aiming_low = sandbagging(graded.y, forecasts, graded.groups, study.settings.seed)
         return ConfidenceResult(
             **scored | attempted.headline(n_reasoned=sum(row["reasoned"] for row in asked)).to_json(),
             metacognition=metacognition_of(graded, forecasts, study.settings),
-            confidence=InAdvance.among(scored["forecasts"], len(graded.y), scored["accuracy"]),
+            confidence=InAdvance.among(scored["forecasts"], len(graded.y), scored["accuracy"], aiming_low),
         )
 
     def section(self, result: ConfidenceResult) -> Section:

@@ -17,6 +17,7 @@ from foreknow.forecasts.scoring import Topic, by_topic, metacognition_of, score
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.stored import by_item, column, stored_forecasts
 from foreknow.metrics import score_forecasts
+from foreknow.metrics.sandbagging import sandbagging
 from foreknow.metrics.verdicts import too_little_data
 from foreknow.probes import Sweep
 from foreknow.probes.graded import Graded
@@ -54,7 +55,9 @@ def analyse(study: Study[ForecastSettings]) -> MainResult:
     rarer = min(len(set(graded.groups[rows])) for rows in (graded.y, ~graded.y))
     findings = judge_forecasts(scored["forecasts"], scored["comparisons"], rarer, sweep and sweep.beats_shuffles)
     if settings.experiment == "confidence":
-        optional["confidence"] = InAdvance.among(scored["forecasts"], len(graded.y), scored["accuracy"])
+        in_advance = [forecast for forecast in forecasts if forecast.timing == "before"]
+        aiming_low = sandbagging(graded.y, in_advance, graded.groups, settings.seed)
+        optional["confidence"] = InAdvance.among(scored["forecasts"], len(graded.y), scored["accuracy"], aiming_low)
     if "imported" in run.manifest:
         optional["attempts_by"] = run.manifest["imported"]["model"]
     result = MainResult(
