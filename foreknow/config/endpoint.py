@@ -98,7 +98,7 @@ def _hashed(value: Any) -> str:
 
 
 def _stored_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    stored = {}
+    stored: dict[str, Any] = {}
     for name, value in fields.items():
         if name not in _HARMLESS_FIELDS or isinstance(value, list):
             stored[name] = _hashed(value)

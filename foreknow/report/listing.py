@@ -55,7 +55,7 @@ def _table_of_rows(title: str, stored: Sequence[Mapping[str, Any]]) -> Table:
 
 def _flattened(stored: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Bring nested mappings to one level, under dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in stored.items():
         if isinstance(value, Mapping) and value:
             flat |= _flattened(value, f"{prefix}{name}.")
