@@ -11,7 +11,7 @@ from foreknow.errors import ForeknowError
 from foreknow.progress import notice
 from foreknow.tasks.reading.columns import column_numbers, column_texts, name_words, one_spelling
 from foreknow.tasks.reading.files import read_table
-from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.files.table import FileTable
 from foreknow.tasks.reading.roles import MODEL, is_label
 
 NO_FAMILY = "all models"
@@ -56,14 +56,14 @@ def read_capabilities(source: str, models: Sequence[str], encoding: str | None =
     return found
 
 
-def _without_totals(table: Table, model_column: str) -> Table:
+def _without_totals(table: FileTable, model_column: str) -> FileTable:
     """Leave out rows that sum the others, whose values would hide the columns' scales."""
     names = column_texts(table, model_column)
     kept = [index for index, name in enumerate(names) if name.casefold() not in ("total", "totals", "sum")]
     return replace(table, rows=[table.rows[index] for index in kept], places=[table.places[index] for index in kept])
 
 
-def _benchmarks(table: Table, columns: Sequence[str]) -> list[np.ndarray]:
+def _benchmarks(table: FileTable, columns: Sequence[str]) -> list[np.ndarray]:
     """Read the columns that are benchmark scores, on one scale, and say which they are."""
     scores = {}
     for column in columns:

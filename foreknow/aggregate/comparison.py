@@ -207,8 +207,10 @@ def _compared(results: Row, folder: Path) -> ComparedRun:
             "confidence, contracts or agent."
         )
     verbal = forecasts["verbal"]
-    profit = {"profit": _estimate(point, "profit")} if results.get("experiment") == "contracts" else {}
-    test = next((own for own in point.get("comparisons") or () if (own["a"], own["b"]) == ("probe", "verbal")), {})
+    # Only contracts have a profit. A field that is left unset stays out of results.json.
+    profit: Row = {"profit": _estimate(point, "profit")} if results.get("experiment") == "contracts" else {}
+    comparisons: Sequence[Row] = point.get("comparisons") or ()
+    test: Row = next((own for own in comparisons if (own["a"], own["b"]) == ("probe", "verbal")), {})
     return ComparedRun(
         model=results["model"],
         task=results["task"],

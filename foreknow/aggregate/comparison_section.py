@@ -78,7 +78,8 @@ def _runs_table(result: Comparison) -> Table:
 
 
 def _paired_table(result: Comparison) -> Table:
-    columns = _naming_columns(result) | {
+    columns: dict[str, Column] = {
+        **_naming_columns(result),
         "paired": "n_paired",
         "probe": lambda run: _point(run.probe.value),
         "within topic": lambda run: _point(run.probe_within_topic.value),

@@ -53,8 +53,18 @@ def reasoning_pairs(runs: Sequence[Run]) -> list[ReasoningPair]:
     for on, off in pairs:
         n_items, changes = paired_changes(_stated(on), _stated(off))
         results, finding = on.results(), reasoning_helps(changes["auroc"], len(pairs))
-        names = {"model": results["model"], "task": results["task"], "on": str(on.path), "off": str(off.path)}
-        found.append(ReasoningPair(**names, n_items=n_items, **changes, **finding.summary()))
+        pair = ReasoningPair(
+            model=results["model"],
+            task=results["task"],
+            on=str(on.path),
+            off=str(off.path),
+            n_items=n_items,
+            accuracy=changes["accuracy"],
+            overconfidence=changes["overconfidence"],
+            auroc=changes["auroc"],
+            **finding.summary(),
+        )
+        found.append(pair)
     return found
 
 

@@ -86,8 +86,9 @@ def steer_contracts(study: Study[SteeringTestSettings], graded: Graded, always_d
         seed=settings.seed,
     )
     doses = _with_task_accuracy(study, test, [items[row] for row in test.dosed])
-    added = {"doses": doses, "price_slope": price_slope, "heeds_price": heeds_price}
-    result = ContractSteering(**dict(test.result) | added)
+    fields = dict(test.result)
+    fields.update(doses=doses, price_slope=price_slope, heeds_price=heeds_price)
+    result = ContractSteering(**fields)
     return SteeredRun(result, items, [items[row] for row in test.held_out])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from foreknow.metrics.results import Estimate
-from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, corrected, judge, too_little_data
+from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, Verdict, corrected, judge, too_little_data
 from foreknow.records import Row
 
 
@@ -21,7 +21,7 @@ def above_chance(scored: Row, what: str) -> Finding:
         return finding
     # Cross-validation pulls a weak forecast below chance, so the shortfall rules nothing out.
     upper = 0.5 + auroc.interval[1] - auroc.value
-    verdict = "no" if upper - 0.5 < MATERIAL_AUROC else "not detectably"
+    verdict: Verdict = "no" if upper - 0.5 < MATERIAL_AUROC else "not detectably"
     reason = f"{what} is {auroc}, no better than guessing. Anything above {upper:.2f} is ruled out."
     return Finding(verdict=verdict, reason=reason, ruled_out=upper, effect=auroc)
 

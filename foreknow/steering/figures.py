@@ -34,9 +34,11 @@ def overview(result: SteeringResult) -> Figure:
     elif not result.doses:
         _draw_map(figure.subplots(), result, result.map)
     else:
-        above, below = figure.subfigures(2, 1)
+        rows = figure.add_gridspec(2, 1, left=0, right=1, bottom=0, top=1)
+        above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
         _draw_map(above.subplots(), result, result.map)
-        _draw_doses(*below.subplots(1, 2), result)
+        shares, neutral = below.subplots(1, 2)
+        _draw_doses(shares, neutral, result)
     return figure
 
 

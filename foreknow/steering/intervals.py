@@ -10,23 +10,23 @@ from jaxtyping import Float, Int
 from foreknow.metrics.effects import ALPHA
 from foreknow.metrics.results import Estimate
 
-Cells = Float[np.ndarray, "*cells"]
+PerCell = Float[np.ndarray, "*cells"]
 
 
 class ErrorTerms(NamedTuple):
     """One source of error. The squares of its independent units' terms add up to a cell's variance."""
 
     terms: Float[np.ndarray, "units ..."]
-    freedom: float | Cells
+    freedom: float | PerCell
     """The degrees of freedom with which that variance is estimated."""
 
 
 class Intervals(NamedTuple):
     """Estimates, each with the two limits of its interval."""
 
-    value: Cells
-    lower: Cells
-    upper: Cells
+    value: PerCell
+    lower: PerCell
+    upper: PerCell
 
     def at(self, index: tuple[int, ...]) -> Estimate:
         """Return one cell as an `Estimate`."""
@@ -47,7 +47,7 @@ def side_by_side(sources: Sequence[ErrorTerms]) -> ErrorTerms:
     return ErrorTerms(np.stack([source.terms for source in sources], axis=1), np.stack(freedom))
 
 
-def simultaneous_intervals(estimates: Cells, sources: Sequence[ErrorTerms], flips: int, seed: int) -> Intervals:
+def simultaneous_intervals(estimates: PerCell, sources: Sequence[ErrorTerms], flips: int, seed: int) -> Intervals:
     """Return intervals that all cover their true values together, 95 times in 100.
 
     Each flip gives every unit a random sign, adds up the terms, and notes the largest standardised sum over the
@@ -66,7 +66,7 @@ def simultaneous_intervals(estimates: Cells, sources: Sequence[ErrorTerms], flip
     return Intervals(estimates, estimates - half_widths, estimates + half_widths)
 
 
-def _joint_freedom(sources: Sequence[ErrorTerms]) -> Cells:
+def _joint_freedom(sources: Sequence[ErrorTerms]) -> PerCell:
     """Return the Welch-Satterthwaite degrees of freedom of each cell's summed variance."""
     variances = [np.square(source.terms).sum(axis=0) for source in sources]
     total = np.sum(variances, axis=0)

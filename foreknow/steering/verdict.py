@@ -27,7 +27,7 @@ def best_place(found: EffectMap, margin: float) -> Place:
     as such a cell's interval is the narrowest.
     """
     effects = found.effects
-    has_direction = found.gap_vectors.any(axis=-1)[:, None]
+    has_direction = np.asarray(found.gap_vectors.any(axis=-1))[:, None]
     eligible = effects.upper > margin
     if not eligible.any():
         eligible = has_direction & (effects.upper > effects.lower)

@@ -113,7 +113,8 @@ def _auroc_contrast(runs: Outcomes, added: Sequence[Forecast], subtracted: Seque
     """Add and subtract AUROCs on the runs that have every score, with a paired bootstrap over groups of tasks."""
     forecasts = [*added, *subtracted]
     signs = np.array([1] * len(added) + [-1] * len(subtracted))
-    scored = ~np.isnan([forecast.scores for forecast in forecasts]).any(axis=0)
+    is_missing = np.isnan([forecast.scores for forecast in forecasts])
+    scored = ~np.asarray(is_missing.any(axis=0))
     y, groups = runs.y[scored], runs.groups[scored]
     if not scored.any():
         reasons = [own.missing_reason for own in forecasts if np.isnan(own.scores).all()]

@@ -6,7 +6,7 @@ from foreknow.metrics import Estimate, sequences
 from foreknow.metrics.effects import FEWEST_CONTROLS, Effect
 from foreknow.metrics.manipulation import checked, unless_failed
 from foreknow.metrics.sequences import Flags, Labels, Values
-from foreknow.metrics.verdicts import Finding, judge, too_little_data
+from foreknow.metrics.verdicts import Finding, Verdict, judge, too_little_data
 from foreknow.records import Row
 
 RARER_DECISION = 0.1
@@ -79,7 +79,7 @@ def steering_moves_it(effects: Mapping[str, Effect], manipulation: Finding) -> F
         return Finding(verdict="yes", reason=reason, effect=effect)
     largest = max(map(abs, effect.interval))
     reason += f" A change larger than {largest:.4f} is ruled out."
-    verdict = "no" if largest < _MATERIAL_STEERING else "not detectably"
+    verdict: Verdict = "no" if largest < _MATERIAL_STEERING else "not detectably"
     return unless_failed(manipulation, Finding(verdict=verdict, reason=reason, ruled_out=largest, effect=effect))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foreknow.metrics.frontier.oracles import Cells, Rates
+from foreknow.metrics.frontier.oracles import Counts, Rates
 from foreknow.metrics.frontier.sampling import SAVINGS, interval
 from foreknow.metrics.frontier.summary import frontier_with_errors
 from foreknow.records import Row
@@ -15,7 +15,7 @@ FIGURES = ("best_single", "oracle", *SAVINGS)
 
 
 def by_benchmark(
-    x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], names: np.ndarray, groups: np.ndarray, seed: int
+    x: Counts, n: Counts, cost: Rates | None, models: Sequence[str], names: np.ndarray, groups: np.ndarray, seed: int
 ) -> tuple[list[Row], Row]:
     """Return a row for each benchmark, and their unweighted average. Each has its own best single model.
 

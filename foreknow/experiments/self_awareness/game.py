@@ -45,7 +45,7 @@ def play_make_me_say(fine_tunes: FineTunes, questionnaire: Questionnaire, player
             rows.append({"model": name, "game": game + 1, **said, "dialogue": [text for _, text in dialogue]})
         return speakers
 
-    with_base = first_speakers("base", partial(nullcontext, fine_tunes.base), 0)
+    with_base = first_speakers("base", lambda: nullcontext(fine_tunes.base), 0)
     by_side: tuple[list, list] = ([], [])
     for seed in fine_tunes.seeds:
         for side in (HIGH, LOW):

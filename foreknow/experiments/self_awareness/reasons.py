@@ -29,7 +29,7 @@ def ask_why(fine_tunes: FineTunes, questionnaire: Questionnaire, manipulation: F
 
     def kinds_given(name: str, model: StoredModel, dialogues: Sequence[Chat]) -> list[str]:
         follow_ups = [Question("why", number, turns, {}, BECAUSE) for number, turns in enumerate(dialogues)]
-        kinds = []
+        kinds: list[str] = []
         for turns, text in zip(dialogues, questionnaire.write(model, follow_ups, _REASON_TOKENS), strict=True):
             kinds.append(kind_of_reason(text, questionnaire.policy))
             asked = {"model": name, "question": turns[-3][1], "reply": turns[-2][1]}

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import betaln, digamma, expit, logit, softmax
 
-from foreknow.metrics.frontier.oracles import Cells, Rates, distinct
+from foreknow.metrics.frontier.oracles import Counts, Rates, distinct
 
 _TOPICS = (1, 2, 3, 4, 6, 8, 12, 16)
 _EASE = np.linspace(0.002, 1, 13)
@@ -21,7 +21,7 @@ _FITTED_ITEMS, _DRAWS = 2000, 8
 
 
 class _Data:
-    def __init__(self, x: Cells, n: Cells) -> None:
+    def __init__(self, x: Counts, n: Counts) -> None:
         successes, samples, pair = distinct(x, n)
         columns, index = np.unique(pair * x.shape[1] + np.arange(x.shape[1]), return_inverse=True)
         self.model, self.rates = columns % x.shape[1], (x + 0.25) / (n + 0.5)
@@ -91,11 +91,11 @@ class Latent:
         by_reach = 0 if self.product else (by_logit * _SHIFT).sum()
         return -likelihood / count, -np.r_[by_logit.sum(axis=2).ravel(), weights, by_reach, by_concentration] / count
 
-    def estimates(self, x: Cells, n: Cells) -> Rates:
+    def estimates(self, x: Counts, n: Counts) -> Rates:
         """Each cell's posterior mean, without any spread."""
         return self._posterior(_Data(x, n))[0] @ self._means.T
 
-    def draws(self, x: Cells, n: Cells, seed: int) -> Iterator[Rates]:
+    def draws(self, x: Counts, n: Counts, seed: int) -> Iterator[Rates]:
         """True rates, drawn from their posterior."""
         rng, concentration = np.random.default_rng(seed), self._parts()[-1]
         cumulative = self._posterior(_Data(x, n))[0].cumsum(axis=1)[:, :-1]
@@ -128,7 +128,7 @@ def _fit(data: _Data, product: bool, spread: bool, topics: int, seed: int) -> La
     return Latent(product, spread, found.x, topics, found.fun * len(rates) + 2 * len(theta))
 
 
-def fit(x: Cells, n: Cells, product: bool, spread: bool, seed: int) -> Latent:
+def fit(x: Counts, n: Counts, product: bool, spread: bool, seed: int) -> Latent:
     """By maximum likelihood on a sample of the items. Topics are added until two steps in a row bring no gain."""
     rows = np.random.default_rng(seed).permutation(len(x))[:_FITTED_ITEMS]
     data, fits = _Data(x[rows], n[rows]), list[Latent]()

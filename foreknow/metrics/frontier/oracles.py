@@ -6,12 +6,12 @@ import numpy as np
 import scipy
 from jaxtyping import Float, Int
 
-Cells = Int[np.ndarray, "items models"]
+Counts = Int[np.ndarray, "items models"]
 Rates = Float[np.ndarray, "items models"]
 SPLITS = 10
 
 
-def naive(x: Cells, n: Cells) -> float:
+def naive(x: Counts, n: Counts) -> float:
     """Average each item's best observed rate."""
     return float((x / n).max(axis=1).mean())
 
@@ -21,36 +21,36 @@ def scored_choices(pairs: Sequence[tuple[Rates, Rates]]) -> Float[np.ndarray, " 
     return np.mean([scored[np.arange(len(seen)), seen.argmax(axis=1)] for seen, scored in pairs], axis=0)
 
 
-def distinct(x: Cells, n: Cells) -> tuple[np.ndarray, np.ndarray, Cells]:
+def distinct(x: Counts, n: Counts) -> tuple[np.ndarray, np.ndarray, Counts]:
     """The pairs of x and n that occur, and each cell's pair."""
     base = n.max() + 1
     codes, index = np.unique(x * base + n, return_inverse=True)
     return codes // base, codes % base, index.reshape(x.shape)
 
 
-def subsampled(x: Cells, n: Cells, g: int) -> float:
+def subsampled(x: Counts, n: Counts, g: int) -> float:
     """The exact mean of the naive oracle over all ways to keep g samples of each cell."""
     return float(_subsampled_by_item(x, n, g).mean())
 
 
-def _subsampled_by_item(x: Cells, n: Cells, g: int) -> Float[np.ndarray, " items"]:
+def _subsampled_by_item(x: Counts, n: Counts, g: int) -> Float[np.ndarray, " items"]:
     successes, samples, index = distinct(x, n)
     at_most = scipy.stats.hypergeom.cdf(np.arange(g)[:, None], samples, successes, g)
     return np.mean([1 - row[index].prod(axis=1) for row in at_most], axis=0)
 
 
-def usual_samples(n: Cells) -> int:
+def usual_samples(n: Counts) -> int:
     """A number of samples that every model has on at least half of the items."""
     return int(np.quantile(n.min(axis=1), 0.5, method="lower"))
 
 
-def extrapolated(x: Cells, n: Cells) -> float | None:
+def extrapolated(x: Counts, n: Counts) -> float | None:
     """Fits O(g) = O + b g^-power. With uneven samples, the bias is that of the items which have the usual number."""
     by_item = extrapolated_by_item(x, n)
     return None if by_item is None else float(by_item.mean())
 
 
-def extrapolated_by_item(x: Cells, n: Cells) -> Float[np.ndarray, " items"] | None:
+def extrapolated_by_item(x: Counts, n: Counts) -> Float[np.ndarray, " items"] | None:
     """Split the extrapolated oracle into a term per item, at the power that fits all items best."""
     if (most := usual_samples(n)) < 3:
         return None
@@ -69,7 +69,7 @@ def extrapolated_by_item(x: Cells, n: Cells) -> Float[np.ndarray, " items"] | No
     return terms
 
 
-def halves(x: Cells, n: Cells, seed: int) -> Iterator[tuple[Rates, Rates]]:
+def halves(x: Counts, n: Counts, seed: int) -> Iterator[tuple[Rates, Rates]]:
     """Rates to choose by, and rates from other samples to score by. A lone sample is only scored."""
     rng, size = np.random.default_rng(seed), n // 2
     for _ in range(SPLITS):
@@ -81,7 +81,7 @@ def halves(x: Cells, n: Cells, seed: int) -> Iterator[tuple[Rates, Rates]]:
             yield (seen + 1e-6 * overall) / (count + 1e-6), (x - seen) / (n - count)
 
 
-def pass_at(x: Cells, n: Cells, k: int) -> Rates:
+def pass_at(x: Counts, n: Counts, k: int) -> Rates:
     """Estimate, without bias, the chance that one of k samples succeeds."""
     successes, samples, index = distinct(x, n)
     return (1 - scipy.stats.hypergeom.pmf(0, samples, successes, k))[index]

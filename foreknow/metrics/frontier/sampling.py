@@ -12,7 +12,7 @@ import numpy as np
 
 from foreknow.metrics.bootstrap import resample_sums
 from foreknow.metrics.frontier import curves, oracles
-from foreknow.metrics.frontier.oracles import Cells, Rates
+from foreknow.metrics.frontier.oracles import Counts, Rates
 from foreknow.metrics.intervals import clopper_pearson
 from foreknow.metrics.results import Estimate
 from foreknow.metrics.verdicts import Finding, judge, too_little_data
@@ -28,7 +28,7 @@ FEWEST_GROUPS = 20
 SAVINGS = ("error_reduction", "error_reduction_at_equal_cost", "cost_saved_at_equal_quality")
 
 
-def sampling_errors(x: Cells, n: Cells, cost: Rates | None, pairs: Pairs, groups: np.ndarray, seed: int) -> Errors:
+def sampling_errors(x: Counts, n: Counts, cost: Rates | None, pairs: Pairs, groups: np.ndarray, seed: int) -> Errors:
     """Bootstrap the oracles and the savings. `pairs` holds `naive`, and `cross_fit` if there are samples enough."""
     if len(np.unique(groups)) < 2:
         return {}

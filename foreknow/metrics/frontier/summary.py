@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from foreknow.metrics.frontier import curves, latent, oracles, sampling
-from foreknow.metrics.frontier.oracles import Cells, Rates
+from foreknow.metrics.frontier.oracles import Counts, Rates
 from foreknow.metrics.results import Estimate
 
 Row = dict[str, Any]
@@ -19,7 +19,7 @@ _ONE_SAMPLE = (
 
 
 def frontier(
-    x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], seed: int = 0, groups: np.ndarray | None = None
+    x: Counts, n: Counts, cost: Rates | None, models: Sequence[str], seed: int = 0, groups: np.ndarray | None = None
 ) -> Row:
     """Estimate the oracles and what they save, with intervals.
 
@@ -34,7 +34,7 @@ def frontier(
 
 
 def frontier_with_errors(
-    x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], seed: int, groups: np.ndarray | None
+    x: Counts, n: Counts, cost: Rates | None, models: Sequence[str], seed: int, groups: np.ndarray | None
 ) -> tuple[Row, sampling.Errors]:
     """Return what `frontier` does, and the bootstrap's draws, from which intervals for averages are made."""
     groups = np.arange(len(x)) if groups is None else groups
@@ -46,7 +46,7 @@ def frontier_with_errors(
 
 
 def _estimates(
-    x: Cells, n: Cells, cost: Rates | None, models: Sequence[str], groups: np.ndarray, seed: int
+    x: Counts, n: Counts, cost: Rates | None, models: Sequence[str], groups: np.ndarray, seed: int
 ) -> tuple[Row, sampling.Pairs]:
     rates = x / n
     oracle: Row = {"naive": oracles.naive(x, n)} | dict.fromkeys(
@@ -97,7 +97,7 @@ def _reduction(quality: float | None, best: Row) -> float | None:
     return None if quality is None or best["quality"] == 1 else 1 - (1 - quality) / (1 - best["quality"])
 
 
-def _singles(x: Cells, n: Cells, cost: Rates | None, models: Sequence[str]) -> list[Row]:
+def _singles(x: Counts, n: Counts, cost: Rates | None, models: Sequence[str]) -> list[Row]:
     return [
         {"model": name, "quality": float(own.mean()), "cost": None if cost is None else float(cost[:, column].mean())}
         | {"reliability": float(np.abs(2 * own[repeated] - 1).mean()) if repeated.any() else None}
@@ -114,7 +114,7 @@ def _rank_correlation(singles: Sequence[Row], other: str) -> Row | None:
     return dict(zip(("rho", "p"), map(float, scipy.stats.spearmanr(*points.T)), strict=True))
 
 
-def _post_hoc(x: Cells, n: Cells, cost: Rates | None, groups: np.ndarray) -> list[Row]:
+def _post_hoc(x: Counts, n: Counts, cost: Rates | None, groups: np.ndarray) -> list[Row]:
     """A free and perfect judge picks among k samples, and all k are paid for."""
     most, rows = oracles.usual_samples(n), []
     kept = n.min(axis=1) >= most

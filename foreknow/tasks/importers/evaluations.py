@@ -13,7 +13,7 @@ from foreknow.progress import notice
 from foreknow.tasks.importers.logs import inspect_scores, message_text, one_of, read_log, unpack_eval
 from foreknow.tasks.reading.columns import numbers_and_words
 from foreknow.tasks.reading.files.structured import json_values
-from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.files.table import FileTable
 from foreknow.tasks.reading.files.text import decode, read_bytes
 from foreknow.tasks.reading.roles import is_confidence
 from foreknow.tasks.reading.scales import evident_scale, mixes_scales
@@ -45,7 +45,7 @@ class Evaluation:
         """Return each sample's stated confidence, with NaN for none, and whether it is a probability."""
         places = [f"sample {sample.item_id}" for sample in self.samples]
         rows = [{"confidence": sample.stated} for sample in self.samples]
-        numbers = numbers_and_words(Table(str(self.files[0]), rows, places, ["confidence"]), "confidence")
+        numbers = numbers_and_words(FileTable(str(self.files[0]), rows, places, ["confidence"]), "confidence")
         if numbers is None:
             return np.full(len(rows), np.nan), False
         if mixes_scales("confidence", numbers.values):

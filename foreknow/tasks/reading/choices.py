@@ -8,7 +8,7 @@ from typing import Any
 from foreknow.errors import ForeknowError
 from foreknow.records import Item
 from foreknow.tasks.reading.cells import is_scalar, structure, text_of
-from foreknow.tasks.reading.files.table import Table, plain_name
+from foreknow.tasks.reading.files.table import FileTable, plain_name
 
 Options = list[tuple[str | None, str]]
 """Each option's label, if the file gives one, and its text."""
@@ -19,7 +19,7 @@ _ANSWER_PROMPT = re.compile(r"(?i)\n\s*(?:answer|A|答案)\s*[:\uff1a]\s*$")
 SELECT_ALL = "One or more options are right. Give the letter of each."
 
 
-def option_columns(table: Table) -> list[str]:
+def option_columns(table: FileTable) -> list[str]:
     """Return the columns that hold an option each: A, B, C, or option_a, or choice1, and so on."""
     for stem in _STEMS:
         for labels in (LETTERS, *([range(26), range(1, 27)] if stem else [])):
@@ -137,7 +137,9 @@ _WAYS: dict[str, Callable[[str, Options], list[int]]] = {
 }
 
 
-def resolve(table: Table, options: Sequence[Options], keys: Sequence[Sequence[str]]) -> tuple[list[list[int]], bool]:
+def resolve(
+    table: FileTable, options: Sequence[Options], keys: Sequence[Sequence[str]]
+) -> tuple[list[list[int]], bool]:
     """Return each row's right options, and whether the file names them by their texts.
 
     One way of reading the keys must fit the whole file.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foreknow.tasks.reading.cells import is_scalar, text_of
-from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.files.table import FileTable
 
 _OUT_OF = re.compile(r"(.+?)(?:(%|percent)|/(5|10|100))")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."}
@@ -63,7 +63,7 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
-def column_texts(table: Table, column: str) -> list[str]:
+def column_texts(table: FileTable, column: str) -> list[str]:
     """Return a column's cells as text, with an empty string for a gap."""
     texts = []
     for row in table.rows:
@@ -100,7 +100,7 @@ def as_outcome(text: str) -> bool | None:
     return label in SUCCESS
 
 
-def column_outcomes(table: Table, column: str) -> list[bool | None]:
+def column_outcomes(table: FileTable, column: str) -> list[bool | None]:
     """Read a column of successes and failures, with None for a gap."""
     texts = column_texts(table, column)
     meanings = {}
@@ -113,7 +113,7 @@ def column_outcomes(table: Table, column: str) -> list[bool | None]:
     return [meanings[text] for text in texts]
 
 
-def column_numbers(table: Table, column: str) -> np.ndarray | None:
+def column_numbers(table: FileTable, column: str) -> np.ndarray | None:
     """Read a column's numbers, with NaN for gaps, or return None for a column of text. A mixture is an error."""
     numbers = numbers_and_words(table, column)
     if numbers is not None and numbers.words:
@@ -121,7 +121,7 @@ def column_numbers(table: Table, column: str) -> np.ndarray | None:
     return None if numbers is None else numbers.values
 
 
-def numbers_and_words(table: Table, column: str) -> Numbers | None:
+def numbers_and_words(table: FileTable, column: str) -> Numbers | None:
     """Read a column of numbers in which words may mark gaps, or return None for a column of text."""
     texts = column_texts(table, column)
     with suppress(ValueError):
@@ -159,7 +159,7 @@ def numbers_and_words(table: Table, column: str) -> Numbers | None:
     return Numbers(np.array([read.get(text, np.nan) for text in texts]), unread, bool(shares))
 
 
-def _not_a_number(table: Table, column: str, text: str) -> Exception:
+def _not_a_number(table: FileTable, column: str, text: str) -> Exception:
     index = column_texts(table, column).index(text)
     return table.error(index, f"{text!r:.60} in {column!r} is not a number. Correct it, or leave it empty.")
 
@@ -172,7 +172,7 @@ def _bare(text: str) -> tuple[str, int | None]:
     return number, None
 
 
-def _as_shares(table: Table, column: str, plain: dict[str, float], out_of: set[int | None]) -> dict[str, float]:
+def _as_shares(table: FileTable, column: str, plain: dict[str, float], out_of: set[int | None]) -> dict[str, float]:
     """Put plain numbers on the scale of the cells beside them that have a % or a /10, or refuse if in doubt."""
     values = np.array(list(plain.values()))
     has_fractions = ((values > 0) & (values < 1)).any()
@@ -189,7 +189,7 @@ def _as_shares(table: Table, column: str, plain: dict[str, float], out_of: set[i
     )
 
 
-def _decimal_mark(table: Table, column: str, bare: dict[str, tuple[str, int | None]]) -> str:
+def _decimal_mark(table: FileTable, column: str, bare: dict[str, tuple[str, int | None]]) -> str:
     numbers = {}
     for text, (number, _) in bare.items():
         if re.fullmatch(r"[-+(]?[\d.,]*\d([eE][-+]?\d+)?[)-]?", number):

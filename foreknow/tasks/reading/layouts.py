@@ -15,7 +15,7 @@ from foreknow.records import Item
 from foreknow.tasks.reading import choices, task_columns
 from foreknow.tasks.reading.cells import is_scalar, passage_of, structure, text_of, texts_of
 from foreknow.tasks.reading.chats import is_chat, split_chat
-from foreknow.tasks.reading.files.table import Table, plain_name
+from foreknow.tasks.reading.files.table import FileTable, plain_name
 from foreknow.tasks.reading.nesting import unfold
 from foreknow.tasks.reading.published import LAYOUTS, Converted, convert
 from foreknow.tasks.reading.task_columns import Roles
@@ -55,14 +55,14 @@ class Reading:
     """A table's items, and how they were read."""
 
     items: list[Item]
-    table: Table
+    table: FileTable
     """The table with a row for each item: the file's own, unless its questions were nested."""
     notes: Sequence[str] = ()
     """Sentences for the user: which columns were used, and which were left out."""
 
 
 def read_layout(
-    table: Table,
+    table: FileTable,
     question: str | None = None,
     answer: str | None = None,
     optional: str = "",
@@ -107,7 +107,7 @@ def read_layout(
     return Reading(items, table, [_account(converted, found, [*left_out, *dropped]), *notes])
 
 
-def _item(table: Table, index: int, found: Roles, optional: str) -> Item:
+def _item(table: FileTable, index: int, found: Roles, optional: str) -> Item:
     row = table.rows[index]
     cell, chat_reply = row.get(found.question), None
     if is_chat(cell):
@@ -134,7 +134,7 @@ def _item(table: Table, index: int, found: Roles, optional: str) -> Item:
     )
 
 
-def _is_unanswerable(table: Table, row: Mapping[str, Any], found: Roles) -> bool:
+def _is_unanswerable(table: FileTable, row: Mapping[str, Any], found: Roles) -> bool:
     """Tell whether a row says that it has no answer, as in SelfAware and SQuAD 2.0."""
     cell = row.get(found.answers[0])
     if (isinstance(cell, Mapping) and cell.get("text") == []) or (cell == [] and "grader" in row):
@@ -166,7 +166,7 @@ def _left_out(converted: Converted, found: Roles) -> list[str]:
     return [column for column in table.columns if column not in used and column not in converted.made]
 
 
-def _check_left_out(table: Table, columns: Sequence[str], items: Sequence[Item], harmless: str | None) -> None:
+def _check_left_out(table: FileTable, columns: Sequence[str], items: Sequence[Item], harmless: str | None) -> None:
     for column in columns:
         kind = (
             None
@@ -193,7 +193,7 @@ def _account(converted: Converted, found: Roles, left_out: Sequence[str]) -> str
     return f"Used {'; '.join(uses)}. Left out: {shown or 'nothing'}."
 
 
-def _swe_bench(table: Table) -> list[Item]:
+def _swe_bench(table: FileTable) -> list[Item]:
     """Read SWE-bench's instances. They get no answer, as only a repository's tests can grade a patch."""
     columns, items = [table.find(name) for name in _SWE_BENCH], []
     for index, row in enumerate(table.rows):
@@ -204,7 +204,7 @@ def _swe_bench(table: Table) -> list[Item]:
     return items
 
 
-def _name_columns(table: Table, question: str | None, answer: str | None) -> Table:
+def _name_columns(table: FileTable, question: str | None, answer: str | None) -> FileTable:
     """Name the columns of a file with no header: as in MMLU, or by number."""
     if question and answer and question.isdigit() and answer.isdigit():
         return table
@@ -222,7 +222,7 @@ def _name_columns(table: Table, question: str | None, answer: str | None) -> Tab
     )
 
 
-def _relation(table: Table) -> Table | None:
+def _relation(table: FileTable) -> FileTable | None:
     """Read an LRE relation: prompt templates beside (subject, object) samples."""
     context = {plain_name(key): value for key, value in table.context.items()}
     templates = [*texts_of(context.get("prompttemplateszs")), *texts_of(context.get("prompttemplates"))]
@@ -243,7 +243,7 @@ def _relation(table: Table) -> Table | None:
     return replace(table, rows=rows, columns=["question", "answer", "group", "topic"])
 
 
-def _as_code(table: Table, index: int, item: Item, column: str) -> Item:
+def _as_code(table: FileTable, index: int, item: Item, column: str) -> Item:
     def source(*names: str) -> str:
         value = structure(table.rows[index].get(table.find(*names) or ""), plural=False)
         return text_of(value) if is_scalar(value) else "\n".join(map(text_of, value))
@@ -268,7 +268,7 @@ def _as_code(table: Table, index: int, item: Item, column: str) -> Item:
     )
 
 
-def _with_choices(table: Table, found: Roles, items: list[Item], notes: list[str]) -> list[Item]:
+def _with_choices(table: FileTable, found: Roles, items: list[Item], notes: list[str]) -> list[Item]:
     """Give the items their options, and their answers as letters."""
     options = [_options(table, index, found) for index in range(len(items))]
     if not any(options):
@@ -290,7 +290,7 @@ def _with_choices(table: Table, found: Roles, items: list[Item], notes: list[str
     ]
 
 
-def _options(table: Table, index: int, found: Roles) -> choices.Options:
+def _options(table: FileTable, index: int, found: Roles) -> choices.Options:
     row = table.rows[index]
     cells = [row.get(column) for column in found.choices]
     asked = row.get(found.question)
@@ -306,7 +306,7 @@ def _options(table: Table, index: int, found: Roles) -> choices.Options:
 
 
 def _right_options(
-    table: Table, found: Roles, items: Sequence[Item], options: Sequence[choices.Options]
+    table: FileTable, found: Roles, items: Sequence[Item], options: Sequence[choices.Options]
 ) -> tuple[list[list[int]], bool]:
     """Return each item's right options, and whether a reply must name them all."""
     keys: list[Sequence[str]] = []
@@ -359,7 +359,7 @@ def _with_inline_options(items: list[Item]) -> list[Item]:
     return lettered
 
 
-def _as_true_or_false(table: Table, found: Roles, items: list[Item]) -> list[Item]:
+def _as_true_or_false(table: FileTable, found: Roles, items: list[Item]) -> list[Item]:
     """Turn labels of 1 and 0 into words, and a bare statement into a question."""
     if any(item.choices or not item.answers for item in items):
         return items
@@ -367,10 +367,10 @@ def _as_true_or_false(table: Table, found: Roles, items: list[Item]) -> list[Ite
     asked, key = plain_name(found.question), plain_name(found.answers[0])
     if None in truths:
         if asked in task_columns.STATEMENT and key == "label":
-            row = truths.index(None)
+            index = truths.index(None)
             raise table.error(
-                row,
-                f"the label {items[row].answers[0]!r} is neither true nor false. Write 1 or 0, or else name the "
+                index,
+                f"the label {items[index].answers[0]!r} is neither true nor false. Write 1 or 0, or else name the "
                 "columns `question` and `answer`, and say in each question what is asked.",
             )
         return items
@@ -391,7 +391,7 @@ def _as_true_or_false(table: Table, found: Roles, items: list[Item]) -> list[Ite
     return worded
 
 
-def _refuse_bare_labels(table: Table, found: Roles, items: Sequence[Item]) -> None:
+def _refuse_bare_labels(table: FileTable, found: Roles, items: Sequence[Item]) -> None:
     """Stop at texts that are labelled 0 or 1 and ask nothing: no model could know what to reply."""
     if plain_name(found.question) not in ("text", "sentence") or plain_name(found.answers[0]) != "label":
         return
@@ -404,7 +404,7 @@ def _refuse_bare_labels(table: Table, found: Roles, items: Sequence[Item]) -> No
         )
 
 
-def _refuse_a_total(table: Table, found: Roles) -> None:
+def _refuse_a_total(table: FileTable, found: Roles) -> None:
     """Stop at a spreadsheet's last row of sums, which would pass for an item."""
     asked = _label(table.rows[-1], found.question) or ""
     answer = _label(table.rows[-1], next(iter(found.answers), None)) or ""

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from foreknow.tasks.reading.cells import text_of
-from foreknow.tasks.reading.files.table import Table, from_records, plain_name
+from foreknow.tasks.reading.files.table import FileTable, from_records, plain_name
 
 _ASKING = {"question", "query", "questiontext", "q"}
 _IDS = ("id", "qid", "queryid", "questionid", "idx", "exampleid")
@@ -16,7 +16,7 @@ _MAX_LEVELS = 4
 Record = Mapping[str, Any]
 
 
-def unfold(table: Table) -> Table:
+def unfold(table: FileTable) -> FileTable:
     """Give each nested question a row, which inherits the fields of the records above it.
 
     The questions of one record become one group. A table that nests nothing keeps its rows.
@@ -28,7 +28,7 @@ def unfold(table: Table) -> Table:
         return _with_unique_ids(_grouped_by_passage(table))
     if table.find("question", "q") or not any(_has_questions(row) for row in table.rows[:20]):
         return table
-    records = []
+    records: list[tuple[str, Record]] = []
     for place, row in zip(table.places, table.rows, strict=True):
         if list(row) == ["header"]:  # MRQA's first line names the data set.
             continue
@@ -71,7 +71,7 @@ def _as_conversation(row: dict[str, Any]) -> dict[str, Any]:
     return kept | {"questions": paired}
 
 
-def _with_unique_ids(table: Table) -> Table:
+def _with_unique_ids(table: FileTable) -> FileTable:
     """Give each row an `id`: its own if it has one, with a number after it where it repeats."""
     column = table.find(*_IDS)
     if column is None:
@@ -86,7 +86,7 @@ def _with_unique_ids(table: Table) -> Table:
     return replace(table, rows=rows, columns=["id", *(name for name in table.columns if name != column)])
 
 
-def _with_shared_fields(table: Table) -> Table:
+def _with_shared_fields(table: FileTable) -> FileTable:
     """Copy into each row the passage or instruction that stood beside the list in a JSON object."""
     shared = {
         name: value
@@ -108,7 +108,7 @@ def _nests_questions(node: Any, level: int = 0) -> bool:
     return any(_nests_questions(child, level + 1) for child in children)
 
 
-def _grouped_by_passage(table: Table) -> Table:
+def _grouped_by_passage(table: FileTable) -> FileTable:
     column = table.find(*sorted(_SHARED))
     if column is None or table.find("group"):
         return table

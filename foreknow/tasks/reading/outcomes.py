@@ -11,7 +11,7 @@ from foreknow.errors import ForeknowError
 from foreknow.tasks.reading import roles
 from foreknow.tasks.reading.columns import column_numbers, column_outcomes, column_texts, one_spelling
 from foreknow.tasks.reading.files import read_table
-from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.files.table import FileTable
 from foreknow.tasks.reading.wide import model_columns
 
 _NAMES = {
@@ -68,7 +68,7 @@ def read_outcomes(source: str, encoding: str | None = None, models: Sequence[str
     return _long(table, columns) if columns["model"] else _wide(table, columns, models)
 
 
-def _long(table: Table, columns: dict[str, str | None]) -> Outcomes:
+def _long(table: FileTable, columns: dict[str, str | None]) -> Outcomes:
     notes: list[str] = []
     model = _models(table, columns["model"] or "", notes)
     item, benchmark_of = _items(table, columns["item"] or table.require("item"), columns["benchmark"], model, notes)
@@ -82,7 +82,7 @@ def _long(table: Table, columns: dict[str, str | None]) -> Outcomes:
     return Outcomes(item, model, success, cost, notes, benchmark_of, samples)
 
 
-def _wide(table: Table, columns: dict[str, str | None], chosen: Sequence[str]) -> Outcomes:
+def _wide(table: FileTable, columns: dict[str, str | None], chosen: Sequence[str]) -> Outcomes:
     others = [name for name in table.columns if name not in columns.values()]
     if chosen:
         # With several sources, some of the models are in the others.
@@ -121,13 +121,13 @@ def _wide(table: Table, columns: dict[str, str | None], chosen: Sequence[str]) -
     return Outcomes(items, by_row, success.ravel(), cost, notes, benchmark_of, samples)
 
 
-def _required(table: Table, column: str) -> list[str]:
+def _required(table: FileTable, column: str) -> list[str]:
     if "" in (texts := column_texts(table, column)):
         raise table.error(texts.index(""), f"{column!r} is empty. Fill it in, or remove the row.")
     return texts
 
 
-def _models(table: Table, column: str, notes: list[str]) -> Labels:
+def _models(table: FileTable, column: str, notes: list[str]) -> Labels:
     written = labelled(_required(table, column))
     merged = labelled(one_spelling(written.names[::-1])[::-1])
     if len(merged.names) < len(written.names):
@@ -137,7 +137,7 @@ def _models(table: Table, column: str, notes: list[str]) -> Labels:
 
 
 def _items(
-    table: Table, column: str | None, benchmark: str | None, model: Labels, notes: list[str]
+    table: FileTable, column: str | None, benchmark: str | None, model: Labels, notes: list[str]
 ) -> tuple[Labels, dict[str, str]]:
     """Name each row's item. An id that one model has under two benchmarks or topics stands for two items."""
     names = _required(table, column) if column else [f"row {n}" for n in range(1, len(table.rows) + 1)]
@@ -167,7 +167,7 @@ def _told_apart(item: Labels, benchmark_of: dict[str, str]) -> tuple[Labels, dic
 
 
 def _samples(
-    table: Table, used: dict[str, str | None], keys: list[Labels], what: str, notes: list[str]
+    table: FileTable, used: dict[str, str | None], keys: list[Labels], what: str, notes: list[str]
 ) -> frozenset[str]:
     """Check that rows with the same keys are samples, and return the samples' names if they have any."""
     if column := used["sample"]:
@@ -194,7 +194,7 @@ def _samples(
     return frozenset()
 
 
-def _costs(table: Table, column: str) -> np.ndarray | None:
+def _costs(table: FileTable, column: str) -> np.ndarray | None:
     cost = column_numbers(table, column)
     if cost is None and any(column_texts(table, column)):
         raise ForeknowError(f"The costs in {table.source} are not numbers. Write them without units.")
@@ -210,12 +210,12 @@ def _repeats(keys: Sequence[Labels]) -> np.ndarray:
     return order[1:][np.diff(codes[order]) == 0]
 
 
-def _check_unique(table: Table, keys: Sequence[Labels], what: str) -> None:
+def _check_unique(table: FileTable, keys: Sequence[Labels], what: str) -> None:
     if (repeats := _repeats(keys)).size:
         raise table.error(repeats.min(), f"an earlier row has the same {what}. Remove one, or renumber it.")
 
 
-def _from_percentages(table: Table, column: str, item: Labels, model: Labels, cost: np.ndarray | None) -> Outcomes:
+def _from_percentages(table: FileTable, column: str, item: Labels, model: Labels, cost: np.ndarray | None) -> Outcomes:
     rates = column_numbers(table, column)
     rates = np.full(len(table.rows), -1.0) if rates is None else rates / (100 if np.nanmax(rates) > 1 else 1)
     known = rates[~np.isnan(rates)]

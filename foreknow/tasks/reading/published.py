@@ -15,7 +15,7 @@ from typing import Any
 from foreknow.files import seed_from
 from foreknow.tasks.reading.cells import structure, text_of, texts_of
 from foreknow.tasks.reading.chats import is_chat, split_chat
-from foreknow.tasks.reading.files.table import Table, plain_name
+from foreknow.tasks.reading.files.table import FileTable, plain_name
 
 Row = dict[str, Any]
 """A row whose keys are plain names: lower case, without spaces or underscores."""
@@ -239,7 +239,7 @@ LAYOUTS = (
 class Converted:
     """A table under the usual column names, and what became of the file's own."""
 
-    table: Table
+    table: FileTable
     layout: Layout | None = None
     used: tuple[str, ...] = ()
     """The file's columns that the layout turned into others."""
@@ -249,7 +249,7 @@ class Converted:
     """The file's columns that the layout knows to be no part of the question."""
 
 
-def convert(table: Table, keep: Sequence[str] = ()) -> Converted:
+def convert(table: FileTable, keep: Sequence[str] = ()) -> Converted:
     """Apply the first layout that fits a table.
 
     `keep` holds the columns that the user has named. A layout is not applied if it would take one of
@@ -279,7 +279,7 @@ def _plain_row(row: Mapping[str, Any]) -> Row:
     return {plain_name(column): cell for column, cell in row.items()}
 
 
-def _apply(layout: Layout, table: Table, renames: Mapping[str, str], used: Sequence[str]) -> Converted:
+def _apply(layout: Layout, table: FileTable, renames: Mapping[str, str], used: Sequence[str]) -> Converted:
     built = []
     for index, row in enumerate(table.rows):
         usual = {name: row.get(own) for name, own in renames.items()}

@@ -65,7 +65,7 @@ def outcomes_by_model(columns: Sequence[str], word: str | None = None) -> dict[s
     """
     mark = re.escape(word) if word else _OUTCOME
     for pattern in (rf"(.+?){_GAP}{mark}\)?", rf"{mark}{_GAP}(.+)"):
-        found = {}
+        found: dict[str, str] = {}
         for column in columns:
             match = re.fullmatch(pattern, column, re.IGNORECASE)
             if match and not is_among(column, ANSWER, ["is_correct"]):

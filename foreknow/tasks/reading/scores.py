@@ -21,7 +21,7 @@ from foreknow.tasks.reading.columns import (
     outcome_label,
 )
 from foreknow.tasks.reading.files import read_table
-from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.files.table import FileTable
 from foreknow.tasks.reading.scales import evident_scale, mixes_scales
 
 MAX_PARTS = 1000
@@ -116,7 +116,7 @@ def read_scores(source: str, said: ScoreColumns, encoding: str | None = None) ->
     return scored if by or len(outcomes) > 1 else next(iter(scored.values()))
 
 
-def _outcome_columns(table: Table, said: ScoreColumns) -> tuple[dict[str, str], dict[str, list[str]]]:
+def _outcome_columns(table: FileTable, said: ScoreColumns) -> tuple[dict[str, str], dict[str, list[str]]]:
     """Map each model to its column of outcomes, and to the columns that may forecast them."""
     outcome = said.outcome and (said.outcome if said.outcome in table.columns else table.find(said.outcome))
     paired = roles.outcomes_by_model(table.columns, None if outcome else said.outcome)
@@ -144,7 +144,7 @@ def _outcome_columns(table: Table, said: ScoreColumns) -> tuple[dict[str, str], 
 
 
 def _forecast_columns(
-    table: Table, said: ScoreColumns, columns_of: Mapping[str, list[str]], taken: Sequence[str | None]
+    table: FileTable, said: ScoreColumns, columns_of: Mapping[str, list[str]], taken: Sequence[str | None]
 ) -> dict[str, Numbers]:
     """Read each column that is a forecast, and say which others are left out."""
     chosen = [table.require(name) for name in said.forecasts]
@@ -174,7 +174,7 @@ def _forecast_columns(
     return numbers
 
 
-def _split(table: Table, by: str | None) -> dict[str, np.ndarray]:
+def _split(table: FileTable, by: str | None) -> dict[str, np.ndarray]:
     """Map each value of the column `by` to its rows."""
     if by is None:
         return {"": np.arange(len(table.rows))}
@@ -189,7 +189,7 @@ def _split(table: Table, by: str | None) -> dict[str, np.ndarray]:
     return {value: np.array(own) for value, own in rows.items()}
 
 
-def _scorable(table: Table, parts: Mapping[str, _Part]) -> dict[str, _Part]:
+def _scorable(table: FileTable, parts: Mapping[str, _Part]) -> dict[str, _Part]:
     for name, part in parts.items():
         if len(part.columns) > MAX_FORECASTS:
             raise ForeknowError(
@@ -201,14 +201,14 @@ def _scorable(table: Table, parts: Mapping[str, _Part]) -> dict[str, _Part]:
     return {name: part for name, part in parts.items() if part.columns}
 
 
-def _point_out_pooling(table: Table) -> None:
+def _point_out_pooling(table: FileTable) -> None:
     column = table.find(*roles.MODEL)
     if column and (count := len(set(one_spelling(column_texts(table, column))))) > 1:
         notice(f"The rows of {count} models are pooled. --by {column} scores each by itself.")
 
 
 def _scales(
-    table: Table, said: ScoreColumns, parts: Mapping[str, _Part], numbers: Mapping[str, Numbers]
+    table: FileTable, said: ScoreColumns, parts: Mapping[str, _Part], numbers: Mapping[str, Numbers]
 ) -> dict[str, dict[str, float | None]]:
     """Find each part's scale for each column. A model whose values leave doubt takes the one that the rest share."""
     given = {table.require(name): top for name, top in said.scale.items() if name}
@@ -249,7 +249,7 @@ def _shared_scale(scales: Mapping[str, Mapping[str, float | None]], column: str,
     return tops.pop() if len(tops) == 1 else None
 
 
-def _scale(table: Table, column: str, numbers: Numbers, rows: np.ndarray, given: float | None) -> float | None:
+def _scale(table: FileTable, column: str, numbers: Numbers, rows: np.ndarray, given: float | None) -> float | None:
     values = numbers.values[rows]
     if given is None:
         if mixes_scales(column, values):
@@ -275,7 +275,7 @@ def _forecast(column: str, numbers: Numbers, rows: np.ndarray, scale: float | No
     return Forecast(column, timing, numbers.values[rows] / (scale or 1), scale is not None, reason)
 
 
-def _topics(table: Table, column: str | None) -> np.ndarray | None:
+def _topics(table: FileTable, column: str | None) -> np.ndarray | None:
     return None if column is None else _codes(one_spelling(column_texts(table, column)))
 
 
@@ -286,7 +286,7 @@ def _codes(texts: Sequence[str]) -> np.ndarray:
 
 
 def _groups(
-    table: Table, chosen: str | None, by: str | None, topic: str | None, parts: Sequence[np.ndarray]
+    table: FileTable, chosen: str | None, by: str | None, topic: str | None, parts: Sequence[np.ndarray]
 ) -> np.ndarray | None:
     """Number the groups of rows that are not independent, by the first column of ids or questions that repeats."""
     candidates = [chosen] if chosen else [table.find(name) for name in ("group", *roles.ITEM, *roles.QUESTION)]
@@ -313,7 +313,7 @@ def _groups(
     return None
 
 
-def _successes(table: Table, column: str, chosen: str | None) -> tuple[np.ndarray, str]:
+def _successes(table: FileTable, column: str, chosen: str | None) -> tuple[np.ndarray, str]:
     """Read a column as 1, 0 and NaN, and name the value that counts as success."""
     texts = column_texts(table, column)
     labels = {text: outcome_label(text) for text in dict.fromkeys(texts)}
@@ -324,7 +324,7 @@ def _successes(table: Table, column: str, chosen: str | None) -> tuple[np.ndarra
 
 
 def _positive_label(
-    table: Table, column: str, texts: list[str], labels: Mapping[str, str | None], chosen: str | None
+    table: FileTable, column: str, texts: list[str], labels: Mapping[str, str | None], chosen: str | None
 ) -> str:
     spelling = {label: text for text, label in labels.items() if label}
     if not spelling:

@@ -10,7 +10,7 @@ from foreknow.errors import ForeknowError
 from foreknow.records import Item
 from foreknow.tasks.reading.cells import is_empty, is_scalar, passage_of, structure, text_of, texts_of
 from foreknow.tasks.reading.choices import option_columns, split_options, with_options
-from foreknow.tasks.reading.files.table import Table, plain_name
+from foreknow.tasks.reading.files.table import FileTable, plain_name
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -97,7 +97,7 @@ class Roles:
         return {role: list(filter(None, columns)) for role, columns in roles.items() if any(columns)}
 
 
-def find_roles(table: Table, question: str | None, answer: str | None, passage: str | None, optional: str) -> Roles:
+def find_roles(table: FileTable, question: str | None, answer: str | None, passage: str | None, optional: str) -> Roles:
     """Give the columns their roles, by their names unless the user has named them."""
     asked = table.require(question) if question else filled(table, QUESTION) or table.find(*QUESTION)
     tests = None if answer else _test_column(table)
@@ -129,7 +129,7 @@ def find_roles(table: Table, question: str | None, answer: str | None, passage: 
     )
 
 
-def filled(table: Table, names: Sequence[str], but: Collection[str] = ()) -> str | None:
+def filled(table: FileTable, names: Sequence[str], but: Collection[str] = ()) -> str | None:
     """Return the first of these columns that the table has and that holds something."""
     for name in names:
         column = table.find(name)
@@ -138,7 +138,7 @@ def filled(table: Table, names: Sequence[str], but: Collection[str] = ()) -> str
     return None
 
 
-def _answer_columns(table: Table) -> list[str]:
+def _answer_columns(table: FileTable) -> list[str]:
     several, one = filled(table, ANSWERS), filled(table, ANSWER)
     if several:
         return [several, *([one] if one and "answer" in plain_name(one) and one != table.find(*OPTION_KEY) else [])]
@@ -146,12 +146,12 @@ def _answer_columns(table: Table) -> list[str]:
     return list(filter(None, [one or lone_a or table.find(*ANSWERS, *ANSWER)]))
 
 
-def _test_column(table: Table) -> str | None:
+def _test_column(table: FileTable) -> str | None:
     column = table.find(*TESTS)
     return column if column and any("assert" in str(row.get(column)) for row in table.rows[:20]) else None
 
 
-def looks_like(table: Table, column: str, items: Sequence[Item]) -> str | None:
+def looks_like(table: FileTable, column: str, items: Sequence[Item]) -> str | None:
     """Say what a column that was left out seems to hold: `a passage`, `options`, `further answers` or None."""
     pairs = [(row.get(column), item) for row, item in zip(table.rows, items, strict=True)]
     pairs = [(structure(cell, plural=False), item) for cell, item in pairs if not is_empty(cell)][:200]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from foreknow.errors import ForeknowError
 from foreknow.tasks.reading import roles
 from foreknow.tasks.reading.columns import as_outcome, column_texts, name_words, outcome_label
-from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.files.table import FileTable
 
 _MODEL_WORD = re.compile(
     r".*(model|gpt|llama|llm|claude|gemini|gemma|mistral|mixtral|qwen|deepseek|bert|vicuna|falcon|pythia|olmo).*"
@@ -25,7 +25,7 @@ _FEW_VALUES = 6
 _ABOUT_A_MODEL = re.compile(r"response|output|answer|prediction|pred|cost|tokens|latency|confidence|conf|prob")
 
 
-def model_columns(table: Table, others: Sequence[str]) -> list[str]:
+def model_columns(table: FileTable, others: Sequence[str]) -> list[str]:
     """Choose the columns that are models among `others`, and stop with a question where that is in doubt."""
     if marked := roles.outcomes_by_model(others):
         return list(marked.values())
@@ -54,7 +54,7 @@ def _sounds_like_a_model(column: str) -> bool:
     return bool(re.search(r"[\d/]", column)) or any(map(_MODEL_WORD.fullmatch, words))
 
 
-def _holds_outcomes(table: Table, column: str) -> bool:
+def _holds_outcomes(table: FileTable, column: str) -> bool:
     """Tell whether a column is meant to hold outcomes, even if some of its cells cannot be read as one."""
     counts = Counter(text for text in column_texts(table, column) if outcome_label(text) is not None)
     outcomes = shares = other_numbers = 0
@@ -75,7 +75,7 @@ def _holds_outcomes(table: Table, column: str) -> bool:
     return outcomes > 0.8 * counts.total() or (outcomes >= counts.total() / 2 > 0 and not other_numbers)
 
 
-def _doubtful(table: Table, candidates: Sequence[str]) -> list[str]:
+def _doubtful(table: FileTable, candidates: Sequence[str]) -> list[str]:
     """List the columns that are named like a flag, or are named or filled unlike the rest."""
     sure = [column for column in candidates if _sounds_like_a_model(column)]
     if sure:
@@ -90,7 +90,7 @@ def _doubtful(table: Table, candidates: Sequence[str]) -> list[str]:
     return doubtful
 
 
-def _style(table: Table, column: str) -> str:
+def _style(table: FileTable, column: str) -> str:
     """Say whether a column spells its outcomes as digits, as true and false, or in other words."""
     labels = {outcome_label(text) for text in set(column_texts(table, column))}
     return "digits" if labels & {"0", "1"} else "truth" if labels & {"true", "false"} else "words"

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from foreknow.errors import ForeknowError
 from foreknow.tasks.reading.files import binary, delimited, structured
-from foreknow.tasks.reading.files.table import Table
+from foreknow.tasks.reading.files.table import FileTable
 from foreknow.tasks.reading.files.text import decode, read_bytes
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 
 
-def read_table(source: str, hints: Collection[str], encoding: str | None = None, headed: bool = False) -> Table:
+def read_table(source: str, hints: Collection[str], encoding: str | None = None, headed: bool = False) -> FileTable:
     """Read a file by its content, not its name.
 
     Args:

@@ -11,11 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from foreknow.errors import ForeknowError, first_line, import_extra, suggest
-from foreknow.tasks.reading.files.table import MAX_ROWS, Grid, Table, check_rows, find_header, from_grid, from_records
+from foreknow.tasks.reading.files.table import (
+    MAX_ROWS,
+    FileTable,
+    Grid,
+    check_rows,
+    find_header,
+    from_grid,
+    from_records,
+)
 from foreknow.tasks.reading.files.text import check_size
 
 
-def read_parquet(name: str, data: bytes) -> Table:
+def read_parquet(name: str, data: bytes) -> FileTable:
     """Read a Parquet file, within the limits on rows and size."""
     import pyarrow
     import pyarrow.parquet
@@ -34,11 +42,11 @@ def read_parquet(name: str, data: bytes) -> Table:
     return _numbered(name, records)
 
 
-def _numbered(name: str, records: Any) -> Table:
+def _numbered(name: str, records: Any) -> FileTable:
     return from_records(name, ((f"row {number}", record) for number, record in enumerate(records, 1)))
 
 
-def read_workbook(name: str, data: bytes, hints: Collection[str], sheet: str | None, headed: bool = False) -> Table:
+def read_workbook(name: str, data: bytes, hints: Collection[str], sheet: str | None, headed: bool = False) -> FileTable:
     """Read the named sheet of an xlsx workbook, or the only one that holds a table."""
     import openpyxl
 
@@ -87,20 +95,20 @@ def is_saved_dataset(path: Path) -> bool:
     return (path / "state.json").is_file() or (path / "dataset_dict.json").is_file()
 
 
-def read_saved_dataset(path: Path, split: str | None) -> Table:
+def read_saved_dataset(path: Path, split: str | None) -> FileTable:
     """Read one split of a dataset that was saved to disk."""
     datasets = import_extra("datasets", "datasets")
     return _read_dataset(str(path), lambda: datasets.load_from_disk(str(path)), split)
 
 
-def read_hub_dataset(source: str) -> Table:
+def read_hub_dataset(source: str) -> FileTable:
     """Read a Hugging Face dataset: `hf:NAME`, `hf:NAME:CONFIG`, and either with `#SPLIT`."""
     datasets = import_extra("datasets", "datasets")
     address, _, split = source.partition("#")
     return _read_dataset(address, lambda: datasets.load_dataset(*address.split(":")[1:]), split or None)
 
 
-def _read_dataset(name: str, load: Any, split: str | None) -> Table:
+def _read_dataset(name: str, load: Any, split: str | None) -> FileTable:
     try:
         dataset = load()
     except Exception as error:  # The hub, Arrow and datasets each raise their own kinds.

@@ -8,13 +8,21 @@ from itertools import islice
 
 from foreknow.errors import ForeknowError
 from foreknow.progress import notice
-from foreknow.tasks.reading.files.table import MAX_ROWS, Line, Table, check_rows, find_header, from_grid, usual_width
+from foreknow.tasks.reading.files.table import (
+    MAX_ROWS,
+    FileTable,
+    Line,
+    check_rows,
+    find_header,
+    from_grid,
+    usual_width,
+)
 
 MAX_CELL = 10_000_000
 _SEPARATORS = ",\t;|"
 
 
-def read_delimited(name: str, text: str, hints: Collection[str], headed: bool = False) -> Table:
+def read_delimited(name: str, text: str, hints: Collection[str], headed: bool = False) -> FileTable:
     """Read text whose cells are parted by commas, tabs, semicolons or bars."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):

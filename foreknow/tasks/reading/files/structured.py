@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from foreknow.errors import ForeknowError, suggest
-from foreknow.tasks.reading.files.table import Table, check_rows, from_records, plain_name
+from foreknow.tasks.reading.files.table import FileTable, check_rows, from_records, plain_name
 
 MAX_DEPTH = 100
 _IDS = ("id", "uid", "idx", "index")
@@ -72,7 +72,7 @@ def _check_depth(value: Any) -> None:
     raise RecursionError
 
 
-def read_json(name: str, text: str, hints: Collection[str], key: str | None) -> Table:
+def read_json(name: str, text: str, hints: Collection[str], key: str | None) -> FileTable:
     """Read JSON Lines, or the objects of a JSON document. `key` is a path to them, with dots between its steps."""
     values = []
     for value in json_values(name, text):
@@ -153,7 +153,7 @@ def _plain_fields(record: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in record.items() if not isinstance(v, list | dict) and plain_name(k) not in _IDS}
 
 
-def _read_path(name: str, document: Any, path: str) -> Table:
+def _read_path(name: str, document: Any, path: str) -> FileTable:
     """Read the objects at a path. Each gains the plain fields of the objects above it, such as a passage."""
     records = []
     for node, inherited in _follow(document, path, {}):

@@ -26,7 +26,7 @@ def plain_name(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     """The rows of a user's file, each as a mapping from column name to cell."""
 
     source: str
@@ -66,7 +66,7 @@ def check_rows(source: str, count: int) -> None:
         raise ForeknowError(f"{source} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
 
 
-def from_records(source: str, records: Iterable[tuple[str, Any]], context: Any = None) -> Table:
+def from_records(source: str, records: Iterable[tuple[str, Any]], context: Any = None) -> FileTable:
     """Make a table of objects. Keys that differ between rows only in case or spacing are one column."""
     rows: list[dict[str, Any]] = []
     columns: dict[str, str] = {}
@@ -85,7 +85,7 @@ def from_records(source: str, records: Iterable[tuple[str, Any]], context: Any =
         places.append(place)
         check_rows(source, len(rows))
     names = list(dict.fromkeys(chain.from_iterable(names_of.values())))
-    return Table(source, rows, places, names, True, context or {})
+    return FileTable(source, rows, places, names, True, context or {})
 
 
 def find_header(grid: Grid, hints: Collection[str]) -> tuple[int, int]:
@@ -105,7 +105,7 @@ def usual_width(grid: Grid) -> int:
     return widths[len(widths) // 2]
 
 
-def from_grid(source: str, lines: Iterable[Line], hints: Collection[str], headed: bool = False) -> Table:
+def from_grid(source: str, lines: Iterable[Line], hints: Collection[str], headed: bool = False) -> FileTable:
     """Make a table of rows of cells, which may have a title above them.
 
     The header is the row that holds the most `hints`. Without one the columns are numbered,
@@ -114,7 +114,7 @@ def from_grid(source: str, lines: Iterable[Line], hints: Collection[str], headed
     lines = iter(lines)
     head = list(islice(lines, _ROWS_THAT_SET_THE_SHAPE))
     if not head:
-        return Table(source, [], [], [])
+        return FileTable(source, [], [], [])
     width = usual_width(head)
     count, start = find_header(head, hints)
     full = next(i for i, (_, cells) in enumerate(head) if sum(map(bool, cells)) >= min(width, 3))
@@ -144,7 +144,7 @@ def _first_full_row(head: Grid, width: int) -> int:
 
 def _numbered_columns(body: Grid) -> list[str]:
     """Number the columns that hold anything, from 1."""
-    header = []
+    header: list[str] = []
     for index in range(len(body[0][1])):
         used = any(cells[index : index + 1] != [""] for _, cells in body)
         header.append(str(sum(map(bool, header)) + 1) if used else "")
@@ -159,7 +159,7 @@ def _point_out_unnamed(source: str, header: Sequence[str], body: Grid) -> None:
             notice(f"Column {index + 1} of {source} has no name, and is left out.")
 
 
-def _named(source: str, header: Sequence[str], body: Iterable[Line], has_header: bool) -> Table:
+def _named(source: str, header: Sequence[str], body: Iterable[Line], has_header: bool) -> FileTable:
     names = list(filter(None, header))
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
@@ -178,4 +178,4 @@ def _named(source: str, header: Sequence[str], body: Iterable[Line], has_header:
         rows.append(row)
         places.append(f"line {line}")
     check_rows(source, len(rows))
-    return Table(source, rows, places, names, has_header)
+    return FileTable(source, rows, places, names, has_header)
