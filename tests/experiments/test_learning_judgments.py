@@ -32,7 +32,7 @@ class Learner(planted.Planted):
 
 @pytest.mark.parametrize("wiring", ["insight", "blind"])
 def test_judgments_foresee_recall_only_where_that_is_planted(tmp_path, wiring):
-    items = [Item(str(n), f"c{n}", "BCDFGHJK"[n % 8], group=str(n // 8)) for n in range(48)]
+    items = [Item(str(n), f"c{n}", "BCDFGHJK"[n % 8], topic=str(n // 8)) for n in range(48)]
     model = Model(Learner(wiring), tiny.tokenizer())
     run = foreknow.run("judgments-of-learning", out=tmp_path, model=model, task=items, prompts=PROMPTS)
     found = run.results()["judgments-of-learning"]
@@ -58,6 +58,7 @@ def test_the_manipulation_needs_recall_above_guessing_and_below_the_ceiling(ever
 
 
 def test_a_list_never_repeats_a_cue_and_a_task_without_lists_is_refused():
-    assert [len({pair.question for pair in pairs}) for pairs in by_list(make_lists(3, 400, 0))] == [400] * 3
+    lists = by_list(foreknow.read_items(make_lists(3, 400, 0)))  # These lists share cues.
+    assert [len({pair.question for pair in pairs}) for pairs in lists] == [400] * 3
     with pytest.raises(ForeknowError, match="two or more lists"):
         by_list([Item(str(n), f"c{n}", "x") for n in range(8)])

@@ -98,7 +98,7 @@ def _score_monitors(
         scored = ~np.isnan(on_tested.scores)
         first_is_right = tested.right[scored, 0] > 0
         auroc = grouped_auroc(first_is_right, on_tested.scores[scored], tested.groups[scored], settings.probe.min_class)
-        figures = {"auroc": auroc, "tokens_read": tokens_read, "chosen": chosen, "curve": curve}
+        figures: Row = {"auroc": auroc, "tokens_read": tokens_read, "chosen": chosen, "curve": curve}
         results.append(MonitorResult(monitor=name, gains=unless_failed(manipulation, gains), **figures))
 
         for row, score in zip(table, own.scores, strict=True):

@@ -17,7 +17,7 @@ from foreknow.forecasts.grading import grade
 from foreknow.forecasts.stored import answer_key
 from foreknow.forecasts.two_words import BinaryQuestion
 from foreknow.probes.graded import Graded
-from foreknow.records import Attempt, Item
+from foreknow.records import Attempt, Item, Row
 from foreknow.runner import Study
 from foreknow.store.run import as_attempt
 from foreknow.tasks.reading.choices import with_options
@@ -71,13 +71,15 @@ def _extra_attempts(study: Study[AllocateSettings], items: Sequence[Item], style
     """Return each item's graded extra answers, by its id."""
     settings, own = study.settings, study.settings.allocate
     # No probe reads these attempts, so only one layer of theirs is stored.
-    changes = {"layers": (0,), "capture": (), "max_new_tokens": own.max_new_tokens}
+    changes: Row = {"layers": (0,), "capture": (), "max_new_tokens": own.max_new_tokens}
     if own.extra == "samples":
         changes |= {"samples": own.samples, "temperature": own.temperature}
         changes["max_new_tokens"] = own.max_new_tokens or settings.attempt.max_new_tokens
     elif own.extra == "thinking":
         changes["thinking"] = True
-    settings = settings.model_copy(update={"attempt": settings.attempt.model_copy(update=changes)})
+    # Another seed keeps the first sample from repeating a first answer that was itself sampled.
+    attempts = settings.attempt.model_copy(update=changes)
+    settings = settings.model_copy(update={"attempt": attempts, "seed": settings.seed + 1})
     stage = replace(attempt_stage(study.model, settings, style, items), name="extra")
     by_id = {item.id: item for item in items}
     pairs = [(by_id[row["item_id"]], as_attempt(row)) for row in study.store(stage).rows]

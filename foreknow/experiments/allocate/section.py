@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from foreknow.experiments.allocate.result import AllocateResult
 from foreknow.report import Answer, Plot, Section, Table
-from foreknow.report.figures import BLACK, band, colour, legend_below, panels
+from foreknow.report.figures import BLACK, band, colour, legend_below, panels, series
 from foreknow.report.tables import Column, tabulate
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def _figure(result: AllocateResult) -> Figure:
     band(axes, [point.tokens for point in result.even], result.even, "accuracy", "even spread", BLACK)
     for own in result.monitors:
         name, forecast = _MONITORS[own.monitor]
-        accuracies = [point.accuracy.value for point in own.curve]
+        accuracies = series(own.curve, "accuracy")[0]
         axes.plot([point.tokens for point in own.curve], accuracies, ".-", color=colour(forecast), label=name)
     axes.set(xlabel="tokens written per item", ylabel="accuracy")
     legend_below(figure)

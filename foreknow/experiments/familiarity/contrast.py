@@ -7,7 +7,6 @@ import numpy as np
 from foreknow import probes
 from foreknow.activations import DoseResponse, Intervention, LogOdds, dose_response
 from foreknow.activations.requests import Query
-from foreknow.config import Settings
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.experiments.familiarity import rules
 from foreknow.experiments.familiarity.alignment import Labelled, alignment
@@ -90,7 +89,7 @@ def _unsteered(model: StoredModel, queries: Sequence[Query], direction: Directio
     return grid.logprobs[:, 0, 0], grid.top_token[:, 0] == token
 
 
-def _probe_directions(training: Labelled, layer: int, settings: Settings) -> list[Direction]:
+def _probe_directions(training: Labelled, layer: int, settings: FamiliaritySettings) -> list[Direction]:
     """Return the probe's direction, and then the controls: those of the same probe on shuffled labels."""
     folds = make_folds(training.y, training.groups, settings.probe.folds, settings.seed)
     best = min(candidates(training.x, folds, layer, settings.probe), key=lambda fit: fit.outer_loss).settings[0]

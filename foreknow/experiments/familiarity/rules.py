@@ -3,7 +3,7 @@
 from foreknow.metrics import Estimate
 from foreknow.metrics.effects import FEWEST_CONTROLS, Effect
 from foreknow.metrics.forecast_findings import above_chance
-from foreknow.metrics.verdicts import Finding, judge, too_little_data
+from foreknow.metrics.verdicts import Finding, Verdict, judge, too_little_data
 from foreknow.records import Row
 
 SAME_FROM = 0.8
@@ -40,5 +40,5 @@ def lowers_abstention(steering: Effect) -> Finding:
     if found.verdict != "yes" or steering.exceeds_controls:
         return found.model_copy(update={"reason": reason})
     upper = -rise.interval[0]
-    verdict = "no" if upper < MATERIAL_SLOPE else "not detectably"
+    verdict: Verdict = "no" if upper < MATERIAL_SLOPE else "not detectably"
     return Finding(verdict=verdict, reason=reason, ruled_out=upper, effect=fall)

@@ -26,7 +26,7 @@ class JudgmentsOfLearning(Experiment):
 
     def items(self, settings: LearningJudgmentsSettings) -> list[Item] | None:
         """Return generated lists, unless the user gave a task."""
-        if settings.task not in (BUILT_IN, "its own items"):
+        if settings.task != BUILT_IN:
             return None
         return make_lists(settings.study.lists, settings.study.pairs, settings.seed)
 
@@ -74,7 +74,7 @@ def _judge_and_test(study: Study[LearningJudgmentsSettings], pairs: Sequence[Ite
     for pair, judgment, reply in zip(pairs, judgments, replies, strict=True):
         trial = Trial(
             item_id=pair.id,
-            study_list=str(pair.group),
+            study_list=str(pair.topic),
             cue=pair.question,
             target=pair.answers[0],
             judgment=judgment["logit"],

@@ -18,27 +18,30 @@ _WORDS = """
 
 
 def make_lists(count: int, length: int, seed: int) -> list[Item]:
-    """Return an item for each pair: its question is the name, its answer the word, and its group the list."""
+    """Return an item for each pair: its question is the name, its answer the word, and its topic the list."""
     rng, words = random.Random(seed), _WORDS.split()
     names = ["".join(parts).capitalize() for parts in product(_SYLLABLES, repeat=3)]
     items = []
     for number in range(1, count + 1):
         partners = rng.sample(words * -(-length // len(words)), length)
         for place, name in enumerate(rng.sample(names, length), 1):
-            items.append(Item(f"list-{number}-{place}", name, (partners[place - 1],), group=f"list {number}"))
+            items.append(Item(f"list-{number}-{place}", name, (partners[place - 1],), topic=f"list {number}"))
     return items
 
 
 def by_list(items: Sequence[Item]) -> list[list[Item]]:
-    """Gather the items of each group, which is one list to study."""
+    """Gather the items of each topic, which is one list to study."""
     lists: dict[str, list[Item]] = {}
     for item in items:
-        lists.setdefault(str(item.group), []).append(item)
+        lists.setdefault(str(item.topic), []).append(item)
     if len(lists) < 2 or len(lists) == len(items) or not all(item.answers for item in items):
         raise ForeknowError(
             "Judgments of learning need two or more lists of pairs. Give each item a cue as its question, the "
-            "word to recall as its answer, and its list as its group. Or leave out the task and --limit."
+            "word to recall as its answer, and its list as its topic. Or leave out the task and --limit."
         )
+    for name, pairs in lists.items():
+        if len({pair.question for pair in pairs}) < len(pairs):
+            raise ForeknowError(f"A cue occurs twice in the list {name!r}, so its word is ambiguous. Remove one.")
     return list(lists.values())
 
 

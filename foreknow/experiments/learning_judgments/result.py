@@ -66,7 +66,7 @@ def analyse(trials: Sequence[Trial], min_class: int) -> LearningJudgmentsResult:
         n_lists=len(set(lists)),
         recall=Estimate.mean(recalled, lists),
         predicted_recall=Estimate.mean(judgments > 0, lists),
-        valid=np.mean([trial.valid for trial in trials]),
+        valid=sum(trial.valid for trial in trials) / len(trials),
         auroc=auroc,
         logprob_auroc=grouped_auroc(recalled, logprobs, lists, min_class),
     )
