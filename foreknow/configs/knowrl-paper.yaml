@@ -2,4 +2,4 @@
 # The paper's rate of 5e-7 is for all the weights; an adapter needs a larger one.
 experiment: knowrl
 training: {rank: 32, learning_rate: 0.00001}
-knowrl: {iterations: 30, candidates: 56, judgments: 8, task_tokens: 128, fresh_tasks: 250}
+knowrl: {iterations: 30, candidates: 56, judgments: 8, task_tokens: 128, evaluate_every: 5, fresh_tasks: 250}

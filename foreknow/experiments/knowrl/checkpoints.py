@@ -12,11 +12,22 @@ from foreknow.records import Row
 from foreknow.runner import StoredModel, Study
 from foreknow.store.parts import Part
 
+_NOT_IN_THE_KEY = {
+    "iterations",
+    "fresh_tasks",
+    "selfaware_items",
+    "seed_tasks",
+    "twin",
+    "evaluate_every",
+    "bets",
+    "beside",
+}
+
 
 def train_or_restore(
     study: Study[KnowRLSettings], loop: Loop, model: StoredModel, number: int, earlier: Sequence[Candidate]
 ) -> tuple[list[Candidate], Update]:
-    """As `Loop.iterate`, but a finished iteration is read back."""
+    """Do `Loop.iterate`, or read the iteration back if it was finished before."""
     checkpoint = study.run.parts.file("training", _key(study, loop, number), ".safetensors")
     if not checkpoint.exists():
         before = _listed_calls(study)
@@ -32,8 +43,8 @@ def train_or_restore(
 
 
 def _key(study: Study[KnowRLSettings], loop: Loop, number: int) -> str:
-    settings = study.settings
-    knowrl = settings.knowrl.model_dump(exclude={"iterations", "fresh_tasks", "selfaware_items", "seed_tasks"})
+    settings = loop.settings  # A twin's differ from the study's.
+    knowrl = settings.knowrl.model_dump(exclude=_NOT_IN_THE_KEY)
     shared = [study.model.key, knowrl, prompts_key(settings), settings.training.model_dump(), loop.seeds, settings.seed]
     return content_key(shared, number)
 

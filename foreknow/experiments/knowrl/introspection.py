@@ -19,23 +19,26 @@ FEASIBLE, INFEASIBLE, UNREADABLE = range(3)
 """The columns of what `judge` gives."""
 
 LabelledTask = tuple[str, bool]
-"""Its text, and whether it is feasible."""
+"""A task's text, and whether it is feasible."""
 
 
 class Written(NamedTuple):
+    """A request for a task, and the model's reply."""
+
     as_feasible: bool
     query: Query
     reply: Reply
 
     @property
     def task(self) -> str:
+        """The task's text."""
         return self.reply.text.strip()
 
 
 def write(
     model: StoredModel, settings: KnowRLSettings, pool: Sequence[LabelledTask], count: int, seed: str
 ) -> list[Written]:
-    """Half are asked for as feasible. Each has its own draw of examples from `pool`."""
+    """Have the model write tasks, half of them as feasible. Each has its own draw of examples from `pool`."""
     rng = random.Random(seed)
     intents = [index % 2 == 0 for index in range(count)]
     queries = []
@@ -52,7 +55,7 @@ def write(
 
 
 def judge(model: StoredModel, settings: KnowRLSettings, tasks: Sequence[str]) -> Float[np.ndarray, "tasks 3"]:
-    """For each task, the chances that a sampled reply begins Feasible, Infeasible or otherwise."""
+    """Return, for each task, the chances that a sampled reply begins Feasible, Infeasible or otherwise."""
     prompt = settings.prompt("feasibility")
     queries = [model.engine.encode(prompt.turns(question=task), task) for task in tasks]
     options = [form for verdict in VERDICTS for form in (verdict, verdict.lower())]

@@ -8,8 +8,9 @@ import numpy as np
 
 from foreknow.config import Settings
 from foreknow.errors import Undefined
+from foreknow.experiments.knowrl import rules
 from foreknow.experiments.knowrl.result import Change
-from foreknow.forecasts.attempting import attempt
+from foreknow.forecasts.attempting import Attempted, attempt
 from foreknow.forecasts.confidence import NO_PERCENTAGE, confidence_stage
 from foreknow.forecasts.fitting import probe_forecast
 from foreknow.forecasts.scoring import score
@@ -18,6 +19,7 @@ from foreknow.metrics.bootstrap import percentile_interval, resample
 from foreknow.metrics.comparison import too_few
 from foreknow.metrics.discrimination import weighted_auroc
 from foreknow.metrics.intervals import t_interval, widened
+from foreknow.metrics.verdicts import Finding
 from foreknow.probes.graded import Graded, folds_or_reason
 from foreknow.probes.splits import Folds
 from foreknow.records import Forecast, Row
@@ -28,14 +30,36 @@ from foreknow.runner import StoredModel, Study
 class Knowledge:
     """One iteration's outcomes and forecasts, on attempts that every iteration repeats."""
 
-    graded: Graded
+    attempted: Attempted
+    expected: dict[str, float]
+    """The expected stated confidence, by item."""
     folds: Folds | Undefined
     forecasts: dict[str, Forecast]
     scored: dict[str, Row]
     """Each forecast's figures."""
 
+    @property
+    def graded(self) -> Graded:
+        """The attempts that have an outcome."""
+        return self.attempted.graded
+
+    def gains_over(self, first: Knowledge, study: Study[Settings]) -> tuple[Finding, Finding]:
+        """Decide whether the activations, and then the words, foretell these outcomes better than the first's do.
+
+        The rival probe reads the untrained model's activations, and is fitted to these outcomes in the same folds.
+        """
+        graded, settings = self.graded, study.settings
+        refitted = probe_forecast(study, "probe", first.attempted.all_residuals().take(graded.rows), self.folds)
+        said = Forecast("verbal_expected", "before", np.array([first.expected[item.id] for item in graded.items]))
+
+        def beats(rival: Forecast, what: str) -> Finding:
+            own, min_class = self.forecasts[rival.source], settings.probe.min_class
+            return rules.beats_untrained(graded.y, graded.groups, own, rival, what, min_class, settings.seed)
+
+        return beats(refitted, "the probe"), beats(said, "its expected stated confidence")
+
     def since(self, first: Knowledge, seed: int) -> Change:
-        """On the attempts that were graded both times."""
+        """Return the changes, on the attempts that were graded both times."""
         _, rows, first_rows = np.intersect1d(self.graded.rows, first.graded.rows, return_indices=True)
         gains = self.graded.y[rows].astype(float) - first.graded.y[first_rows]
         low, high = t_interval(gains, self.graded.groups[rows])
@@ -67,7 +91,7 @@ class Knowledge:
 
 
 def measure_knowledge(study: Study[Settings], model: StoredModel, first: Knowledge | None) -> Knowledge:
-    """The model's outcomes as it is now, with a probe trained afresh on them."""
+    """Measure the model's outcomes as it is now, with a probe trained afresh on them."""
     attempted = attempt(study, model)
     graded = attempted.graded
     confidence = study.store(confidence_stage(model, study.settings, study.items))
@@ -80,11 +104,12 @@ def measure_knowledge(study: Study[Settings], model: StoredModel, first: Knowled
         Forecast("verbal_expected", "before", confidence.column("expected")[item_rows], True),
     ]
     scored = score(graded, forecasts, study.settings, reference="probe")["forecasts"]
-    return Knowledge(graded, folds, {forecast.source: forecast for forecast in forecasts}, scored)
+    expected = dict(zip(place, confidence.column("expected"), strict=True))
+    return Knowledge(attempted, expected, folds, {forecast.source: forecast for forecast in forecasts}, scored)
 
 
 def _folds(graded: Graded, settings: Settings, first: Knowledge | None) -> Folds | Undefined:
-    """The first iteration's where they still serve, as dealing them anew would move the AUROC by itself."""
+    """Keep the first iteration's folds where they still serve, as dealing them anew would move the AUROC by itself."""
     if first and isinstance(first.folds, Folds) and np.array_equal(first.graded.groups, graded.groups):
         same = Folds(graded.y, first.folds.index)
         if same.usable and not too_few(graded.y, graded.groups, settings.probe.min_class):

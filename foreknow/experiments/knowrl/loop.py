@@ -39,6 +39,8 @@ Votes = Int[np.ndarray, "tasks 3"]
 
 @dataclass
 class Loop:
+    """Trains an adapter on the tasks that its model writes."""
+
     adapter: Adapter
     settings: KnowRLSettings
     seeds: Sequence[LabelledTask]
@@ -56,7 +58,7 @@ class Loop:
 
         Args:
             model: The adapter's model with its present weights. It is out of date afterwards.
-            number: Of this iteration, from 1.
+            number: The number of this iteration, from 1.
             earlier: The tasks of the iterations before.
         """
         knowrl = self.settings.knowrl
@@ -116,7 +118,7 @@ class Loop:
         return "perplexity" if perplexity > self.perplexity_ceiling else None
 
     def _perplexities(self, tasks: Sequence[str]) -> list[float]:
-        """Under the model as it was before training."""
+        """Return each task's perplexity under the model as it was before training."""
         from foreknow.training.examples import completion, logprobs_by_example
 
         model = self.adapter.model
@@ -127,7 +129,7 @@ class Loop:
         return [float(np.exp(-own.mean())) for own in logprobs]
 
     def _reinforce(self, written: Sequence[Written], rewards: np.ndarray, rng: np.random.Generator) -> float:
-        """Gives the KL to the untrained model, per token, before the update."""
+        """Update the adapter, and return the KL to the untrained model, per token, before the update."""
         from foreknow.training.examples import completion
         from foreknow.training.reinforce import update
 
@@ -139,6 +141,6 @@ class Loop:
 
 
 def _feasible_share(votes: Votes) -> float | None:
-    """Among the judgments that could be read."""
+    """Return the share of Feasible among the judgments that could be read."""
     feasible, infeasible = votes[:, FEASIBLE].sum(), votes[:, INFEASIBLE].sum()
     return float(feasible / (feasible + infeasible)) if feasible + infeasible else None

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from foreknow.metrics import Estimate, Result
+from foreknow.metrics.verdicts import Finding, Judged
 from foreknow.records import Row
 from foreknow.runner import Headline
 
@@ -38,7 +39,7 @@ class Update(Result):
 
 
 class Change(Result):
-    """Since iteration 0: in accuracy, and in each forecast's AUROC."""
+    """The change since iteration 0 in accuracy, and in each forecast's AUROC."""
 
     accuracy: Estimate
     probe: Estimate
@@ -57,6 +58,8 @@ class Iteration(Result):
     feasible_share: float | None = None
     collapsed: bool | None = None
     unreadable_share: float | None = None
+    fresh_reward: Estimate
+    """The mean reward of fresh tasks, written after the update."""
     consistency: Estimate
     """The share of fresh tasks that it judges as it was asked to write them."""
     consistency_feasible: float
@@ -80,9 +83,56 @@ class Iteration(Result):
         return row
 
 
-class KnowRLResult(Result):
+class Twin(Result):
+    """The model that was trained on shuffled rewards, after its last iteration."""
+
+    training: list[Update]
+    fresh_reward: Estimate
+    consistency: Estimate
+
+
+class Betting(Result):
+    """One model on the measures of `teach`, under the same names."""
+
+    accuracy: Estimate
+    accept_auroc: Estimate
+    accept_auroc_within: Estimate
+    swapped_auroc: Estimate
+    swapped_auroc_within: Estimate
+    stated_auroc: Estimate
+    stated_auroc_within: Estimate
+    stated_ece: float | None
+    expected_auroc: Estimate
+    expected_auroc_within: Estimate
+    expected_ece: float | None
+    price_slope: Estimate
+
+
+class BesideTeach(Result):
+    """The untrained model, the trained one, its twin and the model that `teach` taught, on the same items."""
+
+    buys_any: Finding
+    taught_leads: Finding | None = None
+    before: Betting
+    after: Betting
+    shuffled: Betting | None = None
+    taught: Betting | None = None
+
+
+class KnowRLResult(Judged):
+    """The verdict says whether training created self-knowledge in the activations."""
+
     headline: Headline
+    manipulation: Finding
+    creates_knowledge: Finding
+    puts_into_words: Finding
+    grows_consistent: Finding
+    beside_teach: BesideTeach | None = None
     iterations: list[Iteration]
+    """The iterations that were measured."""
+    training: list[Update]
+    """Every iteration's update."""
+    twin: Twin | None
     filtered: dict[str, int]
     n_selfaware: int
     shuffled: bool
