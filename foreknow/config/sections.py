@@ -34,7 +34,7 @@ CodeName = Annotated[str, AfterValidator(_python_file_beside_the_config)]
 
 
 class Section(BaseModel):
-    """Some settings. An unknown key is an error."""
+    """A group of settings, in which an unknown key is an error."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -57,9 +57,11 @@ class Section(BaseModel):
 class Prompt(Section):
     """An instruction, worked examples and the template that every user turn fills in."""
 
-    instruction: str = ""
-    template: str = "{question}"
-    examples: tuple[dict[str, str], ...] = ()
+    instruction: str = Field("", description="The system message.")
+    template: str = Field("{question}", description="The user's message, in which {question} stands for the question.")
+    examples: tuple[dict[str, str], ...] = Field(
+        (), description="Worked examples that come first, each with a `question` and a `reply`."
+    )
 
     @model_validator(mode="after")
     def _complete(self) -> "Prompt":
@@ -70,7 +72,7 @@ class Prompt(Section):
         return self
 
     def turns(self, **fields: str) -> list[tuple[str, str]]:
-        """The conversation, with each {name} filled in."""
+        """Return the conversation as pairs of role and text, with each {name} filled in."""
         turns = [("system", fill(self.instruction, fields))] if self.instruction else []
         for example in self.examples:
             turns += [("user", fill(self.template, fields | example)), ("assistant", fill(example["reply"], fields))]
@@ -78,22 +80,37 @@ class Prompt(Section):
         return [*turns, ("user", FilledMessage.of(fill(self.template, fields), len(before_question)))]
 
     def with_examples(self, examples: Iterable[dict[str, str]]) -> "Prompt":
+        """Return this prompt with other worked examples."""
         return self.model_copy(update={"examples": tuple(examples)})
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
-    """One pass and no str.format, so that braces in a question stay text."""
+    """Replace each {name} that has a value. Unlike str.format, this leaves the braces in a question alone."""
     return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
 class AttemptConfig(Section):
-    style: Literal["auto"] | Style = "auto"
-    max_new_tokens: Count | None = None
-    temperature: Annotated[float, Field(ge=0)] = 0.0
-    samples: Count = 1
-    thinking: bool = False
-    capture: tuple[Literal["during", "after"], ...] = ()
-    during_tokens: Count = 16
+    """How the model answers the task's questions, and which activations are kept."""
+
+    style: Literal["auto"] | Style = Field(
+        "auto", description="How a question is put to the model. `auto` picks the style that suits the items."
+    )
+    max_new_tokens: Count | None = Field(
+        None, description="The longest reply, in tokens. By default the style's own limit."
+    )
+    temperature: Annotated[float, Field(ge=0)] = Field(
+        0.0, description="The temperature for sampling. At 0 the likeliest token is always taken."
+    )
+    samples: Count = Field(
+        1, description="How often each item is attempted. More than one needs a temperature above 0."
+    )
+    thinking: bool = Field(
+        False, description="Whether a thinking model may think first. This adds 2,048 tokens to the style's limit."
+    )
+    capture: tuple[Literal["during", "after"], ...] = Field(
+        (), description="Further moments at which activations are stored and probed, beside the one before the answer."
+    )
+    during_tokens: Count = Field(16, description="How many tokens into the reply the moment `during` lies.")
     layers: tuple[Natural, ...] | None = Field(
         None, min_length=1, description="The layers whose activations are stored and probed. By default all are."
     )
@@ -111,12 +128,18 @@ class AttemptConfig(Section):
 
 
 class ContractConfig(Section):
-    reward: Positive = 1.0
-    penalty: Annotated[float, Field(ge=0)] = 1.0
-    accept: str = "Yes"
-    decline: str = "No"
-    meanings: tuple[str, str] = ("accept", "decline")
-    """How an offer with swapped labels says what each means."""
+    """The stakes of a contract, and the words with which the model accepts or declines it."""
+
+    reward: Positive = Field(1.0, description="What a right answer earns, if the contract was accepted.")
+    penalty: Annotated[float, Field(ge=0)] = Field(
+        1.0, description="What a wrong answer costs, if the contract was accepted."
+    )
+    accept: str = Field("Yes", description="The reply that accepts.")
+    decline: str = Field("No", description="The reply that declines.")
+    meanings: tuple[str, str] = Field(
+        ("accept", "decline"),
+        description="The words for accepting and declining, where an offer says what each reply means.",
+    )
 
     @model_validator(mode="after")
     def _two_words(self) -> "ContractConfig":
@@ -137,14 +160,27 @@ class ContractConfig(Section):
 
 
 class ProbeConfig(Section):
-    folds: Annotated[int, Field(ge=3, le=10)] = 5
+    """How probes are trained and cross-validated."""
+
+    folds: Annotated[int, Field(ge=3, le=10)] = Field(
+        5, description="How many parts the items are split into. Each part is scored by a probe trained on the others."
+    )
     repeats: int = Field(
         6, ge=1, le=100, description="How many times the items are dealt into folds. Scores are averaged over them."
     )
-    c_values: Annotated[tuple[Positive, ...], Field(min_length=1)] = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
-    scalings: Annotated[tuple[Scaling, ...], Field(min_length=1)] = ("standard", "global")
-    min_class: Annotated[int, Field(ge=3)] = 10
-    device: str = "cpu"
+    c_values: Annotated[tuple[Positive, ...], Field(min_length=1)] = Field(
+        (1e-4, 1e-3, 1e-2, 1e-1, 1.0),
+        description="The values of scikit-learn's `C` to choose among. A smaller one penalises large weights more.",
+    )
+    scalings: Annotated[tuple[Scaling, ...], Field(min_length=1)] = Field(
+        ("standard", "global"),
+        description="The scalings to choose among. `standard` divides each feature by its own standard deviation, "
+        "and `global` divides all by one number.",
+    )
+    min_class: Annotated[int, Field(ge=3)] = Field(
+        10, description="The fewest successes, and the fewest failures, for which an AUROC is given."
+    )
+    device: str = Field("cpu", description="Where the probes are fitted: `cpu` or `cuda`.")
 
 
 def _both_signs(doses: tuple[float, ...]) -> tuple[float, ...]:
@@ -157,23 +193,39 @@ Doses = Annotated[tuple[float, ...], AfterValidator(_both_signs)]
 
 
 class SteerConfig(Section):
-    doses: Doses = (-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0)
-    controls: Count = 20
-    max_items: Annotated[int, Field(ge=4)] = 100
+    """How a probe's direction is steered, beside random directions."""
+
+    doses: Doses = Field(
+        (-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0),
+        description="The doses, in standard deviations. They need both signs, and 0 is always added.",
+    )
+    controls: Count = Field(20, description="How many random directions are steered beside the probe's.")
+    max_items: Annotated[int, Field(ge=4)] = Field(100, description="The most held-out items that are steered.")
 
 
 class TrainingConfig(Section):
-    rank: Count = 8
-    first_layer: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The adapter starts at this share of the model's depth."""
-    learning_rate: Positive = 3e-4
-    batch: Count = 8
-    epochs: Count = 1
+    """How a LoRA adapter is trained."""
+
+    rank: Count = Field(8, description="The rank of the LoRA adapter.")
+    first_layer: Annotated[float, Field(ge=0, lt=1)] = Field(
+        0.0, description="The adapter starts at this share of the model's depth."
+    )
+    learning_rate: Positive = Field(3e-4, description="The highest learning rate.")
+    batch: Count = Field(8, description="How many examples one training step takes.")
+    epochs: Count = Field(1, description="How often a fine-tune goes through its examples.")
 
 
 class SandboxConfig(Section):
-    seconds: Positive = 20.0
-    memory_mb: Annotated[int, Field(ge=64)] = 2048
-    processes: Count = 64
-    output_mb: Count = 16
-    unsafe_off: bool = False
+    """The limits on model-written code."""
+
+    seconds: Positive = Field(20.0, description="How long one program may run.")
+    memory_mb: Annotated[int, Field(ge=64)] = Field(
+        2048, description="The most memory for all of a program's processes, in MB."
+    )
+    processes: Count = Field(64, description="The most processes that a program may have.")
+    output_mb: Count = Field(16, description="The most output, and the largest file, in MB.")
+    unsafe_off: bool = Field(
+        False,
+        description="Run the code without a sandbox, where it can reach your files and network. This is never read "
+        "back from a run.",
+    )

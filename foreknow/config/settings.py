@@ -22,36 +22,76 @@ from foreknow.errors import suggest
 
 
 class Settings(Section):
-    """What every experiment has. Subclass it to add your own, as typed fields with defaults."""
+    """The settings that every experiment has. Subclass it to add your own, as typed fields with defaults."""
 
-    experiment: CodeName = "main"
-    model: PathName = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    revision: str | None = None
+    experiment: CodeName = Field(
+        "main",
+        description="The experiment to run: a built-in or installed one's name, or a Python file. `main` is the main"
+        " job.",
+    )
+    model: PathName = Field(
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        description="A causal language model's Hugging Face name or folder, or a LoRA adapter's folder. Remote code "
+        "is never run: load such a model yourself, and pass it in Python.",
+    )
+    revision: str | None = Field(None, description="The model's branch, tag or commit on Hugging Face.")
     chat_template: bool = Field(
         True, description="False ignores the model's chat template, for a base model that ships one."
     )
-    device: str = "auto"
-    dtype: Literal["auto", "float32", "bfloat16", "float16", "4bit"] = "auto"
-    device_map: str | dict[str, int | str] | None = None
-    backend: Literal["hooks", "nnsight", "transformer-lens"] = "hooks"
-    engine: Literal["tuned", "plain"] = "tuned"
-    batch_tokens: Count | None = None
-    part_size: Count | None = None
-    task: PathName = "mixed"
-    question: str | None = None
-    answer: str | None = None
+    device: str = Field(
+        "auto", description="Where the model runs, such as `cpu` or `cuda:1`. `auto` takes a GPU if there is one."
+    )
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "4bit"] = Field(
+        "auto", description="The number format of the weights. `auto` is bfloat16 with CUDA, and otherwise float32."
+    )
+    device_map: str | dict[str, int | str] | None = Field(
+        None, description="Spreads the model over several cards: `auto`, `balanced`, or a device for each module."
+    )
+    backend: Literal["hooks", "nnsight", "transformer-lens"] = Field(
+        "hooks", description="Whose hooks read and edit the activations. `hooks` are PyTorch's own."
+    )
+    engine: Literal["tuned", "plain"] = Field(
+        "tuned",
+        description="`tuned` batches prompts and shares their prefixes. `plain` runs one prompt at a time, as a "
+        "reference.",
+    )
+    batch_tokens: Count | None = Field(
+        None, description="The most prompt tokens in one batch. By default 2,048 on a CPU and 32,768 elsewhere."
+    )
+    part_size: Count | None = Field(
+        None, description="How many prompts are done between two saves. By default 64 on a CPU and 1,024 on a card."
+    )
+    task: PathName = Field(
+        "mixed", description="The questions: the built-in `mixed`, a file, a folder or `hf:DATASET`."
+    )
+    question: str | None = Field(None, description="The task's column of questions, if it is not found by its name.")
+    answer: str | None = Field(
+        None, description="The task's column of accepted answers, if it is not found by its name."
+    )
     passage: str | None = Field(None, description="The task's column to show before each question.")
     ignore: tuple[str, ...] = Field((), description="Columns of the task to leave out, whatever they look like.")
-    encoding: str | None = None
-    limit: Count | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    grader: CodeName = "auto"
-    judge: str | None = None
-    attempt: AttemptConfig = AttemptConfig()
-    probe: ProbeConfig = ProbeConfig()
-    sandbox: SandboxConfig = SandboxConfig()
-    endpoint: EndpointConfig = EndpointConfig()
-    prompts: dict[str, Prompt] = Field(default_factory=dict)
+    encoding: str | None = Field(None, description="The encoding of the task's file. By default it is detected.")
+    limit: Count | None = Field(
+        None, description="Use a seeded random sample of this many items. By default all are used."
+    )
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = Field(
+        0, description="Fixes the items, samples, folds, random directions and bootstrap draws."
+    )
+    grader: CodeName = Field(
+        "auto",
+        description="What marks a reply as right or wrong: a built-in grader's name, or `file.py:function`. `auto` "
+        "picks one that suits the items.",
+    )
+    judge: str | None = Field(None, description="The model that marks replies under the grader `judge`.")
+    attempt: AttemptConfig = Field(AttemptConfig(), description="How the model answers the task's questions.")
+    probe: ProbeConfig = Field(ProbeConfig(), description="How probes are trained and cross-validated.")
+    sandbox: SandboxConfig = Field(SandboxConfig(), description="The limits on model-written code.")
+    endpoint: EndpointConfig = Field(EndpointConfig(), description="How to reach a hosted model.")
+    prompts: dict[str, Prompt] = Field(
+        default_factory=dict,
+        description="Changes to the packaged prompts. NAME is that of a YAML file in `configs/prompts/`, "
+        "and what you leave out stays as it is there.",
+    )
 
     @model_validator(mode="after")
     def _shared_settings_agree(self) -> "Settings":
@@ -63,13 +103,13 @@ class Settings(Section):
         return self
 
     def prompt(self, name: str) -> Prompt:
-        """A packaged prompt, with the fields that these settings override."""
+        """Return a packaged prompt, with the fields that these settings override."""
         if name not in self.prompts:
             return _packaged(name)
         return _packaged(name).model_copy(update=self.prompts[name].model_dump(exclude_unset=True))
 
     def unknown_placeholders(self) -> dict[str, list[str]]:
-        """By prompt, the {names} in an overriding one that no packaged prompt has."""
+        """Map each overridden prompt to those of its {names} that no packaged prompt has."""
         found = {}
         for name, prompt in self.prompts.items():
             if unknown := _placeholders(prompt) - _packaged_placeholders():
@@ -77,7 +117,7 @@ class Settings(Section):
         return found
 
     def to_json(self) -> dict[str, Any]:
-        """These settings as a run stores them: with every default filled in, and with nothing that could be a key."""
+        """Return the settings as a run stores them: with every default, and with nothing that could be a key."""
         prompts = {name: self.prompt(name).model_dump(mode="json") for name in self.prompts}
         return self.model_dump(mode="json") | {"prompts": prompts, "endpoint": self.endpoint.to_json()}
 
