@@ -94,9 +94,7 @@ def test_the_least_experiment_runs(tmp_path, cli, tiny_folder):
 
 
 def test_the_parts_of_an_experiment_run(tmp_path, tiny_folder, copied):
-    import matplotlib.figure
-
-    names = {"matplotlib": matplotlib, "prompts": ["Why?"], "scale": 2}
+    names = {"prompts": ["Why?"], "scale": 2}
 
     class Examples(foreknow.Experiment):
         Result = foreknow.Result
