@@ -76,3 +76,14 @@ def test_a_prompt_past_the_context_fails_before_any_work(tmp_path):
             SMALL, out=tmp_path, model=tiny.module("gpt2", n_positions=200), tokenizer=tiny.tokenizer(False), task=items
         )
     assert not (tmp_path / "parts").exists()
+
+
+def test_items_whose_own_answer_fails_are_counted_in_the_report(tmp_path, tiny_folder):
+    keys = ["no option"] * 2 + ["A", "B"] * 19
+    items = [Item(str(n), f"Riddle {n}?", key, choices=("up", "down")) for n, key in enumerate(keys)]
+    prompts = {name: {"instruction": "", "examples": []} for name in ("choice", "confidence", "contract")}
+    settings = {"prompts": prompts, "attempt": {"max_new_tokens": 1}, "probe": {"min_class": 40}}
+    run = foreknow.probe(foreknow.collect(settings, out=tmp_path, model=tiny_folder, task=items))
+    reason = "the grader fails the item's own answer"
+    assert (run.results()["n_attempts"], run.results()["ungraded"]) == (38, {reason: 2})
+    assert f"2 attempts are left out, as {reason}." in " ".join(summary(reports.sections_of(run)).split())

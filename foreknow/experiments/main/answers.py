@@ -158,9 +158,10 @@ def _wording_cautions(result: MainResult) -> list[str]:
         copying = f"{asked.copied:.0%} of the stated confidences repeat a value from the prompt's worked examples."
         advice = "" if asked.trials else " To ask without them, use --set 'confidence.wordings=[zero_shot]'."
         found.append(copying + advice)
-    if asked.favoured not in (None, asked.wording):
+    if asked.n_to_ask_again:
         found.append(
-            f"Confidence was asked for in the wording {asked.wording!r}, and these outcomes favour "
-            f"{asked.favoured!r}. To ask in that one, repeat the command that made the run, without --shard."
+            "Confidence was asked for before these outcomes were known, and they choose another wording for "
+            f"{asked.n_to_ask_again} of the items. Stated confidence may look worse than it is. To ask those "
+            "again, repeat the command that made the run, without --shard."
         )
     return found

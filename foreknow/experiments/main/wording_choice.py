@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from jaxtyping import Float
 
 from foreknow.files import content_key
 from foreknow.forecasts.confidence import SAMPLE_STAGE
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.stored import column
 from foreknow.forecasts.wordings import DEFAULT_WORDING, WORDINGS, offered_wordings
-from foreknow.metrics import Estimate, Result, auroc
+from foreknow.metrics import Estimate, Result
+from foreknow.metrics.discrimination import weighted_auroc
 from foreknow.metrics.verdicts import Finding, judge
 from foreknow.records import Attempt, Item, Row
 from foreknow.store import Run
@@ -18,8 +20,11 @@ from foreknow.store import Run
 _SMALLEST_SAMPLE = 32
 _MOST_ASKS_PER_ITEM = 0.5
 """What trying the wordings may cost by default, as a share of asking every item once."""
-_PARTS = 4
-"""An item of the sample gets the wording that the other parts of the sample choose."""
+_PARTS = 32
+"""An item of the sample gets the wording that the other parts of the sample choose.
+
+With few parts their choices often differ, and replies on several scales rank the items worse.
+"""
 _LEAST_READABLE = 0.7
 _FEWEST_OF_AN_OUTCOME = 3
 _MATERIAL_ANCHORING = 0.1
@@ -49,6 +54,8 @@ class StatedConfidence(Result):
     """The share of its replies that repeat the value of a worked example, if it has examples."""
     favoured: str | None = None
     """The wording that the sample chooses under the run's present outcomes."""
+    n_to_ask_again: int = 0
+    """How many items those outcomes give another wording than they were asked in, as after a merge."""
     n_sample: int = 0
     trials: tuple[WordingTrial, ...] = ()
     anchoring: Finding | None = None
@@ -81,12 +88,17 @@ def choose_wordings(items: Sequence[Item], attempts: Sequence[Attempt], records:
     """
     replies = _by_wording(records)
     sampled = {row["item_id"] for row in records}
-    part_of_group = {item.group: int(content_key(item.question), 16) % _PARTS for item in items if item.id in sampled}
+    sampled_groups = [item.group for item in items if item.id in sampled]
+    part_of_group = {group: number % _PARTS for number, group in enumerate(sampled_groups)}
     part_of = {item.id: part_of_group.get(item.group) for item in items}
     training = [attempt for attempt in attempts if attempt.item_id in sampled and attempt.success is not None]
-    choice_without = {}
-    for part in (None, *range(_PARTS)):
-        choice_without[part] = _best(replies, [own for own in training if part_of[own.item_id] != part])
+
+    # One choice leaves out each part. The last leaves out none, and is for the groups outside the sample.
+    left_out = [*range(_PARTS), None]
+    uses = np.array([[part_of[attempt.item_id] != part for attempt in training] for part in left_out], dtype=float)
+    merits = [_merits(own, training, uses) for own in replies.values()]
+    best = np.array(list(replies))[np.argmax(merits, axis=0)]  # A tie goes to the first wording.
+    choice_without = dict(zip(left_out, best.tolist(), strict=True))
     return [choice_without[part_of[item.id]] for item in items]
 
 
@@ -103,10 +115,14 @@ def describe_asking(run: Run, settings: ForecastSettings, attempts: Sequence[Att
     replies = _by_wording(records)
     sampled = {row["item_id"] for row in records}
     graded = [attempt for attempt in attempts if attempt.item_id in sampled and attempt.success is not None]
+    items = run.items()
+    chosen = choose_wordings(items, attempts, records)
+    asked_in = {row["item_id"]: row["wording"] for row in asked}
     return StatedConfidence(
         wording=used,
         copied=copied,
-        favoured=_commonest(choose_wordings(run.items(), attempts, records)),
+        favoured=_commonest(chosen),
+        n_to_ask_again=sum(asked_in[item.id] != name for item, name in zip(items, chosen, strict=True)),
         n_sample=len(sampled),
         trials=[_trial(name, own, graded, _example_values(settings, name)) for name, own in replies.items()],
         anchoring=_anchoring(replies, settings),
@@ -145,41 +161,49 @@ def _by_wording(records: Sequence[Row]) -> Replies:
     return {name: own for name, own in replies.items() if own}
 
 
-def _best(replies: Replies, training: Sequence[Attempt]) -> str:
-    """Choose by the mean AUROC of the written and the expected confidence. A tie goes to the first."""
+def _merits(
+    replies: Mapping[str, Row], training: Sequence[Attempt], uses: Float[np.ndarray, "choices attempts"]
+) -> Float[np.ndarray, " choices"]:
+    """Rate one wording by the mean AUROC of its written and expected confidence, once for each choice.
 
-    def merit(name: str) -> tuple[bool, float]:
-        trial = _trial(name, replies[name], training, ())
-        if trial.readable < _LEAST_READABLE:
-            return False, 0
-        if trial.auroc is None or trial.auroc_expected is None:
-            return True, 0.5
-        return True, (trial.auroc + trial.auroc_expected) / 2
+    The rating is 0.5 where an outcome is too rare, and -1 if too few replies can be read.
+    """
+    if np.mean(~np.isnan(column(list(replies.values()), "stated"))) < _LEAST_READABLE:
+        return np.full(len(uses), -1.0)
+    written, expected = (_aurocs(replies, field, training, uses) for field in ("stated", "expected"))
+    return np.nan_to_num((written + expected) / 2, nan=0.5)
 
-    return max(replies, key=merit)
+
+def _aurocs(
+    replies: Mapping[str, Row], field: str, graded: Sequence[Attempt], uses: Float[np.ndarray, "choices attempts"]
+) -> Float[np.ndarray, " choices"]:
+    """Return a field's AUROC on the attempts that each choice uses, or NaN where an outcome is too rare."""
+    scores = column([replies[attempt.item_id] for attempt in graded], field)
+    present = ~np.isnan(scores)
+    if not present.any():
+        return np.full(len(uses), np.nan)
+    y = np.array([attempt.success for attempt in graded], dtype=bool)[present]
+    uses = uses[:, present]
+    has_enough = np.minimum(uses @ y, uses @ ~y) >= _FEWEST_OF_AN_OUTCOME
+    return np.where(has_enough, weighted_auroc(uses, y, scores[present]), np.nan)
 
 
 def _trial(name: str, replies: Mapping[str, Row], graded: Sequence[Attempt], examples: Sequence[float]) -> WordingTrial:
+    def auroc(field: str) -> float | None:
+        (value,) = _aurocs(replies, field, graded, uses=np.ones((1, len(graded))))
+        return None if np.isnan(value) else value
+
     stated = column(list(replies.values()), "stated")
     readable = stated[~np.isnan(stated)]
-    y = np.array([attempt.success for attempt in graded], dtype=bool)
-    scored = [replies[attempt.item_id] for attempt in graded]
     return WordingTrial(
         wording=name,
         readable=len(readable) / len(stated),
         mean=readable.mean() if len(readable) else None,
         n_distinct=len(np.unique(readable)),
         copied=_copied(stated, examples),
-        auroc=_auroc(y, column(scored, "stated")),
-        auroc_expected=_auroc(y, column(scored, "expected")),
+        auroc=auroc("stated"),
+        auroc_expected=auroc("expected"),
     )
-
-
-def _auroc(y: np.ndarray, scores: np.ndarray) -> float | None:
-    present = ~np.isnan(scores)
-    if min(y[present].sum(), (~y[present]).sum()) < _FEWEST_OF_AN_OUTCOME:
-        return None
-    return auroc(y[present], scores[present])
 
 
 def _example_values(settings: ForecastSettings, name: str) -> list[float]:
