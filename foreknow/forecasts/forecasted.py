@@ -12,6 +12,7 @@ from foreknow.forecasts.bets import Price
 from foreknow.metrics import Estimate, Result, score_forecasts
 from foreknow.metrics.bootstrap import percentile_interval, resample
 from foreknow.metrics.discrimination import weighted_auroc
+from foreknow.metrics.paired import mean_change
 from foreknow.probes.graded import Graded
 from foreknow.records import Forecast, Item, Row
 
@@ -126,12 +127,7 @@ def lead_within_topics(first: Forecasted, second: Forecasted, seed: int) -> Esti
 def accuracy_change(after: Graded, before: Graded) -> Estimate:
     """Return the change in accuracy, on the attempts that were graded both times."""
     ours, theirs = _shared_rows(after, before)
-    changes, groups = after.y[ours].astype(float) - before.y[theirs], after.groups[ours]
-    if len(changes) and not changes.any():
-        # No outcome changed, which bounds the share of those that would by the rule of three.
-        margin = min(3 / len(np.unique(groups)), 1)
-        return Estimate(0, (-margin, margin))
-    return Estimate.mean(changes, groups)
+    return mean_change(after.y[ours].astype(float) - before.y[theirs], after.groups[ours])
 
 
 def _shared_rows(first: Graded, second: Graded) -> tuple[np.ndarray, np.ndarray]:

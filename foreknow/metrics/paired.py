@@ -15,7 +15,8 @@ def mean_change(changes: np.ndarray, groups: np.ndarray | None = None) -> Estima
     found = Estimate.mean(changes, groups)
     if found.value is None or found.interval is None or np.ptp(changes) > 1e-12:
         return found
-    margin = 3 / (len(changes) if groups is None else len(np.unique(groups)))
+    count = len(changes) if groups is None else len(np.unique(groups))
+    margin = min(3 / count, 1)
     return Estimate(found.value, (found.value - margin, found.value + margin))
 
 

@@ -18,7 +18,8 @@ from foreknow.metrics import Estimate
 from foreknow.metrics.bootstrap import percentile_interval, resample
 from foreknow.metrics.comparison import too_few
 from foreknow.metrics.discrimination import weighted_auroc
-from foreknow.metrics.intervals import t_interval, widened
+from foreknow.metrics.intervals import widened
+from foreknow.metrics.paired import mean_change
 from foreknow.metrics.verdicts import Finding
 from foreknow.probes.graded import Graded, folds_or_reason
 from foreknow.probes.splits import Folds
@@ -62,9 +63,8 @@ class Knowledge:
         """Return the changes, on the attempts that were graded both times."""
         _, rows, first_rows = np.intersect1d(self.graded.rows, first.graded.rows, return_indices=True)
         gains = self.graded.y[rows].astype(float) - first.graded.y[first_rows]
-        low, high = t_interval(gains, self.graded.groups[rows])
         aurocs = {name: self._auroc_change(first, name, rows, first_rows, seed) for name in self.forecasts}
-        return Change(accuracy=Estimate(gains.mean(), (low, high)), **aurocs)
+        return Change(accuracy=mean_change(gains, self.graded.groups[rows]), **aurocs)
 
     def _auroc_change(
         self, first: Knowledge, name: str, rows: np.ndarray, first_rows: np.ndarray, seed: int
