@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foreknow.activations import dose_response
+from foreknow.activations import Model, dose_response
 from foreknow.activations.requests import Request
 from foreknow.checking.findings import CheckFinding, part_of_check
 from foreknow.checking.trial import MOST_NEW_TOKENS, Trial
@@ -71,14 +71,10 @@ def memory(trial: Trial, finding: CheckFinding) -> None:
 
     from foreknow.activations.engines.batching import default_budget
 
-    model, config = trial.model, trial.model.network.config
+    model = trial.model
     weights = sum(weight.numel() * weight.element_size() for weight in model.module.parameters())
-    heads = getattr(config, "num_attention_heads", 1)
-    head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    cached = 2 * model.n_layers * (getattr(config, "num_key_value_heads", None) or heads) * head_width
-    widest = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
     tokens = trial.settings.batch_tokens or default_budget(model.network)
-    batch = tokens * (cached + 3 * int(np.max(widest)) + 4 * config.hidden_size) * model.dtype.itemsize
+    batch = tokens * _values_per_token(model) * model.dtype.itemsize
     on_a_card = model.device.type == "cuda"
     if on_a_card:
         torch.cuda.empty_cache()  # What torch has kept from the trial would count as used.
@@ -88,6 +84,17 @@ def memory(trial: Trial, finding: CheckFinding) -> None:
     finding.say(f"With the model loaded, {model.device} has {_size(free)} free.")
     if batch > free:
         finding.warn("Lower --batch-tokens, or use --dtype 4bit.")
+
+
+def _values_per_token(model: Model) -> int:
+    """Estimate how many numbers a token in a batch needs: its keys and values, and one block's working memory."""
+    config = model.network.config
+    heads = getattr(config, "num_attention_heads", 1)
+    head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
+    cached_heads = getattr(config, "num_key_value_heads", None) or heads
+    cached = 2 * model.n_layers * cached_heads * head_width
+    mlp_width = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
+    return cached + 3 * int(np.max(mlp_width)) + 4 * config.hidden_size
 
 
 @part_of_check("disk")

@@ -74,7 +74,9 @@ class ModelCheck:
     def verdict(self) -> Status:
         """The worst status of any finding."""
         statuses = {finding.status for finding in self.findings}
-        return "problem" if "problem" in statuses else "warning" if "warning" in statuses else "ok"
+        if "problem" in statuses:
+            return "problem"
+        return "warning" if "warning" in statuses else "ok"
 
     def to_json(self) -> Row:
         """Return what `foreknow check --json` prints."""

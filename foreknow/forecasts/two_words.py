@@ -74,6 +74,3 @@ class BinaryQuestion:
         """Return the `stage` that asks about each item."""
         labels = [{"item_id": item.id} for item in items]
         return self.stage(name, labels, list(map(self.fields_of, items)))
-
-
-TwoWords = BinaryQuestion

@@ -29,28 +29,36 @@ _MAX_TOKENS = 1024
 
 def _turns(messages: list[Any], tools: list[Any]) -> list[tuple[str, str]]:
     """Plain alternating turns, which every chat template takes."""
-    from foreknow.tasks.importers.trajectories import tool_call_text
-
     system = [message.text for message in messages if message.role == "system"]
     if tools:
-        listed = (
-            {"name": t.name, "description": t.description, "parameters": t.parameters.model_dump(exclude_none=True)}
-            for t in tools
-        )
-        system.append(_TOOLS.format(tools="\n".join(map(json.dumps, listed))))
+        system.append(_TOOLS.format(tools="\n".join(map(_tool_as_json, tools))))
     turns = [("system", "\n\n".join(system))] if system else []
-    for message in (message for message in messages if message.role != "system"):
-        role, text = message.role, message.text
-        if role == "tool":
-            role, text = "user", f"<tool_response>{message.error.message if message.error else text}</tool_response>"
-        elif role == "assistant":
-            text = "\n".join(
-                [text, *(tool_call_text(c.function, c.arguments) for c in message.tool_calls or ())]
-            ).strip()
+    for message in messages:
+        if message.role == "system":
+            continue
+        role, text = _as_turn(message)
         if turns and turns[-1][0] == role:
             text = f"{turns.pop()[1]}\n\n{text}"
         turns.append((role, text))
     return turns if turns and turns[-1][0] == "user" else [*turns, ("user", "Go on.")]
+
+
+def _tool_as_json(tool: Any) -> str:
+    parameters = tool.parameters.model_dump(exclude_none=True)
+    return json.dumps({"name": tool.name, "description": tool.description, "parameters": parameters})
+
+
+def _as_turn(message: Any) -> tuple[str, str]:
+    """Return a message's role and text, with tool calls written out and a tool's output given to the user."""
+    from foreknow.tasks.importers.trajectories import tool_call_text
+
+    if message.role == "tool":
+        output = message.error.message if message.error else message.text
+        return "user", f"<tool_response>{output}</tool_response>"
+    if message.role == "assistant":
+        calls = [tool_call_text(call.function, call.arguments) for call in message.tool_calls or ()]
+        return "assistant", "\n".join([message.text, *calls]).strip()
+    return message.role, message.text
 
 
 def _calls(text: str, key: str = "") -> list[Any]:

@@ -49,32 +49,58 @@ def run_grid(
         if not ray.is_initialized():
             _connect(ray, address)
             stack.callback(ray.shutdown)
-        gpus = min(1, ray.cluster_resources().get("GPU", 0)) if gpus is None else gpus
-        cpus = cpus or max(1, min(4, int(ray.cluster_resources().get("CPU", 1)) // len(cells)))
-        own = ray.cluster_resources()
-        if address is None and (cpus > own.get("CPU", 0) or gpus > own.get("GPU", 0)):
-            raise ForeknowError(f"This machine lacks {cpus} CPUs and {gpus} GPUs for a cell. Lower --cpus or --gpus.")
+        cpus, gpus = _resources_per_cell(ray, len(cells), cpus, gpus, is_local=address is None)
         remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES, max_calls=1)(_cell)
-        config, pending = settings.to_json(), {}
-        config["endpoint"] = settings.endpoint.model_dump(mode="json")  # The stored form has hashes in it.
-        if settings.experiment.endswith(".py"):
-            config["experiment"] = absolute(settings.experiment)
+        config = _config_for_workers(settings)
+        pending = {}
         for model, task in cells:
             folder = out / cell_folder(model, task)
             pending[remote.remote(job, config | {"model": model, "task": task}, folder, marker)] = model, task
-        rows = {}
-        with progress("grid", len(cells), unit="run") as bar:
-            while pending:
-                (finished,), _ = ray.wait(list(pending))
-                cell = pending.pop(finished)
-                try:
-                    rows[cell] = ray.get(finished)
-                except ray.exceptions.RayError as error:
-                    rows[cell] = {"error": f"The worker failed: {str(error).strip().splitlines()[-1]}"}
-                bar.update()
-    table = [{"model": m, "task": t, "folder": cell_folder(m, t)} | rows[m, t] for m, t in cells]
+        rows = _wait_for_cells(ray, pending)
+    table = []
+    for model, task in cells:
+        table.append({"model": model, "task": task, "folder": cell_folder(model, task)} | rows[model, task])
     write_csv(out / "grid.csv", table)
     return table
+
+
+def _resources_per_cell(
+    ray: Any, n_cells: int, cpus: int | None, gpus: float | None, is_local: bool
+) -> tuple[int, float]:
+    """Fill in a cell's CPUs and GPUs where the user gave none, and refuse more than a local cluster has."""
+    available = ray.cluster_resources()
+    if gpus is None:
+        gpus = min(1, available.get("GPU", 0))
+    if not cpus:
+        even_share = int(available.get("CPU", 1)) // n_cells
+        cpus = max(1, min(4, even_share))
+    if is_local and (cpus > available.get("CPU", 0) or gpus > available.get("GPU", 0)):
+        raise ForeknowError(f"This machine lacks {cpus} CPUs and {gpus} GPUs for a cell. Lower --cpus or --gpus.")
+    return cpus, gpus
+
+
+def _config_for_workers(settings: Settings) -> Row:
+    """Return the settings as JSON that works in another process, with another working directory."""
+    config = settings.to_json()
+    config["endpoint"] = settings.endpoint.model_dump(mode="json")  # The stored form has hashes in it.
+    if settings.experiment.endswith(".py"):
+        config["experiment"] = absolute(settings.experiment)
+    return config
+
+
+def _wait_for_cells(ray: Any, pending: dict[Any, tuple[str, str]]) -> dict[tuple[str, str], Row]:
+    """Wait for each of Ray's pending tasks, and map its (model, task) to its figures or its error."""
+    rows = {}
+    with progress("grid", len(pending), unit="run") as bar:
+        while pending:
+            (finished,), _ = ray.wait(list(pending))
+            cell = pending.pop(finished)
+            try:
+                rows[cell] = ray.get(finished)
+            except ray.exceptions.RayError as error:
+                rows[cell] = {"error": f"The worker failed: {str(error).strip().splitlines()[-1]}"}
+            bar.update()
+    return rows
 
 
 def _connect(ray: Any, address: str | None) -> None:

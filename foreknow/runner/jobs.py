@@ -64,7 +64,8 @@ def make_job(out: Run, source: Source, overrides: Mapping[str, Any], variant: Ex
         variant: Stands in for the experiment that is named.
     """
     overrides, model, grader = _without_objects(overrides)
-    given = None if isinstance(overrides.get("task", ""), str) or overrides["task"] is NULL else overrides.pop("task")
+    task_is_named = isinstance(overrides.get("task", ""), str) or overrides["task"] is NULL
+    given = None if task_is_named else overrides.pop("task")  # Items, a table or a dataset.
     kind, settings = choose(source, overrides)
     if kind.follows:
         return replace(_following(out, kind, settings, given), model=model, grader=grader)

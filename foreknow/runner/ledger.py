@@ -44,8 +44,15 @@ class Ledger:
     def begin(self, inputs_key: str, described: Row, outdates: bool = False) -> None:
         """Write the manifest, with what is `described`. `RunWriter.begin` explains the other arguments."""
         job = self._job
-        manifest = {"identity": job.identity, "n_items": len(job.items), "inputs_key": inputs_key}
-        manifest |= {"moments": [], "stages": {}, "calls": {job.experiment.name: {}}} | described
+        manifest: Row = {
+            "identity": job.identity,
+            "n_items": len(job.items),
+            "inputs_key": inputs_key,
+            "moments": [],
+            "stages": {},
+            "calls": {job.experiment.name: {}},
+        }
+        manifest |= described
         if job.shard:
             manifest["shard"] = list(job.shard)
         for run in filter(None, (self._merged, self._run)):
@@ -66,7 +73,7 @@ class Ledger:
         listed = {"imported": [Part(content_key(imported), len(imported))]} if imported else {}
         listed |= {stored.name: stored.listed for stored in planned}
         entries = {name: [part.to_json() for part in parts] for name, parts in listed.items()}
-        # The rows name the inputs, and their parts do not: another part size changes no result.
+        # The key hashes the rows and not the parts, because another part size changes no result.
         inputs_key = content_key([work.work_keys for work in works], [item.to_json() for item in self._job.items])
         self.begin(inputs_key, described | {"stages": entries})
         if imported:
@@ -113,6 +120,11 @@ class Ledger:
     def tidy(self) -> None:
         """Remove the parts that no command can want again. Finished work that stands nowhere else is kept."""
         in_use = {(stage, part.key) for _, stage, parts in self._run.listed() for part in parts}
+        self._remove_carried_over(in_use)
+        self._remove_unrepeatable(in_use)
+
+    def _remove_carried_over(self, in_use: set[tuple[str, str]]) -> None:
+        """Remove each unlisted part that rows were copied from, if the listed parts now hold all of its rows."""
         unused = self._stages.drawn_on - in_use
         for stage in {stage for stage, _ in unused}:
             by_part = self._stages.inventory.work_keys(stage)
@@ -120,6 +132,9 @@ class Ledger:
             for key, rows in by_part.items():
                 if (stage, key) in unused and held.issuperset(rows):
                     self._run.parts.remove(stage, key)
+
+    def _remove_unrepeatable(self, in_use: set[tuple[str, str]]) -> None:
+        """Remove the unlisted parts that were made under an unnamed hook, as such work is never read back."""
         for file in list(self._run.parts.folder.glob(f"*/{keys.ONCE}*.jsonl")):
             if (file.parent.name, file.stem) not in in_use:
                 self._run.parts.remove(file.parent.name, file.stem)

@@ -137,7 +137,8 @@ def _defined_in(module: ModuleType) -> list[type[Experiment]]:
     """List a module's experiments, leaving out those that only serve as a base for another."""
     classes = {value for value in vars(module).values() if inspect.isclass(value) and issubclass(value, Experiment)}
     own = [found for found in classes if f"{found.__module__}.".startswith(f"{module.__name__}.")]
-    return sorted((found for found in own if not any(found in other.__mro__[1:] for other in own)), key=str)
+    bases = {base for found in own for base in found.__mro__[1:]}
+    return sorted(set(own) - bases, key=str)
 
 
 def source_file(experiment: type[Experiment]) -> Path | None:
@@ -153,8 +154,7 @@ def mistakes_in(file: Path | None) -> Iterator[None]:
     except Exception as error:
         if file is None:
             raise
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename) == file.resolve()]
-        line = error.lineno if isinstance(error, SyntaxError) else frames[-1].lineno if frames else None
+        line = _failing_line(error, file)
         if line is None or (isinstance(error, OSError) and error.filename is None):
             raise
         if isinstance(error, ForeknowError):
@@ -164,3 +164,13 @@ def mistakes_in(file: Path | None) -> Iterator[None]:
             f"{file}, line {line}: {type(error).__name__}: {cause}. Correct it and run the same command again; "
             "finished model calls are kept."
         ) from error
+
+
+def _failing_line(error: Exception, file: Path) -> int | None:
+    """Return the innermost line of `file` that led to an error, or None if the file had no part in it."""
+    if isinstance(error, SyntaxError):
+        return error.lineno
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if Path(frame.filename) == file.resolve():
+            return frame.lineno
+    return None

@@ -26,7 +26,9 @@ _HARDWARE = ("device", "dtype", "backend", "engine")
 def save(study: Study[Any], result: Any) -> None:
     """Write the result, with its tables and files, in place of the experiment's earlier outputs."""
     experiment, earlier = study.job.experiment, study.run.readable_results()
-    own = experiment.to_results(result) if experiment.follows else _heading(study) | experiment.to_results(result)
+    own = experiment.to_results(result)
+    if not experiment.follows:
+        own = _heading(study) | own
     experiment.own_part(own)[MADE_WITH] = made_with(study)
     _check_json(own)
     if inner := inner_manifests(study.run):
@@ -112,7 +114,9 @@ def _save_again(study: Study[Any], own: Row, earlier: Row) -> None:
     if changed:
         settings = migrations.upgraded_settings(earlier.get(MADE_WITH) or migrations.settings_of(made_under))
         standing = bool(follow_ups) and experiment.supports_follow_ups(earlier | {MADE_WITH: settings}, own)
-    else:  # A collected run's figures name its attempts. Another's may be the same for other attempts.
+    else:
+        # A collected run's figures include a hash of its attempts, so equal figures mean equal attempts.
+        # Any other experiment could give the same figures from other attempts, so its stages are compared.
         standing = study.run.is_collected or made_under["stages"] == manifest["stages"]
     if standing:
         study.writer.outputs.replace(_files(study), own | follow_ups, changed)

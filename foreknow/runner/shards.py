@@ -33,24 +33,34 @@ def merge(sources: Sequence[str | Path], out: Run) -> None:
     """Gather the shards under `sources` in `out`. Parts are named by content, so none can count twice."""
     shards = _shards_in(sources)
     first = shards[0].manifest
-    holders: dict[tuple[str, Part], Run | None] = {}
-    for _, stage, parts in (listed for shard in shards for listed in shard.listed()):
-        for part in parts:
-            if (stage, part) not in holders:
-                holders[stage, part] = next((shard for shard in shards if shard.parts.intact(stage, part)), None)
-    if lacking := sum(holder is None for holder in holders.values()):
-        present = ", ".join("{}/{}".format(*shard.manifest["shard"]) for shard in shards)
-        raise ForeknowError(
-            f"{lacking} of {len(holders)} parts are in none of the shards found ({present}). Run the missing or "
-            "unfinished shards again, then merge."
-        )
+    holders = _holders(shards)
     with writing(out, create=True) as writer:
         check_identity(out, first["identity"], first["model"].get("fingerprint"))
         manifest = {name: value for name, value in first.items() if name not in ("shard", RESULTS_OF, *LISTINGS)}
         writer.begin(manifest, shards[0].items(), outdates=not shards[0].is_collected)
         for (stage, part), holder in holders.items():
-            assert holder is not None
             out.parts.adopt(holder.parts, stage, part)
+
+
+def _holders(shards: Sequence[Run]) -> dict[tuple[str, Part], Run]:
+    """Map each (stage, part) that any shard lists to the first shard that has it intact. None may be lacking."""
+    wanted: dict[tuple[str, Part], None] = {}
+    for shard in shards:
+        for _, stage, parts in shard.listed():
+            wanted |= {(stage, part): None for part in parts}
+    holders = {}
+    for stage, part in wanted:
+        for shard in shards:
+            if shard.parts.intact(stage, part):
+                holders[stage, part] = shard
+                break
+    if lacking := len(wanted) - len(holders):
+        present = ", ".join("{}/{}".format(*shard.manifest["shard"]) for shard in shards)
+        raise ForeknowError(
+            f"{lacking} of {len(wanted)} parts are in none of the shards found ({present}). Run the missing or "
+            "unfinished shards again, then merge."
+        )
+    return holders
 
 
 def _shards_in(sources: Sequence[str | Path]) -> list[Run]:

@@ -26,6 +26,9 @@ from foreknow.store.residuals import Storage, StoredResiduals, read_residuals
 if TYPE_CHECKING:
     from foreknow.runner.stored_model import StoredModel
 
+_ByRow = dict[int, tuple[Row, dict[str, np.ndarray]]]
+"""Maps a row's index to its record and its activations by name."""
+
 _FEW_ROWS = 4
 """A loop of calls this small gets one progress bar, and not a line for each call."""
 
@@ -59,8 +62,10 @@ class Stage:
     def as_work(self) -> Work:
         """Key each row, and check its prompt against the context, so that a run fails now and not in an hour."""
         state = self.model.state_now()
-        shared = [keys.REVISION, state.key, self.settings, self.stored_dtype]
-        lengths, row_keys, work_keys, shared_key = [], [], [], content_key(shared)
+        shared_key = content_key([keys.REVISION, state.key, self.settings, self.stored_dtype])
+        lengths = []
+        row_keys = []  # These name the parts, and include each row's ids.
+        work_keys = []  # These leave the ids out, so a row's work can be reused under another id.
         for index, label in enumerate(self.labels):
             query = self.query(index)
             new = max([self.new_tokens, *map(len, query.options), 1]) - 1
@@ -208,7 +213,8 @@ class StageStore:
         waiting = [(part, rows) for part, rows in planned if not self.parts.intact(work.name, part)]
         if not waiting:
             return
-        total, left = (sum(part.rows for part, _ in some) for some in (planned, waiting))
+        total = sum(part.rows for part, _ in planned)
+        left = sum(part.rows for part, _ in waiting)
         self.check_space(work.bytes_per_row * left)
         wanted = [row for _, rows in waiting for row in rows]
         holders = [holder for inventory in self._inventories for holder in inventory.holders(work, wanted)]
@@ -219,24 +225,21 @@ class StageStore:
                 self._write(work, part, rows, holders)
                 bar.update(len(rows))
                 left -= len(rows)
-                if work.activations and not work.bytes_per_row:  # Their size shows only now.
+                if work.activations and not work.bytes_per_row:  # The size is known only once a part is written.
                     self.check_space(self.parts.file(work.name, part.key, ".h5").stat().st_size * left // len(rows))
 
     def _write(self, work: Work, part: Part, rows: list[int], holders: Sequence[Holder]) -> None:
+        """Write one part, computing only the rows that no other part holds."""
         results = self._carried_over(work, rows, holders)
         if new := [row for row in rows if row not in results]:
-            records, activations = work.compute(new)
-            for index, (row, record) in enumerate(zip(new, records, strict=True)):
-                kept = {WORK_KEY: work.work_keys[row], PROMPTS: packed(record.get(PROMPTS, ()))}
-                own = {name: np.asarray(values)[index] for name, values in activations.items()}
-                results[row] = work.labels[row] | record | kept, own
-        stacked = {name: np.stack([results[row][1][name] for row in rows]) for name in results[rows[0]][1]}
-        self.parts.write(work.name, part.key, [results[row][0] for row in rows], stacked, work.storage)
+            results |= _computed(work, new)
+        records = [results[row][0] for row in rows]
+        activations = [results[row][1] for row in rows]
+        stacked = {name: np.stack([own[name] for own in activations]) for name in activations[0]}
+        self.parts.write(work.name, part.key, records, stacked, work.storage)
         self.inventory.add(work.name, part.key, [work.work_keys[row] for row in rows])
 
-    def _carried_over(
-        self, work: Work, rows: list[int], holders: Sequence[Holder]
-    ) -> dict[int, tuple[Row, dict[str, np.ndarray]]]:
+    def _carried_over(self, work: Work, rows: list[int], holders: Sequence[Holder]) -> _ByRow:
         """Read the record and activations of each of these rows that another part holds already."""
         results = {}
         for folder, part, lines in holders:
@@ -250,6 +253,17 @@ class StageStore:
                 record = {name: value for name, value in records[lines[row]].items() if name not in work.label_fields}
                 results[row] = record | ids, {name: own[lines[row]].copy() for name, own in activations.items()}
         return results
+
+
+def _computed(work: Work, rows: list[int]) -> _ByRow:
+    """Run the model on these rows, and put each record in the form in which it is stored."""
+    records, activations = work.compute(rows)
+    results = {}
+    for index, (row, record) in enumerate(zip(rows, records, strict=True)):
+        bookkeeping = {WORK_KEY: work.work_keys[row], PROMPTS: packed(record.get(PROMPTS, ()))}
+        own_activations = {name: np.asarray(values)[index] for name, values in activations.items()}
+        results[row] = work.labels[row] | record | bookkeeping, own_activations
+    return results
 
 
 def _size(count: int) -> str:

@@ -59,7 +59,8 @@ class Study(Generic[S]):
             stored = self.run.manifest["model"]
             origin = f"{self.run.path} was collected with ({stored['name']})"
             models.check_model(self.settings.model, fingerprint, stored.get("fingerprint", ""), origin)
-        elif self.ledger.begun and "fingerprint" not in self.run.manifest["model"]:  # Another model went first.
+        elif self.ledger.begun and "fingerprint" not in self.run.manifest["model"]:
+            # The manifest was begun by another model's call, before this one was loaded.
             self.writer.update(**models.describe(self.settings, model, fingerprint))
         return model
 

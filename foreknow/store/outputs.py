@@ -80,7 +80,8 @@ class Outputs:
         stale = set(self._existing(listing["files"].get(owner, ()))) - set(files)
         differing = [name for name in self._existing(files) if not same_content(self._folder / name, files[name])]
         changed = changed or (bool(saved_before) and not self._existing([RESULTS]))
-        if changed or dropped or stale or differing or self._has_kept or self._overwritten():
+        loses_something = changed or dropped or stale or differing
+        if loses_something or self._has_kept or self._overwritten():
             self._withdraw([owner, *dropped], also=[*differing, *saved_before], spared=saved_now)
             saved_before = set()
         elif owner not in listing["files"]:  # The report lacks this new section.

@@ -45,7 +45,8 @@ class Parts:
 
     def files(self, stage: str, part: Part) -> list[Path]:
         """A part's files in the order in which they are written, so that the last one marks a finished part."""
-        return [self.file(stage, part.key, suffix) for suffix in [".h5"] * bool(part.residuals) + [".jsonl"]]
+        suffixes = (".h5", ".jsonl") if part.residuals else (".jsonl",)
+        return [self.file(stage, part.key, suffix) for suffix in suffixes]
 
     def keys(self, stage: str) -> list[str]:
         """The keys of all the parts of a stage that are on disk."""
@@ -92,7 +93,7 @@ class Parts:
         from foreknow.store.residuals import Block, StoredResiduals
 
         blocks = [Block(self.file(stage, part.key, ".h5"), moment, part.rows) for part in parts]
-        for block in blocks:  # A kept fit reads no activations, so it would pass over a damaged file.
+        for block in blocks:  # Checked now: a cached probe fit never reads them, and would miss the damage.
             _check_length(block.path)
         return StoredResiduals(blocks, rows, fingerprint)
 
@@ -138,7 +139,7 @@ def _check_length(file: Path) -> None:
         raise damaged(file, error, REPAIR) from error
     if len(header) < 48 or not header.startswith(b"\x89HDF\r\n\x1a\n"):
         raise damaged(file, "it is not an HDF5 file", REPAIR)
-    start = 40 if header[8] == 0 else 28  # Where the superblock's versions 0, and 2 and 3, keep it.
+    start = 40 if header[8] == 0 else 28  # The length's offset in superblock version 0, or in 2 and 3.
     if length < int.from_bytes(header[start : start + 8], "little"):
         raise damaged(file, "it is cut short", REPAIR)
 

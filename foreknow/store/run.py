@@ -132,7 +132,8 @@ class Run:
     def seed_runs(self) -> list[Run]:
         """The runs of the single seeds, in a folder that `--seeds` made. Otherwise there are none."""
         numbers = [folder.name.removeprefix(SEED_FOLDER) for folder in self.path.glob(f"{SEED_FOLDER}*/")]
-        return [Run(self.path / f"{SEED_FOLDER}{number}") for number in sorted(filter(str.isdecimal, numbers), key=int)]
+        seeds = sorted(filter(str.isdecimal, numbers), key=int)
+        return [Run(self.path / f"{SEED_FOLDER}{seed}") for seed in seeds]
 
     # What follows is for foreknow's own packages, and may change between releases.
 

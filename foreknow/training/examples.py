@@ -30,10 +30,12 @@ def from_chat(model: Model, turns: Turns) -> list[Example]:
     """Make examples whose targets are the assistant's turns. A template that rewrites history gives several."""
     chat, examples = model.chat, list[Example]()
     end = chat.reply_ending(model.network.end_tokens)
-    for index in reversed([n for n, (role, _) in enumerate(turns) if role == "assistant" and n]):
+    reply_indices = [index for index, (role, _) in enumerate(turns) if role == "assistant" and index > 0]
+    for index in reversed(reply_indices):
         reply = model.reply_tokens(turns[index][1]) + end
         own = completion(chat.query(turns[:index]).tokens, reply)
         if examples and examples[-1].tokens[: len(own.tokens)] == own.tokens:
+            # A later example starts with these very tokens, so it can train this reply too.
             examples[-1] = Example(examples[-1].tokens, own.targets + examples[-1].targets)
         else:
             examples.append(own)

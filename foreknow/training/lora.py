@@ -48,11 +48,11 @@ class Adapter:
     def checkpoint(self, path: Path, state: Any, optimiser: bool = True) -> None:
         """Save the weights, some JSON `state` and, unless training is over, the optimiser's history."""
         tensors = {name: weight.detach() for name, weight in self._weights.items()}
-        for index, moments in self._optimiser.state_dict()["state"].items() if optimiser else ():
-            tensors |= {f"adam/{index}/{name}": value for name, value in moments.items()}
-        write_atomic(
-            path, save({name: t.cpu().contiguous() for name, t in tensors.items()}, {"state": json.dumps(state)})
-        )
+        if optimiser:
+            for index, moments in self._optimiser.state_dict()["state"].items():
+                tensors |= {f"adam/{index}/{name}": value for name, value in moments.items()}
+        on_the_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        write_atomic(path, save(on_the_cpu, {"state": json.dumps(state)}))
 
     def restore(self, path: Path) -> Any:
         """Load a checkpoint, and return the `state` that the checkpoint was written with."""
@@ -74,7 +74,9 @@ class Adapter:
         """Save the adapter in peft's own layout. The config goes last, as it marks a folder as an adapter."""
         module = self.model.module
         weights = import_extra("peft", "training").get_peft_model_state_dict(module, save_embedding_layers=False)
-        config = {k: sorted(v) if isinstance(v, set) else v for k, v in module.peft_config["default"].to_dict().items()}
+        config = {}
+        for name, value in module.peft_config["default"].to_dict().items():
+            config[name] = sorted(value) if isinstance(value, set) else value  # JSON has no sets.
         config |= {"base_model_name_or_path": self._base_name, "inference_mode": True}
         tensors = {name: weight.detach().cpu().contiguous() for name, weight in weights.items()}
         write_atomic(folder / "adapter_model.safetensors", save(tensors, {"format": "pt"}))

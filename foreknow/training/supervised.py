@@ -34,19 +34,16 @@ def fine_tune(
         checkpoint: A file from which training resumes if it exists.
         label: The title of the progress bar.
     """
-    rng = np.random.default_rng(seed)
-    order = [example for _ in range(settings.epochs) for n in rng.permutation(len(groups)) for example in groups[n]]
-    batches = [order[start : start + settings.batch] for start in range(0, len(order), settings.batch)]
+    batches = _shuffled_batches(groups, settings, seed)
     adapter.restart()
     losses: list[float] = adapter.restore(checkpoint) if checkpoint.exists() else []
     saved = time.monotonic()
     with progress(label if len(losses) < len(batches) else None, len(batches), len(losses), "step") as bar:
         for step in range(len(losses), len(batches)):
             losses.append(_accumulate(adapter, batches[step]))
-            # Up over the first tenth of the steps, and down over the last third.
-            share = min(1, (step + 1) / max(1, len(batches) / 10), 3 * (1 - step / len(batches)))
-            adapter.step(settings.learning_rate * share)
-            if (last := step + 1 == len(batches)) or time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            adapter.step(settings.learning_rate * _rate_share(step, len(batches)))
+            last = step + 1 == len(batches)
+            if last or time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 adapter.checkpoint(checkpoint, losses, optimiser=not last)
                 saved = time.monotonic()
             bar.set_postfix(loss=f"{losses[-1]:.3f}", refresh=False)
@@ -54,9 +51,27 @@ def fine_tune(
     return losses
 
 
+def _shuffled_batches(groups: Sequence[Sequence[Example]], settings: TrainingConfig, seed: int) -> list[list[Example]]:
+    """Shuffle the groups anew for each epoch, and cut the whole sequence of examples into batches."""
+    rng = np.random.default_rng(seed)
+    order: list[Example] = []
+    for _ in range(settings.epochs):
+        for index in rng.permutation(len(groups)):
+            order.extend(groups[index])
+    return [order[start : start + settings.batch] for start in range(0, len(order), settings.batch)]
+
+
+def _rate_share(step: int, n_steps: int) -> float:
+    """Scale the learning rate: up over the first tenth of the steps, and down over the last third."""
+    warming_up = (step + 1) / max(1, n_steps / 10)
+    cooling_down = 3 * (1 - step / n_steps)
+    return min(1, warming_up, cooling_down)
+
+
 def _accumulate(adapter: Adapter, batch: Sequence[Example]) -> float:
     def summed_loss(rows: slice) -> torch.Tensor:
         return -target_logprobs(adapter.model, batch[rows])[0].sum()
 
-    lengths, targets = [len(example.tokens) for example in batch], sum(len(example.targets) for example in batch)
+    lengths = [len(example.tokens) for example in batch]
+    targets = sum(len(example.targets) for example in batch)
     return accumulate(adapter.model.network, lengths, summed_loss, targets)

@@ -43,7 +43,8 @@ class Pooled(Experiment):
         runs, experiment = self._runs, self._runs[0].experiment
         results = [run.results() for run in runs]
         left_out = unlike_follow_ups(results, experiment)
-        figures, verdicts = pool_figures([{key: own[key] for key in own if key not in left_out} for own in results])
+        comparable = [{key: own[key] for key in own if key not in left_out} for own in results]
+        figures, verdicts = pool_figures(comparable)
         attempts = pool_attempts(read_seeds(runs)) if runs[0].is_collected else None
         if attempts:
             figures = {name: own for name, own in figures.items() if not _POOLED_BY_ATTEMPT.fullmatch(name)}
