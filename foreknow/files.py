@@ -1,4 +1,4 @@
-"""Writes that either happen whole or not at all, and the plain formats that a run is made of."""
+"""Reading, hashing and writing the JSON files of a run. A write happens either whole or not at all."""
 
 import errno
 import json
@@ -16,7 +16,7 @@ _REPEAT = "Restore it from a copy, or delete it and run the command that made it
 
 
 def content_key(*inputs: Any) -> str:
-    """A name that changes whenever any of the inputs does."""
+    """Hash some JSON values into 24 hexadecimal digits, which change whenever any of the values does."""
     import hashlib  # Here, as `foreknow status` would wait for OpenSSL to load.
 
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:24]
@@ -31,7 +31,7 @@ def file_hash(path: Path) -> str:
 
 
 def seed_from(*inputs: Any) -> int:
-    """A random seed that depends on the inputs alone."""
+    """Derive a random seed from some JSON values, the same on every machine."""
     return int(content_key(*inputs)[:15], 16)
 
 
@@ -98,7 +98,7 @@ def read_json(path: Path, lines: bool = False, fix: str = _REPEAT) -> Any:
 
 
 def check_format(stored: Any, path: Path) -> None:
-    """Refuse what a later release wrote. Every reader of a stored file calls this before it looks further."""
+    """Refuse the content of a file that a later release wrote. Every reader of a stored file calls this first."""
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if isinstance(version, int | float) and version > FORMAT_VERSION:
         raise ForeknowError(f"{path} was written by a newer foreknow. Upgrade foreknow to read it.")

@@ -1,4 +1,4 @@
-"""A direction over a range of doses, beside control directions that move the activations as far."""
+"""Steers along a direction at a range of doses, beside control directions that move the activations as far."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,10 @@ Readout = NextToken | Callable[[Model, Sequence[Any], list[Intervention]], Array
 
 @dataclass(frozen=True, eq=False)
 class DoseResponse:
-    """What `dose_response` measured. Along the second axis come the named directions, then the controls."""
+    """The result of `dose_response`: a readout for each prompt, direction and dose.
+
+    Along the second axis of its arrays come the named directions, and then the controls.
+    """
 
     names: tuple[str, ...]
     doses: tuple[float, ...]
@@ -156,7 +159,10 @@ def _named(directions: Any) -> dict[str, Direction]:
 def _cells(
     first: Intervention, directions: Sequence[Direction], doses: Sequence[float]
 ) -> tuple[list[Intervention], np.ndarray]:
-    """Return every direction at every dose, and where each lies among the cells. Adding nothing is one cell for all."""
+    """Return an intervention for each direction and dose, and a (directions, doses) array of indices into that list.
+
+    Adding a dose of 0 is the same for every direction, so they share one entry for it.
+    """
     cells = [replace(first, dose=0.0)] if first.mode == "add" and 0 in doses else []
     layout = np.zeros((len(directions), len(doses)), int)
     for row, direction in enumerate(directions):

@@ -1,4 +1,4 @@
-"""What a `Model` needs from whatever runs it."""
+"""The `Engine` protocol: what a `Model` needs from whatever runs it."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,20 +9,30 @@ from foreknow.errors import ForeknowError
 from foreknow.records import Row
 
 Exchange = Callable[[Mapping[Hashable, Query], Request, bool], list[Reply]]
-"""The next reply in each conversation, known by its key. The last argument marks an aside, which leaves no trace."""
+"""A function that returns the next reply in each conversation, given their queries by key and a request.
+
+Its last argument is true for an aside: a question that is not kept in the conversation.
+"""
 
 
 class Identity(NamedTuple):
+    """What identifies an engine's model, so that stored work is reused only for the same one."""
+
     key: list[Any]
     """All that affects what the engine gives for a query."""
     fingerprint: str
-    """Names the model whatever its device, back end or dtype. Compare two with `same_model`. Empty if unseen."""
+    """Identifies the model on any device, back end or dtype. Compare two with `same_model`. Empty if unknown."""
     hooks: tuple[str, ...] = ()
     """The user's hooks that are attached now. What they do cannot be hashed, so `key` does not cover them."""
 
 
 @runtime_checkable
 class Engine(Protocol):
+    """The interface between a `Model` and whatever runs it, such as torch or a hosted API.
+
+    To add an engine, write a class with these members and pass an instance to `Model`.
+    """
+
     name: str
     supports: frozenset[str]
     """Some of `generation`, `activations`, `scores` and `interventions`."""
@@ -32,28 +42,41 @@ class Engine(Protocol):
     reply_stops: tuple[str, ...]
     """Patterns that end a reply to a conversation, beside the model's own end tokens."""
 
-    def identity(self) -> Identity: ...
+    def identity(self) -> Identity:
+        """Return what identifies the model as it is now."""
 
     def describe(self) -> Row:
-        """Its entries in a run's manifest."""
+        """Return the engine's entries for a run's manifest."""
 
     def part_size(self, conversations: bool) -> int:
-        """How many prompts, or whole conversations, are worth doing between two saves."""
+        """Return how many prompts, or whole conversations, are worth doing between two saves."""
 
-    def encode(self, turns: Turns, question: str | None = None, thinking: bool = False) -> Query: ...
+    def encode(self, turns: Turns, question: str | None = None, thinking: bool = False) -> Query:
+        """Turn (role, text) pairs into a query.
+
+        Args:
+            turns: The conversation so far.
+            question: The item's own text within the turns, so that its tokens can be found.
+            thinking: Whether to invite a thought before the answer.
+        """
 
     def text_of(self, query: Query) -> str:
-        """Exactly what the model is given."""
+        """Return the exact text that the model is given for a query."""
 
     def working(self) -> AbstractContextManager[Any]:
-        """Calls inside this block may share work, so the weights must not change during it."""
+        """Return a context manager inside which calls may share work. The weights must not change during it."""
 
-    def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]: ...
+    def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
+        """Return a reply to each query, with whatever the request asks to have written or read."""
 
-    def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid: ...
+    def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
+        """Score `tokens` as the next token of each query, under each of several alternative `edits`.
+
+        With `divergence`, also measure how far each edit moves the whole distribution of the next token.
+        """
 
     def exchange(self) -> Exchange:
-        """For conversations that grow turn by turn, inside one `working` block."""
+        """Return a function that continues conversations turn by turn. Use it inside one `working` block."""
 
 
 def check_context(engine: Engine, query: Query, new: int, what: str) -> None:

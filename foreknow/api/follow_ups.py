@@ -1,4 +1,4 @@
-"""The commands that work on a run that exists: analysing it again, and adding a section to it."""
+"""The commands that work on an existing run: analysing it again, and adding a section to it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,13 @@ from foreknow.store.writer import RunWriter, writing
 
 
 def reanalyse(run: Run, overrides: Mapping[str, Any], forecasts: Sequence[Callable[[Run], Forecast]]) -> Run:
-    """Probe a collected run and compare its forecasts, grading it again if a setting of the grader is given."""
+    """Fit a collected run's probes again, compare its forecasts, and rewrite its report.
+
+    Args:
+        run: A run whose attempts are stored.
+        overrides: Settings to change. Any that is not under `probe` has the attempts graded again.
+        forecasts: The user's own forecasts, each a function of the run.
+    """
     regrade = any(key.partition(".")[0] != "probe" for key in overrides)
     with writing(run) as writer:
         job = replace(stored_job(run, Reanalysis(regrade), overrides), forecasts=forecasts)

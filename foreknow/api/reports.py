@@ -1,4 +1,4 @@
-"""A run's report, made from its stored results. The code of a user's experiment is never run from a folder."""
+"""Builds a run's report from its stored results. It never runs the code of a user's experiment from a folder."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -27,9 +27,9 @@ def write_report(run: Run, experiment: Experiment | None = None, result: Any = N
 
     Args:
         run: A run that has results.
-        experiment: The experiment that has just ended. If a later command could not find its code, as with a
-            user's, it describes its `result` now, and what it says is stored.
-        result: What its `measure` gave.
+        experiment: The experiment that has just ended. A user's is asked for its section now, and that is stored,
+            because a later command will not have its code.
+        result: What its `measure` returned.
     """
     if experiment is None or experiment.name in registry.built_in():
         _write(run, {})
@@ -43,7 +43,7 @@ def write_report(run: Run, experiment: Experiment | None = None, result: Any = N
 
 
 def sections_of(run: Run) -> list[Section]:
-    """Return the run's first section, those of its follow-ups, and then its others."""
+    """Return all the report's sections: the run's first one, then those of its follow-ups, then its others."""
     return _in_order(run, {name: own_sections(run, name) for name in _experiments_in(run)})
 
 
@@ -163,7 +163,7 @@ def _models(settings: Row) -> str:
 
 
 def _with_origin(section: Section, settings: Row | None) -> Section:
-    """Add the line that says which model and settings made a section."""
+    """Add to a section the line that says which model and settings made it."""
     if section.made_with:
         return section
     if settings is None:

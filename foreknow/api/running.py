@@ -1,4 +1,4 @@
-"""Running an experiment: once, as a follow-up of a finished run, or on several seeds that are then pooled."""
+"""Runs an experiment: once, as a follow-up of a finished run, or on several seeds that are then pooled."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def pool(*folders: Folder, out: str | Path | None = None) -> Run:
 
 
 def run_once(config: Source, out: Run, settings: Mapping[str, Any], forecasts: Sequence[OwnForecast] = ()) -> Job:
-    """Run an experiment in `out` or, if it is a follow-up, add its section to the run there. Returns what was done."""
+    """Run an experiment in `out` or, if it is a follow-up, add its section to the run there. Return its job."""
     from foreknow.runner.jobs import make_job
 
     job = make_job(out, config, settings)
@@ -94,7 +94,7 @@ def run_each_seed(
 
 
 def completed(job: Job, folder: Run) -> Run:
-    """Do a job in a folder, and write its report."""
+    """Do a job in a folder, write its report, and return the folder."""
     from foreknow.api import reports
     from foreknow.runner.running import complete, opened
 

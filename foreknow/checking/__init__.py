@@ -1,4 +1,4 @@
-"""`foreknow check`: whether a model can be trusted on this machine, found out in about a minute."""
+"""`foreknow check`: finds out, in about a minute, whether a model can be trusted on this machine."""
 
 from tempfile import TemporaryDirectory
 from typing import Any

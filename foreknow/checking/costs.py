@@ -145,7 +145,7 @@ def _collecting_seconds(trial: Trial) -> float:
 
 
 def _seconds_per_answer(trial: Trial) -> float:
-    """An answer that the check cut off may go on to the end of a run's budget."""
+    """Estimate the time for one answer, assuming that one which the check cut off would use a run's whole budget."""
     answers, decoding = trial.answers, trial.task_prompt.request.decoding
     if decoding is None or decoding.max_new_tokens <= MOST_NEW_TOKENS:
         return answers.seconds_per_item

@@ -1,4 +1,4 @@
-"""What a check of a model found, and how it is printed."""
+"""The findings of a model's check, and their printed form."""
 
 import textwrap
 from collections.abc import Callable
@@ -43,7 +43,10 @@ class CheckFinding:
 
 
 def part_of_check(name: str) -> Callable[[Callable[[T, CheckFinding], None]], Callable[[T], CheckFinding]]:
-    """Have a function fill in a finding. A refusal becomes its problem, and the other parts still run."""
+    """Make a decorator that turns `function(trial, finding)` into `function(trial)`, which returns the finding.
+
+    A `ForeknowError` in the function is recorded as the finding's problem, so that the other parts still run.
+    """
 
     def decorate(fill_in: Callable[[T, CheckFinding], None]) -> Callable[[T], CheckFinding]:
         @wraps(fill_in)
@@ -62,7 +65,7 @@ def part_of_check(name: str) -> Callable[[Callable[[T, CheckFinding], None]], Ca
 
 @dataclass(frozen=True)
 class ModelCheck:
-    """All that `foreknow.check` found. Index it by a finding's name, or print it."""
+    """The result of `foreknow.check`. Print it, or index it by a finding's name."""
 
     model: str
     findings: list[CheckFinding]

@@ -9,13 +9,13 @@ from foreknow.records import Direction
 from foreknow.records.direction import random_units
 
 _NOISY = 0.1
-"""The rounding noise, in log-odds, from which small effects of steering drown in it."""
+"""The rounding noise, in log-odds, above which small effects of steering are hard to detect."""
 _SHORT_QUESTIONS = ("Is ice cold?", "Can pigs fly?", "Is 91 a prime?", "Is Oslo in Peru?")
 
 
 @part_of_check("fast paths")
 def fast_paths(trial: Trial, finding: CheckFinding) -> None:
-    """Say which fast paths give what the plain one gives, and which of them a run takes."""
+    """Report which of the engine's fast paths agree with the plain one, and which of them a run will take."""
     diagnosis = trial.diagnosis
     finding.figures = {"path": diagnosis.path, "agree": {path.name: path.agrees for path in diagnosis.paths}}
     for path in diagnosis.paths:
@@ -56,10 +56,10 @@ def rounding(trial: Trial, finding: CheckFinding) -> None:
 
 
 def rounding_noise(model: Model, words: list[str]) -> float:
-    """Estimate the standard deviation of a log-odds under rounding, with no copy of the model in float32.
+    """Estimate the standard deviation that rounding adds to the log-odds of two `words`.
 
-    The first layer is nudged both ways by a few units of its last digit. The true effects of the two nudges cancel,
-    while all later rounding falls afresh, so what is left of their sum is noise.
+    It needs no copy of the model in float32. The first layer is nudged both ways by a few units of its last digit.
+    The true effects of the two nudges cancel, but each later step rounds differently, so what is left is noise.
     """
     import torch
 

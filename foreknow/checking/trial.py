@@ -1,4 +1,4 @@
-"""A few items put to a model as the main job puts them, with the time that each stage took."""
+"""Puts a few items to a model as the main job would, and times each stage."""
 
 import random
 import time
@@ -27,7 +27,7 @@ MOST_NEW_TOKENS = 48
 
 
 class Asked(NamedTuple):
-    """One stage of a trial."""
+    """One stage of a trial: what was asked, what came back, and how long it took."""
 
     queries: Sequence[Query]
     replies: list[Reply]
@@ -35,11 +35,11 @@ class Asked(NamedTuple):
 
 
 class Trial:
-    """Runs each stage when it is first needed.
+    """A small sample of a planned run. Each stage is run when it is first needed.
 
     Args:
         model: A local model.
-        settings: Those of the run that is planned.
+        settings: The settings of the planned run.
         items: All the items of that run, of which a few are tried.
     """
 
@@ -80,7 +80,7 @@ class Trial:
 
     @cached_property
     def diagnosis(self) -> "Diagnosis":
-        """What the engine finds for the run's longest prompt with its reply."""
+        """The engine's diagnosis of the model, at the length of the run's longest prompt with its reply."""
         from foreknow.activations.engines.diagnosis import diagnose
 
         longest = max(self.items, key=lambda item: len(item.question))
@@ -93,7 +93,7 @@ class Trial:
         return self.ask(queries, request)
 
     def ask(self, queries: Sequence[Query], request: Request) -> Asked:
-        """Time a request, less what a run does only once: trying the fast paths, and reading the shared start."""
+        """Send queries and time them. What a run does only once, such as trying the fast paths, is not timed."""
         with self.model.engine.working():
             self.model.respond([replace(query, options=()) for query in queries], Request((0,), logits=False))
             started = time.perf_counter()

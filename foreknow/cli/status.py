@@ -1,4 +1,4 @@
-"""What `foreknow status` says of a run: how far it has come, what is damaged, and what to do next."""
+"""The text of `foreknow status`: how far a run has come, what is damaged, and what to do next."""
 
 import shlex
 from pathlib import Path

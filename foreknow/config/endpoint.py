@@ -42,7 +42,7 @@ class EndpointConfig(Section):
     @field_validator("url")
     @classmethod
     def _is_a_base_url(cls, url: str | None) -> str | None:
-        """No message may quote any part of the URL, which could be a password."""
+        """Refuse a URL that is not an API's base. No message may quote any part of it, as that could be a password."""
         if url is None:
             return None
         if re.search(r"[@?#]", url):
@@ -58,7 +58,7 @@ class EndpointConfig(Section):
 
     @property
     def shown_url(self) -> str | None:
-        """The URL for files and messages, with a hash for each unusual step of its path."""
+        """The URL as files and messages show it, with a hash in place of each unusual step of its path."""
         if self.url is None:
             return None
         parts = self._parts
@@ -77,12 +77,12 @@ class EndpointConfig(Section):
         return any(_HASH.fullmatch(text) for text in self.possible_secrets())
 
     def possible_secrets(self) -> list[str]:
-        """The texts that are never stored, and so must be cut from whatever the server sends back."""
+        """List the texts that are never stored, which must also be cut out of the server's error messages."""
         steps = [step for step in self._parts.path.split("/") if not _HARMLESS_PATH_STEP.fullmatch(step)]
         return [*steps, *_unknown_texts(self.extra)]
 
     def to_json(self) -> dict[str, Any]:
-        """These settings as a run stores them."""
+        """Return the settings as a run stores them, with a hash in place of anything that could be a key."""
         return self.model_dump(mode="json") | {"url": self.shown_url, "extra": _stored_fields(self.extra)}
 
     @property
@@ -110,7 +110,7 @@ def _stored_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _unknown_texts(value: Any, is_harmless: bool = True) -> Iterator[str]:
-    """Every text inside the fields that `_stored_fields` would hash."""
+    """Yield every text inside the fields that `_stored_fields` would hash."""
     if isinstance(value, Mapping):
         for name, inner in value.items():
             yield from _unknown_texts(inner, is_harmless and name in _HARMLESS_FIELDS)

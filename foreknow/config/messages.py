@@ -1,17 +1,20 @@
-"""The text of a message that knows where its question lies."""
+"""A message's text that remembers where its question starts."""
 
 from __future__ import annotations
 
 
 class FilledMessage(str):
-    """A prompt's template with its question filled in. A short question may also occur in the text round it."""
+    """A prompt's template with its question filled in, and the position of that question.
+
+    The position is kept because searching for a short question could find it in the surrounding text.
+    """
 
     question_at: int
     """The index of the question's first character."""
 
     @classmethod
     def of(cls, text: str, question_at: int) -> FilledMessage:
-        """Mark where the question starts in a text."""
+        """Make a message from a text and the index at which its question starts."""
         message = cls(text)
         message.question_at = question_at
         return message

@@ -1,4 +1,4 @@
-"""The shared settings whose names an experiment may take for fields of its own."""
+"""Lets an experiment declare a field of its own under the name of certain shared settings."""
 
 import inspect
 from typing import Any
@@ -13,7 +13,7 @@ Add each new shared setting here, as some user's experiment may already have a f
 
 
 def taken_names(kind: type[Settings]) -> list[str]:
-    """Name the shared settings in whose place this class has a field of its own."""
+    """Name the shared settings that this class has replaced with fields of its own."""
     declared: set[str] = set()
     for base in kind.__mro__:
         if base is not Settings:
@@ -22,6 +22,6 @@ def taken_names(kind: type[Settings]) -> list[str]:
 
 
 def shared_values(settings: Settings, *names: str) -> dict[str, Any]:
-    """Return some shared settings by name. One whose name the experiment has taken has its default."""
+    """Return some shared settings by name. One that the experiment has replaced with its own field has its default."""
     taken = taken_names(type(settings))
     return {name: Settings.model_fields[name].default if name in taken else getattr(settings, name) for name in names}

@@ -1,4 +1,4 @@
-"""Attempting and grading a study's items, as the main job does."""
+"""Has a model attempt a study's items, and grades the attempts, as the main job does."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ from foreknow.store.run import as_attempt
 
 @dataclass(frozen=True)
 class Attempted:
-    """The attempts that could be graded. Each attribute has one entry for each of them."""
+    """The result of `attempt`: the attempts that could be graded, with their items, outcomes and residuals.
+
+    `attempts`, `items`, `y`, `groups` and `residuals` each have one entry for each graded attempt.
+    """
 
     graded: Graded
     n_ungraded: int
@@ -43,12 +46,12 @@ class Attempted:
 
     @property
     def y(self) -> Bool[np.ndarray, " attempts"]:
-        """Whether each succeeded."""
+        """Whether each attempt succeeded."""
         return self.graded.y
 
     @property
     def groups(self) -> np.ndarray:
-        """The group of each. Attempts of one group must stay together in a split."""
+        """The group of each attempt. Attempts of one group must stay together in a split."""
         return self.graded.groups
 
     @property
@@ -57,7 +60,7 @@ class Attempted:
         return self.all_residuals().take(self.graded.rows)
 
     def headline(self, **more: int) -> Headline:
-        """Count the attempts, for the top level of results.json."""
+        """Return the counts and the accuracy for the top level of results.json. `more` sets other counts."""
         return Headline(
             n_items=len({item.id for item in self.items}),
             n_attempts=len(self.y),
@@ -69,7 +72,7 @@ class Attempted:
 
 
 def check_task(study: Study[Settings]) -> Style:
-    """Fail before the model is loaded. Gives the style in which the items will be put."""
+    """Check the style and the grader against the items, before the model is loaded, and return the style."""
     settings = study.settings
     style = choose_style(settings, study.items)
     if settings.endpoint.url and style == "likelihood":

@@ -63,7 +63,7 @@ class TaskPrompt:
         return encode(self._prompt.turns(question=question), question, self._thinking)
 
     def queries(self, items: Sequence[Item]) -> list[Query]:
-        """Make queries for reading the activations alone."""
+        """Make the items' queries without their choices to score, for reading the activations alone."""
         return [replace(self.query(item), options=()) for item in items]
 
     @staticmethod
@@ -85,7 +85,10 @@ class TaskPrompt:
 def attempt_stage(
     model: StoredModel, settings: Settings, style: Style, items: Sequence[Item], imported: Sequence[Row] | None = None
 ) -> Stage:
-    """Make the stage of a local model's attempts. The prompts of `imported` attempts are only read."""
+    """Make the stage in which a local model attempts the items.
+
+    With `imported`, the records of attempts that were made elsewhere, it reads their prompts and writes no answers.
+    """
     prompt = TaskPrompt(model, settings, style)
     request = replace(prompt.request, decoding=None, moments=()) if imported else prompt.request
     by_id = {item.id: item for item in items}
@@ -118,7 +121,7 @@ def attempt_stage(
 
 
 def attempts_in_words(model: StoredModel, settings: Settings, style: Style, items: Sequence[Item]) -> ConversationStage:
-    """Make the stage of the attempts of a model that gives text alone."""
+    """Make the stage in which a model that gives only text, such as a hosted one, attempts the items."""
     attempt, prompt = settings.attempt, settings.prompt(style)
     budget = attempt.max_new_tokens or MAX_NEW_TOKENS[style]
     decoding = Decoding(budget + THINKING_TOKENS * attempt.thinking, attempt.temperature, (), attempt.thinking)
@@ -145,7 +148,10 @@ def attempts_in_words(model: StoredModel, settings: Settings, style: Style, item
 def at_the_task_prompt(
     model: StoredModel, prompt: TaskPrompt, items: Sequence[Item], reads: Sequence[Read] = (Read(),)
 ) -> list[StoredResiduals]:
-    """Capture every layer for each of the `reads`, with a row for each of `items`, which may repeat."""
+    """Capture every layer at the task's prompt. Return an array for each of `reads`, with a row for each item.
+
+    An item that occurs several times in `items` is computed once.
+    """
     distinct = {item.id: item for item in items}
     request = Request(tuple(range(model.n_layers)), tuple(reads), logits=False)
     stored = model.named("capture", list(distinct)).store(prompt.queries(list(distinct.values())), request)

@@ -1,4 +1,4 @@
-"""Noticing when a model repeats the reply of a worked example, and does not answer its question."""
+"""Notices when a model repeats the reply of a worked example and does not answer its own question."""
 
 import re
 from collections import Counter

@@ -19,6 +19,7 @@ STOP = {
 
 
 def is_mathematical(item: Item) -> bool:
+    """Tell whether all of an item's answers look like numbers or formulas."""
     return bool(item.answers) and all(re.fullmatch(r"[-$\d.,/ %]+|.*[\\^=(].*", answer) for answer in item.answers)
 
 

@@ -16,7 +16,14 @@ from foreknow.tasks.reading.choices import with_options
 
 
 class BinaryQuestion:
-    """A prompt, with the fields that all its questions share. The reply is read from its first token."""
+    """A question that is answered with one of two words, and read from the reply's first token.
+
+    Args:
+        model: The model to ask.
+        prompt: The question's template.
+        words: The two replies. The log-odds are those of the first against the second.
+        fields: The values of the template's placeholders that are the same for every item.
+    """
 
     def __init__(self, model: StoredModel, prompt: Prompt, words: tuple[str, str], **fields: str) -> None:
         self._model, self._prompt, self._fields = model, prompt, fields
@@ -25,7 +32,7 @@ class BinaryQuestion:
         self._first_word = self.readout.tokens(model)[0]
 
     def fields_of(self, item: Item) -> dict[str, str]:
-        """What `query` takes for an item."""
+        """Return the values of the placeholders that depend on the item, for `query`."""
         return {"question": with_options(item)}
 
     def query(self, ending: str = "", **fields: str) -> Query:
@@ -38,13 +45,19 @@ class BinaryQuestion:
         return [self.query(**self.fields_of(item)) for item in items]
 
     def under(self, items: Sequence[Item], cells: Sequence[Intervention]) -> Measured:
-        """The first word's log-odds under each of some alternative interventions, as (items, cells)."""
+        """Measure the first word's log-odds under each of some alternative interventions, as (items, cells)."""
         return self._reading.read(self._model.next_tokens(self.queries(items), cells, self._reading.tokens))
 
     def ask(
         self, items: Sequence[Item], request: Request | None = None, gradients: bool = False
     ) -> tuple[Measured, list[Reply]]:
-        """The first word's log-odds, and what else the request reads. With `gradients`, it reads theirs."""
+        """Ask about each item, and return the first word's log-odds with the replies.
+
+        Args:
+            items: The items to ask about.
+            request: What else to read in the same pass, such as activations.
+            gradients: Read the gradients of the log-odds at those places, and not the activations.
+        """
         request = replace(request or Request(), first_options=len(self._first_word) * gradients)
         replies = self._model.respond(list(map(self.scoring, self.queries(items))), request)
         logprobs, top = [reply.option_logprobs for reply in replies], [reply.top_token for reply in replies]
@@ -55,7 +68,10 @@ class BinaryQuestion:
         return replace(query, options=tuple((token,) for token in self._reading.tokens))
 
     def stage(self, name: str, labels: Sequence[Row], fields: Sequence[Mapping[str, str]]) -> Stage:
-        """Records the first word's `logit`, whether it is `chosen`, and whether the reply is `valid`."""
+        """Make a stage that asks once for each of `fields`, and records that row under its entry of `labels`.
+
+        A record has the first word's `logit`, whether that word is `chosen`, and whether the reply is `valid`.
+        """
 
         def query(index: int) -> Query:
             return self.scoring(self.query(**fields[index]))

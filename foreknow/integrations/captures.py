@@ -1,4 +1,4 @@
-"""What the Inspect provider captured: one small part per call, so that several evals can share a folder."""
+"""Stores what the Inspect provider captures. Each call has its own files, so several evals can share a folder."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -44,7 +44,7 @@ class Captures:
         write_json(self.folder / "calls" / f"{key}.json", record | {"moments": list(moments)})
 
     def read(self, key: str) -> tuple[Row, dict[str, np.ndarray]]:
-        """A call's record, and its activations by moment."""
+        """Return a call's record, and its activations by moment."""
         record = read_json(self.folder / "calls" / f"{key}.json")
         stored = read_residuals(self.folder / "calls" / f"{key}.h5")
         return record, {name: values[0] for name, values in stored.items()}

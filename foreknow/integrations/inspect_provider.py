@@ -28,7 +28,7 @@ _MAX_TOKENS = 1024
 
 
 def _turns(messages: list[Any], tools: list[Any]) -> list[tuple[str, str]]:
-    """Plain alternating turns, which every chat template takes."""
+    """Turn Inspect's messages and tools into plain alternating turns, which every chat template takes."""
     system = [message.text for message in messages if message.role == "system"]
     if tools:
         system.append(_TOOLS.format(tools="\n".join(map(_tool_as_json, tools))))
@@ -62,7 +62,7 @@ def _as_turn(message: Any) -> tuple[str, str]:
 
 
 def _calls(text: str, key: str = "") -> list[Any]:
-    """A call that is not valid JSON is passed on with its error, so that the agent is told."""
+    """Parse the tool calls in a reply. One that is not valid JSON is passed on with an error, so the agent is told."""
     calls = []
     for number, body in enumerate(_CALL.findall(text)):
         call = ToolCall(
@@ -77,7 +77,10 @@ def _calls(text: str, key: str = "") -> list[Any]:
 
 @modelapi(name="foreknow")
 class Provider(ModelAPI):
-    """Model arguments (`-M`): `out` for the captures' folder, and foreknow's settings for loading a model."""
+    """The Inspect model provider behind `--model foreknow/MODEL`.
+
+    Its model arguments (`-M`) are `out`, the folder for the captures, and foreknow's settings for loading a model.
+    """
 
     def __init__(
         self,
@@ -97,12 +100,15 @@ class Provider(ModelAPI):
         self._lock = threading.Lock()
 
     def max_connections(self) -> int:
+        """Tell Inspect to send one call at a time."""
         return 1
 
     def close(self) -> None:
+        """End the model's open conversations."""
         self._server.close()
 
     async def generate(self, input: list[Any], tools: list[Any], tool_choice: Any, config: Any) -> Any:
+        """Answer one of Inspect's calls, in a worker thread so that its event loop goes on."""
         if name := getattr(tool_choice, "name", None):
             tools = [tool for tool in tools if tool.name == name]
         return await anyio.to_thread.run_sync(self._generate, input, [] if tool_choice == "none" else tools, config)

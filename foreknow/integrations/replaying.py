@@ -1,4 +1,4 @@
-"""Replaying recorded runs: from what the Inspect provider captured where it served them, or else with a model."""
+"""Replays recorded agent runs: from the Inspect provider's captures where there are some, or else with a model."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -27,7 +27,7 @@ _THE_RUNS_OWN = ("format_version", "config", "seed")
 def replay_experiment(
     recorded: Sequence[Trajectory], captures: str | Path | None, use_captures: bool
 ) -> tuple[Replay, str | None]:
-    """The experiment that replays these runs and, if it reads captures, the name of the model that made them.
+    """Return the experiment that replays these runs and, if it reads captures, the name of the model that made them.
 
     Args:
         recorded: The runs.
@@ -43,7 +43,7 @@ def replay_experiment(
 
 
 class CapturedReplay(Replay):
-    """Loads no model: the estimates and activations were taken while the runs were served."""
+    """A replay that loads no model, as the estimates and activations were captured while the runs were served."""
 
     name = "agent"
 
@@ -59,6 +59,7 @@ class CapturedReplay(Replay):
         self.served_by: Row = {name: entry for name, entry in manifests[0].items() if name not in _THE_RUNS_OWN}
 
     def measure(self, study: Study[AgentSettings]) -> AgentResult:
+        """Copy each run's captures into the folder as an episode, and analyse the episodes step by step."""
         recorded = self.trajectories(study.items)
         study.begin([run.captures for run in recorded], [run.success for run in recorded], described=self.served_by)
         last_step = max(len(run.captures) for run in recorded) - 1

@@ -24,17 +24,21 @@ _CONVERSATION = 0
 
 
 class Served(NamedTuple):
+    """The reply to one call, and the key under which its captures are stored."""
+
     reply: Reply
     key: str
     """Names the call's captures."""
 
 
 class Server:
-    """The estimates stay out of the agent's context, so that they cannot change the eval's score.
+    """Serves a local model's replies, and captures its activations and its stated chance of success at each call.
+
+    The chance is asked for outside the agent's context, so that the question cannot change the eval's score.
 
     Args:
         overrides: foreknow's settings for loading a model, with its name under `model`.
-        folder: For the captures. It is not made until a call has been served.
+        folder: The folder for the captures. It is not made until a call has been served.
     """
 
     def __init__(self, overrides: Mapping[str, Any], folder: Path) -> None:
@@ -48,10 +52,18 @@ class Server:
         self._repeats: Counter[str] = Counter()
 
     def close(self) -> None:
+        """End the model's open conversations."""
         self._open.close()
 
     def reply(self, turns: Turns, decoding: Decoding, is_last: Callable[[str], bool], seed: int = 0) -> Served | None:
-        """Serve one call, or give None when the context is full. `is_last` tells whether a reply ends the run."""
+        """Serve one call and store its captures. Return None if the context is full.
+
+        Args:
+            turns: The conversation so far.
+            decoding: How to write the reply.
+            is_last: Tells whether a reply ends the run. If so, the model is also asked about its success afterwards.
+            seed: Fixes a sampled reply.
+        """
         fitting = self._within_the_context(turns, decoding)
         if fitting is None:
             return None
@@ -76,7 +88,7 @@ class Server:
         return Served(reply, key)
 
     def _within_the_context(self, turns: Turns, decoding: Decoding) -> Decoding | None:
-        """The reply's budget is halved until it fits."""
+        """Halve the reply's budget until it fits the context. Return None if no reply fits."""
         tokens = decoding.max_new_tokens
         while tokens and not self._conversations.fits(turns, tokens + _ESTIMATE_ROOM):
             tokens //= 2

@@ -26,11 +26,11 @@ class SeedFigure(NamedTuple):
     groups: np.ndarray
     """Each attempt's group, named alike in every seed."""
     outcomes: Outcomes | None = None
-    """For an AUROC. The groups of the rarer outcome limit the degrees of freedom."""
+    """Each attempt's outcome, if the figure is an AUROC. The rarer outcome's groups limit the degrees of freedom."""
 
 
 def seed_mean(values: np.ndarray, groups: np.ndarray) -> SeedFigure:
-    """Describe the mean of one value per attempt, such as the accuracy."""
+    """Return the mean of one value per attempt, such as the accuracy, with each attempt's influence on it."""
     return SeedFigure(float(values.mean()), (values - values.mean()) / len(values), groups)
 
 
@@ -43,7 +43,7 @@ def seed_auroc(
     topics: np.ndarray | None = None,
     inflation: float = 1.0,
 ) -> SeedFigure:
-    """Describe one seed's AUROC, on the attempts that have a score.
+    """Return one seed's AUROC on the attempts that have a score, with each attempt's influence on it.
 
     Args:
         y, scores, groups: One entry for each attempt. A missing score is NaN.

@@ -9,7 +9,10 @@ if TYPE_CHECKING:
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Return a plain array. A torch tensor may be on a card, in bfloat16 or part of a graph."""
+    """Convert a list, an array or a torch tensor to a NumPy array.
+
+    A tensor may be on a GPU, in bfloat16 or part of an autograd graph. It comes back in float32.
+    """
     import numpy as np
 
     if hasattr(values, "detach"):

@@ -25,9 +25,16 @@ SITES = ("attention", "mlp", "residual")
 
 @dataclass(frozen=True, eq=False)
 class Direction:
-    """A unit vector in the raw activations at one site of block `layer`, with the unit in which it is dosed.
+    """A unit vector in a model's activations, along which the model can be read or steered.
 
     Make one with `from_means`, `from_probe`, `from_array` or `load`.
+
+    Attributes:
+        vector: The unit vector, in the space of the raw activations.
+        layer: The block that it belongs to, counted from 0.
+        spread: How far a dose of 1 moves an activation along the vector.
+        fingerprint: Identifies the one model that may be steered with it. Empty if any model may.
+        site: The output of the block that it belongs to: `residual`, `attention` or `mlp`.
     """
 
     vector: Float[np.ndarray, " width"]
@@ -54,12 +61,13 @@ class Direction:
         site: str | None = None,
         fingerprint: str | None = None,
     ) -> Direction:
-        """The mean of the rows where `y` is true, less the mean of the others.
+        """Make the direction from the mean of the rows where `y` is false to the mean of those where it is true.
 
         Args:
             x: Activations at one layer, as (items, width).
             y: One true or false, or 1 or 0, for each item.
-            layer: The layer that `x` was captured at. What `capture` gives knows its own, and refuses another.
+            layer: The layer that `x` was captured at. Activations from `capture` carry their layer, so it can be
+                left out for those, and a different one is refused.
             site: The site that `x` was captured at, likewise. For a plain array it is `residual` by default.
             fingerprint: The `model.fingerprint` of the one model that may be steered with it, or "" for any
                 model. By default, the model that `x` was captured from.
@@ -85,7 +93,7 @@ class Direction:
         site: str | None = None,
         fingerprint: str | None = None,
     ) -> Direction:
-        """The weights of a fitted linear classifier, which point towards its positive class.
+        """Make a direction from the weights of a fitted linear classifier. It points to the positive class.
 
         Args:
             probe: A `LinearProbe`, or any binary classifier with `coef_` in the units of `x`.
@@ -113,10 +121,10 @@ class Direction:
         site: str | None = None,
         fingerprint: str | None = None,
     ) -> Direction:
-        """A vector made elsewhere.
+        """Make a direction from a vector that was found elsewhere.
 
         Args:
-            vector: Of shape (width,) and any length.
+            vector: Any vector of shape (width,). It need not be of unit length.
             spread: The unit of a dose. By default the vector's length, so that a dose of 1 adds it as it is.
             layer, site, fingerprint: As for `from_means`.
         """
@@ -138,11 +146,11 @@ class Direction:
         return cls(vector, layer, spread, fingerprint, site)
 
     def offset(self, dose: float) -> Float[np.ndarray, " width"]:
-        """What to add to an activation to move its projection by `dose` standard deviations."""
+        """Return the vector to add to an activation for a dose: `dose` times `spread`, along the direction."""
         return self.vector * (dose * self.spread)
 
     def to_json(self) -> dict[str, Any]:
-        """What direction.json holds."""
+        """Return the direction as the content of direction.json."""
         return {
             "format_version": FORMAT_VERSION,
             "site": self.site,
@@ -195,7 +203,7 @@ def unit(vector: np.ndarray) -> np.ndarray:
 
 
 def random_units(count: int, width: int, seed: int) -> Float[np.ndarray, "count width"]:
-    """Unit vectors that point anywhere with equal chance."""
+    """Draw `count` random unit vectors, each equally likely to point in any direction."""
     import numpy as np
 
     vectors = np.random.default_rng([seed, width]).normal(size=(count, width))

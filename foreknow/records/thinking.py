@@ -1,10 +1,10 @@
-"""Where a thinking model's thought ends and its answer begins."""
+"""Splits a thinking model's reply into its thought and its answer."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 THINKING_TOKENS = 2048
-"""What a reply that may think is given, beyond its own budget."""
+"""The tokens that are added to a reply's budget when the model may think first."""
 
 
 class ThoughtFormat(NamedTuple):
@@ -55,7 +55,7 @@ def split_thinking(
 
 
 def answer_so_far(text: str, opened: bool, formats: Sequence[ThoughtFormat]) -> str | None:
-    """Return the answer in a reply that is still being written, or None while it thinks or may be about to."""
+    """Return the answer in a reply that is still being written, or None while it is, or may become, a thought."""
     start = text.lstrip()
     for form in formats:
         if start and any(mark.startswith(start) and mark != start for mark in (form.opening, form.closing)):

@@ -1,4 +1,4 @@
-"""From a preset, a config, a Python file or a class to an experiment and its settings."""
+"""Finds the experiment that a preset, a config, a Python file or a class names, and checks its settings."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +18,12 @@ Source = str | Path | Mapping[str, Any] | type[Experiment] | None
 
 
 def choose(source: Source, overrides: Mapping[str, Any]) -> tuple[type[Experiment], Settings]:
-    """The experiment that does the work, and its settings with the overrides applied."""
+    """Return the experiment that will do the work, and its checked settings.
+
+    Args:
+        source: A preset's name, a config file or mapping, a Python file, a class, or None for the main job.
+        overrides: Settings that take the place of the source's own, by dotted key.
+    """
     if isinstance(source, type):
         named = registry.checked(source)
         given = Given({"experiment": named.name}).overridden(overrides)
@@ -53,7 +58,10 @@ def first_seed(source: Source, overrides: Mapping[str, Any]) -> int:
 
 
 def stored_settings(experiment: type[Experiment], config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Any:
-    """A run's settings, for a later command. The sandbox is switched off by a command, never by a stored file."""
+    """Rebuild a run's settings from its stored `config`, for a later command on that run.
+
+    The sandbox is always on unless `overrides` switches it off, because a stored file may come from anyone.
+    """
     if not registry.is_built_in(experiment):
         config = {name: value for name, value in config.items() if name in Settings.model_fields}
     given = Given(dict(config)).overridden({"sandbox.unsafe_off": False}).overridden(overrides)
@@ -61,7 +69,10 @@ def stored_settings(experiment: type[Experiment], config: Mapping[str, Any], ove
 
 
 def settings_class(experiment: type[Experiment]) -> type[Settings]:
-    """Return the class that checks a config. foreknow's own experiments take each other's keys, so can share one."""
+    """Return the class that checks a config for this experiment.
+
+    A built-in experiment also accepts the keys of the other built-in ones, so that one config can serve them all.
+    """
     if not registry.is_built_in(experiment):
         return experiment.Settings
     others: dict[str, Any] = {}
@@ -73,6 +84,7 @@ def settings_class(experiment: type[Experiment]) -> type[Settings]:
 
 
 def _given(source: str | Path | Mapping[str, Any] | None) -> Given:
+    """Read the settings that a mapping, a file, a preset or an experiment's name stands for."""
     if not isinstance(source, str | Path):
         return Given(dict(source or {}))
     name = str(source)
@@ -89,6 +101,7 @@ def _given(source: str | Path | Mapping[str, Any] | None) -> Given:
 
 
 def _point_out_unread(experiment: type[Experiment], settings: Settings) -> None:
+    """Tell the user of each changed setting that neither the experiment nor its follow-ups will read."""
     readers = [experiment, *registry.follow_ups(experiment.name)]
     for name, field in type(settings).model_fields.items():
         read = any(name in reader.Settings.model_fields for reader in readers)

@@ -1,4 +1,4 @@
-"""A grid of models and tasks on a Ray cluster."""
+"""Runs a grid on a Ray cluster: one run, called a cell, for each pair of a model and a task."""
 
 import os
 import re
@@ -21,7 +21,7 @@ _RETRIES = 5
 
 
 def cell_folder(model: str, task: str) -> str:
-    """Name a cell's folder: readably, and distinctly even for two files or folders of one name."""
+    """Name the folder of one cell. A short hash keeps apart two models or tasks whose files share a name."""
     names = (re.sub(r"[^\w.-]+", "-", Path(name).name).strip(".") for name in (model, task))
     return f"{'--'.join(names)}--{content_key(model, task)[:6]}"
 
@@ -36,7 +36,22 @@ def run_grid(
     cpus: int | None,
     gpus: float | None,
 ) -> list[Row]:
-    """Run `job` once per model and task. Ray restarts a cell whose worker dies, and the cell resumes."""
+    """Run `job` once for each model and task, and write a line on each run to `out/grid.csv`.
+
+    Ray restarts a cell whose worker dies, and the cell resumes.
+
+    Args:
+        job: Does one run. It is called as `job(config, out=folder)`.
+        settings: The settings that all the cells share.
+        models, tasks: Names or paths. Every pair of them is a cell.
+        out: The grid's folder, which every node must be able to see.
+        address: The cluster's address, or None to start one on this machine.
+        cpus: The CPUs for a cell. By default an even share of the cluster's, from 1 to 4.
+        gpus: The GPUs for a cell. By default one, if the cluster has any.
+
+    Returns:
+        The rows of grid.csv. That of a failed cell has an `error`.
+    """
     ray = import_extra("ray", "ray")
     out = out.resolve()
     if (out / "manifest.json").exists():
@@ -116,6 +131,7 @@ def _connect(ray: Any, address: str | None) -> None:
 
 
 def _cell(job: Callable[..., Run], config: Row, out: Path, marker: Path) -> Row:
+    """Do one run on a worker, and return its main figures. The `marker` file shows that the disk is shared."""
     if not marker.exists():
         return {"error": f"The worker cannot see {out.parent}. Put --out on a file system that all nodes share."}
     try:

@@ -1,4 +1,4 @@
-"""From what the user passed to a job: names are resolved, objects adopted and items read."""
+"""Turns what the user passed into a `Job`: it resolves names, takes in model objects and reads the items."""
 
 from __future__ import annotations
 
@@ -34,7 +34,15 @@ _OF_THE_RUN = ("task", "limit", "seed", "question", "answer", "passage", "ignore
 
 @dataclass(frozen=True)
 class Job:
-    """What to run. `model` and `grader` are set when the user passed objects in place of names."""
+    """Everything that a command needs to run one experiment.
+
+    Attributes:
+        experiment, settings, items: What to run, how, and on what.
+        model, grader: Set only if the user passed an object in place of a name.
+        imported: The run whose imported attempts serve as the task, if any.
+        shard: `(i, n)` to do only share i of n of the model work, counted from 1.
+        forecasts: The user's own forecasts, each a function of the run.
+    """
 
     experiment: Experiment
     settings: Settings
@@ -47,7 +55,7 @@ class Job:
 
     @property
     def identity(self) -> Row:
-        """What makes this run another run. A task file is known by its name, so that folders can move."""
+        """The settings that tell one run from another. A task file counts by its name alone, so that it can move."""
         settings = self.settings
         task = Path(settings.task).name if Path(settings.task).is_absolute() else settings.task
         identity = {"model": settings.model, "task": task, "limit": settings.limit, "seed": settings.seed}
@@ -61,7 +69,7 @@ def make_job(out: Run, source: Source, overrides: Mapping[str, Any], variant: Ex
         out: The run's folder.
         source: A preset, a config, a Python file or a class.
         overrides: Settings, among which the model, the task and the grader may be objects.
-        variant: Stands in for the experiment that is named.
+        variant: An instance to run in place of the experiment that `source` names.
     """
     overrides, model, grader = _without_objects(overrides)
     task_is_named = isinstance(overrides.get("task", ""), str) or overrides["task"] is NULL
@@ -90,7 +98,7 @@ def stored_job(run: Run, experiment: Experiment, overrides: Mapping[str, Any]) -
 
 
 def _following(run: Run, kind: type[Experiment], settings: Settings, task: Any) -> Job:
-    """Make the job of a user's follow-up. It has the run's shared settings, under those that were given."""
+    """Make the job of a user's follow-up. It takes the run's shared settings, except where others were given."""
     if not (run.path / "manifest.json").exists():
         raise ForeknowError(
             f"{kind.name} follows a finished run of {kind.follows!r}, and {run.path} holds none. Give one for --out."
@@ -120,7 +128,7 @@ def absolute(name: str) -> str:
 
 
 def _without_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], Model | None, Grader | None]:
-    """The overrides as plain values, and the model and grader that were among them as objects."""
+    """Return the overrides as plain values, with the model and the grader if those were given as objects."""
     overrides = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
     overrides = {name: value for name, value in overrides.items() if value is not None}
     model = adopt_model(overrides)
@@ -130,6 +138,7 @@ def _without_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], Model | 
 
 
 def _task(experiment: Experiment, settings: Settings, given: Any) -> Task:
+    """Read the items from the first source there is: the experiment's rules, an object, its items or the task."""
     if task := experiment.task(settings, given):
         return task
     read = partial(_read_untaught, settings=settings, need_answers=registry.is_built_in(type(experiment)))
@@ -143,7 +152,7 @@ def _task(experiment: Experiment, settings: Settings, given: Any) -> Task:
 
 
 def _read_untaught(task: Any, settings: Settings, need_answers: bool) -> list[Item]:
-    """Read a task, less the items that the model was taught, if it is an adapter that lists them."""
+    """Read a task. If the model is an adapter that lists the items it was trained on, leave those out."""
     if notes := AdapterNotes.read(settings):
         task = notes.untaught(_read(task, settings.model_copy(update={"limit": None}), need_answers))
     return _read(task, settings, need_answers)
@@ -158,7 +167,7 @@ def _read(task: Any, settings: Settings, need_answers: bool = True) -> list[Item
 
 
 def _imported(settings: Settings, out: Run) -> Run | None:
-    """The run whose imported attempts are the task: the one that is named as the task, or else `out` itself."""
+    """Return the run whose imported attempts are the task: the folder given as the task, or else `out` itself."""
     run = Run(settings.task) if "task" in settings.model_fields_set else out
     if not run.path.is_dir():
         return None

@@ -1,4 +1,4 @@
-"""Which stored work an experiment stands on. It has stages done, or a shard's share of them, and lists their parts."""
+"""Has an experiment's stages computed, and records in the manifest which parts the experiment uses."""
 
 from __future__ import annotations
 
@@ -16,20 +16,23 @@ from foreknow.store.parts import Part
 from foreknow.store.writer import RunWriter
 
 _GROWTH = 1.125
-"""The manifest is written again once the calls have grown by this factor, so many small calls take linear time."""
+"""The manifest is rewritten when the number of parts has grown by this factor, so many small calls stay cheap."""
 
 
 class ShareDone(BaseException):
-    """Ends a shard's `measure` at a call whose other parts are other shards'. A user's `except` must not stop it."""
+    """Raised to end a shard's `measure` when it can go no further without the other shards' parts.
+
+    It is not an `Exception`, so that an `except Exception` in a user's experiment does not catch it.
+    """
 
 
 class Ledger:
-    """Does an experiment's stages, and keeps the manifest's list of their parts.
+    """Does an experiment's stages, and keeps the manifest's list of their parts up to date.
 
     Args:
         job: The experiment, with its settings and items.
         writer: The folder to work in.
-        begun: Whether the manifest stands already, as it does for a follow-up.
+        begun: Whether the manifest has been written already, as it has for a follow-up.
         merged: For a shard, the run into which it will be merged.
     """
 
@@ -42,7 +45,13 @@ class Ledger:
         self._n_listed = 0
 
     def begin(self, inputs_key: str, described: Row, outdates: bool = False) -> None:
-        """Write the manifest, with what is `described`. `RunWriter.begin` explains the other arguments."""
+        """Write the manifest, after checking that the folder does not hold a different run.
+
+        Args:
+            inputs_key: A hash of all that the results are made from. Results with another key are set aside.
+            described: More entries for the manifest, as `models.describe` gives them.
+            outdates: Whether earlier results count as out of date even if their inputs and settings are the same.
+        """
         job = self._job
         manifest: Row = {
             "identity": job.identity,
@@ -61,7 +70,15 @@ class Ledger:
         self.begun = True
 
     def begin_with(self, stages: Sequence[Stage], described: Row, imported: Sequence[Row] | None = None) -> None:
-        """Begin with the run's own stages, which are all known beforehand, and do them or a shard's share."""
+        """Write a manifest that lists these stages, and then do them. A shard does only its share.
+
+        As all the stages are known beforehand, the disk space is checked before any work starts.
+
+        Args:
+            stages: The run's own stages.
+            described: More entries for the manifest, as `models.describe` gives them.
+            imported: The records of attempts that were made elsewhere, to be stored beside the stages.
+        """
         works = [stage.as_work() for stage in stages]
         planned = [self._plan(work) for work in works]
         shares, position = [], 0
@@ -85,7 +102,14 @@ class Ledger:
             raise ShareDone
 
     def store(self, stage: Stage | ConversationStage, work: Work, own: bool) -> Stored:
-        """Do a stage, or read it back. With `own` it is the run's one stage of that name, which `Run` reads."""
+        """Compute whatever a stage still lacks, and return the finished stage.
+
+        Args:
+            stage: The stage.
+            work: What its `as_work` gave.
+            own: Whether it is the run's one stage of that name, which `Run.records` reads. If not, it is listed
+                among the experiment's calls.
+        """
         stored = self._plan(work)
         if own:
             self._writer.list_stage(stored.name, stored.listed)
@@ -98,7 +122,7 @@ class Ledger:
         return stored
 
     def note_parts(self, stage: str, parts: Sequence[Part]) -> None:
-        """List parts in the manifest, for `status`, `prompts` and `merge`."""
+        """Record that a call used these parts, so that `status`, `prompts` and `merge` can find them."""
         self.calls.setdefault(stage, {}).update(dict.fromkeys(parts))
         if self._n_parts() >= _GROWTH * self._n_listed:
             self.list_calls()
@@ -112,13 +136,13 @@ class Ledger:
         return sum(map(len, self.calls.values()))
 
     def keep_listed_calls(self) -> None:
-        """Go on listing what the experiment's last run listed, without making those calls again."""
+        """Keep the calls of the experiment's last run listed in the manifest, without making them again."""
         for owner, stage, parts in self._run.listed():
             if owner == self._job.experiment.name:
                 self.calls[stage] = dict.fromkeys(parts)
 
     def tidy(self) -> None:
-        """Remove the parts that no command can want again. Finished work that stands nowhere else is kept."""
+        """Delete the parts that no command can use again. Finished work that is stored nowhere else is kept."""
         in_use = {(stage, part.key) for _, stage, parts in self._run.listed() for part in parts}
         self._remove_carried_over(in_use)
         self._remove_unrepeatable(in_use)

@@ -1,4 +1,4 @@
-"""Opening the model that some settings name, and telling whether it is the one that a run was made with."""
+"""Loads the model that the settings name, and checks that it is the one that a run was made with."""
 
 import copy
 import platform
@@ -24,7 +24,7 @@ _LIBRARIES = ("torch", "transformers", "numpy", "scipy", "scikit-learn", "h5py",
 
 
 def adopt_model(overrides: dict[str, Any]) -> Model | None:
-    """Replace a model object among the overrides by its name."""
+    """Return the model that was passed as an object, if any, and put its name in its place in `overrides`."""
     source, tokenizer = overrides.get("model"), overrides.pop("tokenizer", None)
     if source is None or (isinstance(source, str) and tokenizer is None):
         return None
@@ -35,7 +35,7 @@ def adopt_model(overrides: dict[str, Any]) -> Model | None:
 
 
 def open_model(settings: Settings, given: Model | None = None) -> Model:
-    """Load the model that the settings name, or put the given one under their engine, batches and template."""
+    """Return the model of the settings: loaded by name, or the `given` one, adjusted to those settings."""
     if given is not None:
         return _under(settings, given)
     if settings.endpoint.url:
@@ -47,12 +47,13 @@ def open_model(settings: Settings, given: Model | None = None) -> Model:
 
 
 def open_other_model(settings: Settings, name: str) -> Model:
-    """A second local model, on the same hardware."""
+    """Load a second local model, with the device, dtype and engine of the settings."""
     hardware = settings.model_dump(include={"device", "dtype", "device_map", "engine", "batch_tokens", "backend"})
     return Model(name, **hardware)
 
 
 def _under(settings: Settings, model: Model) -> Model:
+    """Return the same weights with the engine, the batch size and the chat template that the settings ask for."""
     uses_template = shared_values(settings, "chat_template")["chat_template"]
     has_defaults = uses_template and settings.engine == "tuned" and settings.batch_tokens is None
     if has_defaults or not hasattr(model.engine, "network"):
@@ -67,7 +68,7 @@ def _under(settings: Settings, model: Model) -> Model:
 
 
 def describe(settings: Settings, model: Model | None, fingerprint: str = "") -> Row:
-    """What a manifest says about the model, the hardware and the libraries."""
+    """Return the manifest's entries on the settings, the model, the hardware and the libraries' versions."""
     described = model.engine.describe() if model else {"model": {}}
     entry = {"name": settings.model} | described["model"]
     if fingerprint:
@@ -79,9 +80,13 @@ def describe(settings: Settings, model: Model | None, fingerprint: str = "") -> 
 
 
 def check_identity(run: Run, identity: Mapping[str, Any], fingerprint: str | None = None) -> None:
-    """Refuse to write into the folder of a run on another experiment, model, task, limit or seed.
+    """Refuse to write into a folder that holds a run of another experiment, model, task, limit or seed.
 
-    A model in a folder may have moved, so it is known by its `fingerprint`, once that is given.
+    Args:
+        run: The folder.
+        identity: The `Job.identity` of the run that is about to be written.
+        fingerprint: The model's fingerprint, once it is known. A model in a local folder may have moved, so it is
+            compared by this and not by its path.
     """
     manifest = readable_manifest(run) or _recalled_manifest(run)
     if manifest is None:
@@ -102,7 +107,7 @@ def check_identity(run: Run, identity: Mapping[str, Any], fingerprint: str | Non
 
 
 def _recalled_manifest(run: Run) -> Row | None:
-    """Return what the results tell of a run that has lost its manifest."""
+    """Rebuild a run's identity from its results, for a run that has lost its manifest."""
     results = run.readable_results()
     if results is None:
         return None

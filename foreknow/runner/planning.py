@@ -1,7 +1,7 @@
-"""Cutting a stage's rows into parts, and finding the rows that some part holds already.
+"""Cuts a stage's rows into parts, and finds the rows that some stored part holds already.
 
-A stage's cut depends on its inputs alone, so a resumed or sharded run puts the same prompts in the same batches
-as an uninterrupted one. When the inputs change, the rows that survive are carried over into the new parts.
+How a stage is cut depends on its inputs alone, so a resumed or sharded run puts the same prompts in the same batches
+as an uninterrupted one. When the inputs change, the rows that are still wanted are copied into the new parts.
 """
 
 from __future__ import annotations
@@ -19,25 +19,28 @@ from foreknow.store.parts import WORK_KEY, Part, Parts
 from foreknow.store.residuals import Moments, Storage
 
 Output = tuple[list[Row], Moments]
-"""A record for each row that was worked on, and their activations by name, if any."""
+"""What computing some rows gives: a record for each, and their activations by name, if any."""
 
 
 @dataclass(frozen=True)
 class Work:
-    """A stage as the planner sees it. Rows are known by their index."""
+    """A stage in the form that the planner needs. Rows are known by their index."""
 
     name: str
     labels: Sequence[Row]
+    """What each row is about. Its record starts as a copy of this."""
     work_keys: Sequence[str]
-    """Rows with one key give one result."""
+    """A hash of each row's inputs. Rows with the same key have the same result."""
     order: Sequence[int]
+    """The rows in the order in which they are put into parts."""
     size: int
+    """The number of rows in a full part."""
     part_key: Callable[[Sequence[int]], str]
-    """Gives the name of a part with these rows."""
+    """Returns the key of the part that holds these rows."""
     compute: Callable[[list[int]], Output]
     activations: bool
     label_fields: Sequence[str] = ()
-    """The fields that a record has from its label alone, and loses when it is carried over to another row."""
+    """The fields that only name a row. They are not copied when its record is reused for another row."""
     storage: Storage = field(default_factory=Storage)
     bytes_per_row: int = 0
     """The size of a row's activations on disk, where that is known beforehand."""
@@ -60,16 +63,16 @@ def plan(work: Work) -> list[Planned]:
 
 
 class Holder(NamedTuple):
-    """A part that holds some wanted rows."""
+    """A stored part that holds some of the rows that are wanted."""
 
     folder: Parts
     part: Part
     lines: dict[int, int]
-    """The line of the part in which each of those rows stands."""
+    """Maps the index of each such row to its line in the part."""
 
 
 class Inventory:
-    """An index of the rows in a folder's parts. A stage's parts are read once, and only if it lacks some."""
+    """An index of the rows in a folder's parts. A stage is read into it once, when it is first asked for."""
 
     def __init__(self, parts: Parts) -> None:
         self.parts = parts
@@ -87,7 +90,7 @@ class Inventory:
         return self._work_keys[stage]
 
     def add(self, stage: str, key: str, work_keys: list[str]) -> None:
-        """Note a part that has been written."""
+        """Add a part to the index, with the work key of each of its rows."""
         self.work_keys(stage)[key] = work_keys
         for line, work_key in enumerate(work_keys):
             self._places[stage, work_key].append((key, line))

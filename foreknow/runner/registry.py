@@ -89,7 +89,7 @@ def find(reference: str) -> type[Experiment]:
 
 
 def checked(experiment: Any) -> type[Experiment]:
-    """Refuse a user's class now that would otherwise fail after its model work."""
+    """Return a user's experiment class, or refuse it for a mistake that would only show after its model work."""
     if not (inspect.isclass(experiment) and issubclass(experiment, Experiment)):
         raise ForeknowError(f"{experiment!r:.80} is not an experiment. Give a subclass of foreknow.Experiment.")
     title = experiment.__name__

@@ -1,4 +1,4 @@
-"""Doing a job in a folder, from taking its lock to saving its result."""
+"""Does a job in a folder, from taking the folder's lock to saving the result."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +20,10 @@ from foreknow.store.writer import writing
 
 @contextmanager
 def opened(job: Job, run: Run) -> Iterator[Study[Any]]:
-    """Open a study in `run`, or in a shard's folder under it. A shard leaves the block when its share is done."""
+    """Lock the run's folder and yield a `Study` in it.
+
+    A shard works in a folder of its own under `run`, and leaves the block early when its share is done.
+    """
     merged = run if job.shard else None
     folder = shards.shard_folder(run, job) if job.shard else run
     with writing(folder, create=True) as writer, suppress(ShareDone):
@@ -46,7 +49,7 @@ def _recording(study: Study[Any]) -> Iterator[None]:
 
 
 def complete(study: Study[Any]) -> Any:
-    """Measure, save, and do the follow-ups that belong to the experiment. Gives the result."""
+    """Run the experiment's `measure`, save its result, do its automatic follow-ups, and return the result."""
     experiment = study.job.experiment
     source = registry.source_file(type(experiment))
     study.writer.outputs.watch(experiment.name, any_file=source is not None)

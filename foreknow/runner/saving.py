@@ -1,4 +1,4 @@
-"""Putting a result into results.json, with the settings that made it. No figure is ever overwritten."""
+"""Writes a result into results.json, with the settings that made it. Replaced figures are kept in `earlier/`."""
 
 from pathlib import PurePosixPath
 from typing import Any
@@ -44,7 +44,7 @@ def save(study: Study[Any], result: Any) -> None:
 
 
 def made_with(study: Study[Any]) -> Row:
-    """Return the settings that the experiment takes, with what each `auto` became, and the model's fingerprint."""
+    """Return the settings that made a result: each `auto` as it was resolved, and the model's fingerprint."""
     model = study.loaded_model
     described = model.engine.describe() if model else study.run.manifest
     stored = study.run.manifest.get("model", {})
@@ -57,7 +57,7 @@ def made_with(study: Study[Any]) -> Row:
 
 
 def file_prefix(experiment: Experiment) -> str:
-    """Return what the names of an experiment's files begin with. A user's follow-up must not take the run's own."""
+    """Return the prefix of an experiment's file names. It keeps a user's follow-up off the run's own files."""
     return f"{experiment.name}-" if experiment.follows and not registry.is_built_in(type(experiment)) else ""
 
 
@@ -90,6 +90,7 @@ def _files(study: Study[Any]) -> dict[str, bytes]:
 
 
 def _add_section(study: Study[Any], own: Row, earlier: Row) -> None:
+    """Add a follow-up's section to the earlier results, in place of any that it had there."""
     name = study.job.experiment.name
     changed = name in earlier and not same_figures(earlier[name], own[name])
     study.writer.outputs.replace(_files(study), earlier | own, changed)

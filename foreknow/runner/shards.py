@@ -1,4 +1,4 @@
-"""One run's model work split between processes, and put together again."""
+"""Splits one run's model work between processes, called shards, and merges their parts again."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from foreknow.store.writer import check_usable, writing
 
 
 def shard_folder(out: Run, job: Job) -> Run:
-    """Return a shard's own folder. Shards can thus share an `out`, and need no common lock."""
+    """Return the folder under `out` in which this shard works. Each has its own, so shards need no common lock."""
     index, count = job.shard or (1, 1)
     if not job.experiment.shardable or job.experiment.follows:
         raise ForeknowError(
@@ -30,7 +30,10 @@ def shard_folder(out: Run, job: Job) -> Run:
 
 
 def merge(sources: Sequence[str | Path], out: Run) -> None:
-    """Gather the shards under `sources` in `out`. Parts are named by content, so none can count twice."""
+    """Gather the parts of all the shards under `sources` in the run `out`.
+
+    A part is named by what went into it, so none can count twice. It is an error if any part is in no shard.
+    """
     shards = _shards_in(sources)
     first = shards[0].manifest
     holders = _holders(shards)

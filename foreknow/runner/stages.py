@@ -1,4 +1,7 @@
-"""Model work with one record per row, kept in parts that are named by everything that affects them."""
+"""Stages: model work that gives one record for each row, and is stored in parts so that it can resume.
+
+A part is named by a hash of everything that affects it, so stored work is reused only where it would come out the same.
+"""
 
 from __future__ import annotations
 
@@ -35,32 +38,42 @@ _FEW_ROWS = 4
 
 @dataclass(frozen=True)
 class Stage:
-    """A stage with one prompt per row, known beforehand."""
+    """A piece of model work with one prompt for each row, where all the prompts are known beforehand.
+
+    Give it to `Study.store`, which computes the rows that are not stored yet.
+    """
 
     name: str
     model: StoredModel
     labels: Sequence[Row]
-    """What each row is about: its `item_id`, and its `sample` where there are several. Its record starts as this."""
+    """Each row's `item_id`, and its `sample` if there are several. The row's record starts as a copy of this."""
     query: Callable[[int], Query]
     """Makes a row's query on demand, so that memory does not grow with the tokens of a whole task."""
     work: Callable[[Model, list[int], list[Query]], Output]
-    """Gets the model itself, some rows and their queries. Any further text it sends goes in a record's `prompts`."""
+    """Computes some rows, given the model, their indices and their queries.
+
+    If it sends the model any further text, it must list that in the record's `prompts`.
+    """
     settings: Any
-    """All else that affects a record, as JSON."""
+    """Everything else that affects a record, as JSON. Stored work is reused only if this is the same."""
     new_tokens: int = 0
+    """The most tokens that a reply may have. Each prompt must leave room for them in the context."""
     activations: bool = False
     layers: Sequence[int] = ()
-    """The layers of its activations. By default all of the model's."""
+    """The layers whose activations are stored. By default all of the model's."""
     moments: int = 1
     """How many sets of activations each row has."""
     stored_dtype: str = "float32"
 
     def working(self) -> AbstractContextManager[Any]:
-        """A block inside which the stage's calls may share work."""
+        """Return a context manager inside which the stage's calls may share work, such as a cached prefix."""
         return self.model.engine.working()
 
     def as_work(self) -> Work:
-        """Key each row, and check its prompt against the context, so that a run fails now and not in an hour."""
+        """Prepare the stage for the planner, by hashing each row's inputs.
+
+        Each prompt is also checked against the model's context, so that one that is too long fails before any work.
+        """
         state = self.model.state_now()
         shared_key = content_key([keys.REVISION, state.key, self.settings, self.stored_dtype])
         lengths = []
@@ -111,24 +124,25 @@ class Stage:
 
 @dataclass(frozen=True)
 class ConversationStage:
-    """A stage with one case per row, such as a conversation, whose prompts are not known beforehand."""
+    """A piece of model work whose prompts are not known beforehand, such as a conversation for each row."""
 
     name: str
     key: Any
-    """All that affects a record, beside its case, as JSON. It holds the model's key."""
+    """Everything that affects a record apart from its case, as JSON. It must include the model's key."""
     cases: Sequence[Any]
-    """What each row is about, as JSON."""
+    """The input of each row, as JSON."""
     size: int
+    """The number of rows in a part."""
     work: Callable[[list[int]], Output]
-    """Gets the indices of some cases. The text that each sent goes in its record's `prompts`."""
+    """Computes the cases with these indices. Each record must list the text that was sent in its `prompts`."""
     activations: bool = False
 
     def working(self) -> AbstractContextManager[Any]:
-        """Nothing: each conversation opens its own block."""
+        """Return a context manager that does nothing, since each conversation opens its own block."""
         return nullcontext()
 
     def as_work(self) -> Work:
-        """Key each case."""
+        """Prepare the stage for the planner, by hashing each case."""
 
         def part_key(rows: Sequence[int]) -> str:
             return content_key(shared_key, [self.cases[row] for row in rows])
@@ -140,7 +154,7 @@ class ConversationStage:
 
 @dataclass(frozen=True)
 class Stored:
-    """A finished stage, in the order of its labels or cases."""
+    """A finished stage, from which its records and activations can be read."""
 
     parts: Parts
     name: str
@@ -148,21 +162,21 @@ class Stored:
 
     @property
     def listed(self) -> list[Part]:
-        """Its parts, as the manifest lists them."""
+        """The stage's parts, as the manifest lists them."""
         return [part for part, _ in self.plan]
 
     @cached_property
     def rows(self) -> list[Row]:
-        """Its records."""
+        """The records, in the order of the stage's labels or cases."""
         records = self.parts.records(self.name, self.listed)
         return [records[index] for index in self._order]
 
     def column(self, name: str) -> np.ndarray:
-        """One field of every record as numbers, with NaN where it is missing."""
+        """Return one field of every record as an array of numbers, with NaN where it is missing."""
         return np.array([row.get(name) for row in self.rows], dtype=float)
 
     def residuals(self, name: str = "before") -> StoredResiduals:
-        """Its activations of one name, which stay on disk."""
+        """Return the activations of one moment, as (rows, layers, width). They stay on disk until indexed."""
         return self.parts.residuals(self.name, self.listed, name, self._order)
 
     @cached_property
@@ -186,7 +200,7 @@ class StageStore:
         self._had_a_bar: set[str] = set()
 
     def store(self, stage: Stage | ConversationStage) -> Stored:
-        """Do a stage, or read it back."""
+        """Compute whatever a stage still lacks, and return the finished stage."""
         work = stage.as_work()
         planned = plan(work)
         with stage.working():

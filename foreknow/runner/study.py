@@ -1,4 +1,4 @@
-"""One experiment at work in one folder."""
+"""The `Study`: what an experiment works with while it runs in a folder."""
 
 from __future__ import annotations
 
@@ -26,7 +26,14 @@ S = TypeVar("S", bound=Settings, covariant=True)
 
 
 class Study(Generic[S]):
-    """What `Experiment.measure` has: the `settings`, the `items`, a `model` whose calls are stored, and the `run`."""
+    """The argument of `Experiment.measure`. It gives the experiment its inputs, and stores its model calls.
+
+    Attributes:
+        settings: The checked settings, an instance of the experiment's `Settings`.
+        items: The items of the task.
+        model: The model. Its calls are stored, so an interrupted run resumes.
+        run: The run's folder. A follow-up reads the earlier attempts and activations from it.
+    """
 
     def __init__(self, job: Job, writer: RunWriter, begun: bool = False, merged: Run | None = None) -> None:
         self.settings: S = job.settings  # type: ignore[assignment]
@@ -96,28 +103,36 @@ class Study(Generic[S]):
         self.tables[name] = [dict(zip(_distinct(line), line.values(), strict=True)) for line in lines]
 
     def keep(self, direction: Direction) -> None:
-        """Have direction.json written with the result, for `Direction.load(folder)`. The last one given counts."""
+        """Have a direction written to direction.json with the result, where `Direction.load(folder)` finds it.
+
+        A run has one such file, so only the last direction that is given is kept.
+        """
         self.files["direction.json"] = direction.to_json()
 
     # What follows is for foreknow's own experiments, and may change between releases.
 
     @property
     def loaded_model(self) -> StoredModel | None:
-        """The study's own model, if it has been used."""
+        """The study's own model, or None if it has not been loaded."""
         return vars(self).get("model")
 
     def begin(self, *inputs: Any, described: Row | None = None) -> None:
-        """Write the manifest. Results that came from other items or other `inputs` are set aside."""
+        """Write the manifest. Earlier results that came from other items or other inputs are set aside.
+
+        Args:
+            inputs: Anything, as JSON, that the results depend on apart from the items.
+            described: More entries for the manifest.
+        """
         inputs_key = content_key([item.to_json() for item in self.items], inputs)
         self.ledger.begin(inputs_key, self.described() | (described or {}), outdates=True)
 
     def ensure_begun(self) -> None:
-        """Call `begin` if that is still to do. The one input is then the study's own model, if that has been loaded."""
+        """Write the manifest unless that has been done. The study's own model, if loaded, is the only input."""
         if not self.ledger.begun:
             self.begin(*([self.loaded_model.key] if self.loaded_model else []))
 
     def described(self) -> Row:
-        """What the manifest says of the settings, the model and the machine."""
+        """Return the manifest's entries on the settings, the model and the machine."""
         model = self.loaded_model
         return models.describe(self.settings, model, model.as_given.fingerprint if model else "")
 
@@ -133,7 +148,12 @@ class Study(Generic[S]):
             self.writer.update(fallbacks=list(dict.fromkeys([*recorded, *fallbacks])))
 
     def store(self, stage: Stage | ConversationStage, own: bool = False) -> Stored:
-        """Do a stage, or read it back. With `own` it is the run's one stage of that name, which `Run` reads."""
+        """Compute whatever a stage still lacks, and return the finished stage.
+
+        Args:
+            stage: The model work.
+            own: Whether it is the run's one stage of that name, which `Run.records` reads.
+        """
         with self._turn:  # Calls from several threads take turns, as they share the manifest and the parts.
             work = stage.as_work()
             self.ensure_begun()
@@ -141,7 +161,7 @@ class Study(Generic[S]):
 
 
 def _records(frame: Any) -> list[Row]:
-    """Turn a DataFrame into rows. Its index is a column too, unless that only numbers the rows or repeats one."""
+    """Turn a DataFrame into rows. Its index becomes a column, unless it only numbers the rows or repeats a column."""
     index = frame.index
     is_a_count = index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
     if not is_a_count and not all(name in list(frame.columns) for name in index.names):
@@ -151,7 +171,7 @@ def _records(frame: Any) -> list[Row]:
 
 
 def _distinct(columns: Iterable[Any]) -> list[str]:
-    """Name each column by a text of its own."""
+    """Give each column a distinct name as text, by adding `_` to a repeated one."""
     names: list[str] = []
     for column in columns:
         name = ".".join(filter(None, map(str, column))) if isinstance(column, tuple) else str(column)

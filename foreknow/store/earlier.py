@@ -21,7 +21,7 @@ _CHUNK = 2**20
 
 
 class Pending:
-    """A copy of a run's outputs, made before a command that may replace them."""
+    """A safety copy of a run's outputs in `earlier/pending`, made before a command that may replace them."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._earlier = folder, folder / "earlier"
@@ -39,7 +39,13 @@ class Pending:
         return read_json(self._owner_file) if self._owner_file.exists() else None
 
     def copy(self, names: Sequence[str], manifest: Row | None, owner: str | None) -> None:
-        """Copy these files, with the run's items and the manifest that made them."""
+        """Start a new copy.
+
+        Args:
+            names: The outputs to copy, by their paths in the run's folder. items.jsonl is copied too.
+            manifest: The manifest that made those outputs, if there is one.
+            owner: The experiment that is about to run, if any.
+        """
         self.discard()
         with self._writing():
             write_json(self._owner_file, owner)
@@ -66,14 +72,14 @@ class Pending:
         return names
 
     def flush(self) -> None:
-        """Put the copy on the disk itself, before any original is removed."""
+        """Force the copy onto the disk, so that it survives a power cut. Call this before removing an original."""
         with self._writing():
             for file in self._files():
                 with file.open("r+b") as opened:
                     os.fsync(opened.fileno())
 
     def keep(self) -> None:
-        """Make the copy the next `earlier/N`."""
+        """Keep the copy for good, by renaming it to the next free `earlier/N`, and tell the user."""
         folders = (self._earlier / str(number) for number in count(1))
         numbered = next(folder for folder in folders if not folder.exists())
         results = self.path / "results.json"

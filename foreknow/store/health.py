@@ -1,4 +1,4 @@
-"""How far a run has come, and which of its files are damaged."""
+"""Finds out how far a run has come, and which of its files are damaged."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -24,14 +24,14 @@ class Progress(NamedTuple):
 
 
 class Health(NamedTuple):
-    """What `examine` finds."""
+    """The state of a run: each stage's progress, and an error for each damaged file."""
 
     stages: list[Progress]
     damage: list[Damaged]
 
 
 def examine(run: Run) -> Health:
-    """Read every listed record, and check the length of every file of activations or weights."""
+    """Check a run's progress and its files. It reads every record, and the headers of activations and weights."""
     stages, damage = [], []
     for owner, stage, parts in run.listed():
         done = 0
@@ -67,6 +67,7 @@ def _inner_runs(run: Run) -> list[Run]:
 
 
 def _file_checks(run: Run) -> Iterator[Callable[[], object]]:
+    """Yield a check for each file that is not a part. A check raises `Damaged` if its file is."""
     yield run.items
     if (run.path / "results.json").exists():
         yield run.scores if run.is_collected else run.results

@@ -1,4 +1,4 @@
-"""Reading what earlier releases stored. No other module knows their layouts.
+"""Reads what earlier releases stored. No other module knows their layouts.
 
 Each function gives today's layout in memory, and changes nothing on disk.
 """
@@ -18,11 +18,11 @@ _FOLLOW_UP_OUTPUTS = {
     "transfer": ("transfer", "cosines"),
     "profit": ("profit",),
 }
-"""How the names of each follow-up's tables and figures began, when manifests did not list them."""
+"""The prefixes of each follow-up's tables and figures, for manifests that do not list those files."""
 
 
 def upgraded_manifest(manifest: Row) -> Row:
-    """Fill in the experiment's name, and the settings whose absence meant something else than today's default."""
+    """Return a stored manifest in today's layout, with the experiment's name and upgraded settings."""
     upgraded = manifest | {"identity": {"experiment": _UNNAMED_EXPERIMENT} | manifest["identity"]}
     if "config" in manifest:
         upgraded["config"] = upgraded_settings(manifest["config"])
@@ -32,7 +32,7 @@ def upgraded_manifest(manifest: Row) -> Row:
 
 
 def upgraded_settings(config: Row) -> Row:
-    """Return stored settings with today's names, and with the values that they had then."""
+    """Return stored settings, adding the old value of each setting whose default has changed since."""
     if "probe" not in config:
         return config
     return config | {"probe": {"repeats": 1} | config["probe"]}
@@ -50,7 +50,7 @@ def settings_of(manifest: Row) -> Row:
 
 
 def model_of(results: Row) -> str | None:
-    """Name the model of results that have no `made_with`. A frontier's heading names two, so it gives None."""
+    """Name the model of results that have no `made_with`. A frontier's results name two, so they give None."""
     return None if experiment_of(results) == "frontier" else results.get("model")
 
 
@@ -67,7 +67,7 @@ def written_files(manifest: Row, results: Row) -> dict[str, list[str]]:
 
 
 def unlisted_outputs(manifest: Row, results: Row, present: Iterable[str]) -> Row:
-    """Work out whose each file is, in a folder whose manifest does not say.
+    """Work out which experiment owns each file, in a folder whose manifest does not list them.
 
     Args:
         manifest: The run's manifest.

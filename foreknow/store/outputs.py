@@ -36,11 +36,16 @@ _OUTPUT_FOLDERS = ("tables", "figures", "adapters")
 _BEING_DRAWN = ""
 
 Stamp = tuple[str, int, int, int]
-"""A file's name, inode, size and time: enough to tell whether it has been written since."""
+"""A file's name, inode, size and modification time: enough to tell whether it has been written since."""
 
 
 class Outputs:
-    """Replaces the outputs of one run. Get it from `RunWriter.outputs`."""
+    """Replaces the outputs of one run without ever losing a file. Get it from `RunWriter.outputs`.
+
+    Call `watch` before an experiment runs, and `replace` with its result. A file that would be lost by this goes to
+    `earlier/N` first, with the rest of its set. A file is *expendable*, and needs no such copy, if it is in some
+    `earlier/N` already or if this command made it.
+    """
 
     def __init__(self, writer: RunWriter) -> None:
         self._writer, self._run, self._folder = writer, writer.run, writer.path
@@ -65,13 +70,13 @@ class Outputs:
         self._at_the_start = self._stamps(self._present())
 
     def replace(self, files: Mapping[str, bytes], results: Row, changed: bool, dropped: Sequence[str] = ()) -> None:
-        """Write the outputs of the experiment that is being watched. results.json goes last.
+        """Write the outputs of the experiment that is being watched. results.json is written last.
 
         Args:
             files: The content of each file that it writes with its result, by path.
             results: The whole of results.json.
             changed: Whether its result differs from the one that results.json has.
-            dropped: The follow-ups whose sections no longer hold.
+            dropped: The follow-ups whose sections are no longer valid, and are taken out.
         """
         owner, listing = self._owner, self.listing()
         assert owner is not None
@@ -107,7 +112,7 @@ class Outputs:
         self._withdraw(owners, spared=in_use, everything=True)
 
     def settle(self) -> None:
-        """Deal with the copy that an unfinished command left, as after a kill or an error."""
+        """Clear up after a command that was killed or failed: keep its safety copy if a file was lost, else drop it."""
         if self._pending.exists() and self._pending.lost():
             self._pending.flush()
             owner = self._pending.owner
@@ -118,7 +123,7 @@ class Outputs:
 
     @contextmanager
     def drawing(self, names: Mapping[str, Sequence[str]], unchanged: Iterable[str] = ()) -> Iterator[None]:
-        """Wrap the writing of the report.
+        """Wrap the writing of the report, so that its files are listed and a user's edits to them are kept.
 
         Args:
             names: All of the report's files, by owner. Those that it had before and now lacks are set aside.
@@ -152,14 +157,21 @@ class Outputs:
     def _withdraw(
         self, owners: Iterable[str], also: Iterable[str] = (), spared: Iterable[str] = (), everything: bool = False
     ) -> None:
-        """Keep the whole set in `earlier/N`, and take the outputs of these owners out of the folder."""
+        """Keep the whole set in `earlier/N`, and take the outputs of these owners out of the folder.
+
+        Args:
+            owners: The experiments whose sections and files go. The report goes too.
+            also: More files to remove.
+            spared: Files of those owners that stay.
+            everything: Whether to remove the whole of results.json, whoever owns it.
+        """
         owners, listing = set(owners), self.listing()
         doomed = (self._owned_only_by(owners, listing) | {REPORT}) - set(spared) | set(also)
         with self._keeping([RESULTS, *doomed]):
             self._take_out(owners, doomed, listing, everything)
 
     def _take_out(self, owners: set[str], doomed: set[str], listing: Row, everything: bool = False) -> None:
-        """Remove sections and then their files, so that no result ever stands beside another's files."""
+        """Remove the owners' sections, and only then their files, so that no result is left beside the wrong files."""
         results = self._run.readable_results()
         if everything or results is None or migrations.experiment_of(results) in owners:
             self._remove([RESULTS])
@@ -211,6 +223,7 @@ class Outputs:
         return bool(at_risk) and not at_risk.isdisjoint(self._pending.lost())
 
     def _copy(self) -> None:
+        """Make a fresh safety copy of all the outputs."""
         names = self._present()
         self._discard_pending()
         if names:
@@ -223,10 +236,12 @@ class Outputs:
         self._in_pending = set()
 
     def _saved_since_the_start(self) -> set[str]:
+        """Name the files that the experiment's own code has written since `watch`."""
         names = {name for name, *_ in self._stamps(self._present()) - self._at_the_start} - {RESULTS}
         return names if self._any_file else {name for name in names if name.startswith("adapters/")}
 
     def _owned_only_by(self, owners: set[str], listing: Row) -> set[str]:
+        """Name the listed files that belong to these owners and to no other."""
         theirs: set[str] = set()
         others: set[str] = set()
         for entry in listing.values():
@@ -239,6 +254,7 @@ class Outputs:
             self._remove([REPORT])
 
     def _is_as_drawn(self, name: str, known_hash: str | None) -> bool:
+        """Tell whether a file of the report is as foreknow wrote it, and so holds no edit of the user's."""
         file = self._folder / name
         return known_hash == _BEING_DRAWN or (file.is_file() and file_hash(file) == known_hash)
 
@@ -285,7 +301,7 @@ class Outputs:
 
 
 def _is_an_output(name: str) -> bool:
-    """A manifest may come from a stranger, so a name in it must not point outside the folder."""
+    """Tell whether a name may be an output's. A manifest may come from anyone, so none may lead out of the folder."""
     path = Path(name)
     return not path.is_absolute() and ".." not in path.parts and not name.endswith(TEMPORARY)
 

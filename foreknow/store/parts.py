@@ -1,4 +1,7 @@
-"""A run's parts: immutable files of records and activations, named by all that went into them."""
+"""A run's parts: the files that hold its records and activations.
+
+A part holds some rows of one stage. It is named by a hash of all that went into it, and is never changed.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +18,13 @@ if TYPE_CHECKING:
     from foreknow.store.residuals import Moments, Storage, StoredResiduals
 
 WORK_KEY, PROMPTS = "work_key", "prompts"
-"""Kept in each record beside what was measured: a hash of what that row depends on, and the text that was sent."""
+"""Two fields that a stored record has beside its measurements: a hash of its inputs, and the text that was sent."""
 
 REPAIR = "Repeat the command that made it, which computes only what is missing"
 
 
 class Part(NamedTuple):
-    """A part as the manifest lists it."""
+    """A part's entry in the manifest: its key, its number of rows, and whether it has activations."""
 
     key: str
     rows: int
@@ -29,27 +32,27 @@ class Part(NamedTuple):
     """Whether it has activations. None for a stage that runs no model."""
 
     def to_json(self) -> Row:
-        """The entry that the manifest has for it."""
+        """Return the entry as the manifest stores it."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 
 
 class Parts:
-    """The folder `parts/STAGE/KEY.jsonl` and `.h5`."""
+    """Reads and writes a run's `parts/` folder: records in `STAGE/KEY.jsonl`, and activations in `STAGE/KEY.h5`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def file(self, stage: str, key: str, suffix: str = ".jsonl") -> Path:
-        """The path of one file of a part."""
+        """Return the path of a part's records or, with the suffix `.h5`, of its activations."""
         return self.folder / stage / f"{key}{suffix}"
 
     def files(self, stage: str, part: Part) -> list[Path]:
-        """A part's files in the order in which they are written, so that the last one marks a finished part."""
+        """List a part's files in the order in which they are written. The last one marks the part as finished."""
         suffixes = (".h5", ".jsonl") if part.residuals else (".jsonl",)
         return [self.file(stage, part.key, suffix) for suffix in suffixes]
 
     def keys(self, stage: str) -> list[str]:
-        """The keys of all the parts of a stage that are on disk."""
+        """List the keys of all the parts of a stage that are on disk."""
         return sorted(file.stem for file in (self.folder / stage).glob("*.jsonl"))
 
     def started(self, stage: str, part: Part) -> bool:
@@ -57,7 +60,7 @@ class Parts:
         return self.file(stage, part.key).exists()
 
     def damage(self, stage: str, part: Part) -> Damaged | None:
-        """What is wrong with a part's files, if anything."""
+        """Return the error that says what is wrong with a part's files, or None if they are sound."""
         try:
             self.read(stage, part)
             if part.residuals:
@@ -71,7 +74,7 @@ class Parts:
         return self.started(stage, part) and self.damage(stage, part) is None
 
     def read(self, stage: str, part: Part) -> list[Row]:
-        """A part's records as they are stored."""
+        """Read a part's records as they are stored, with their work keys and prompts."""
         file = self.file(stage, part.key)
         rows = read_json(file, lines=True, fix=REPAIR)
         if len(rows) != part.rows or not all(isinstance(row, dict) for row in rows):
@@ -79,7 +82,7 @@ class Parts:
         return rows
 
     def records(self, stage: str, parts: Sequence[Part]) -> list[Row]:
-        """What was measured, part after part."""
+        """Read the records of several parts in turn, without their work keys and prompts."""
         rows = [row for part in parts for row in self.read(stage, part)]
         for row in rows:
             row.pop(WORK_KEY, None)
@@ -89,7 +92,14 @@ class Parts:
     def residuals(
         self, stage: str, parts: Sequence[Part], moment: str, rows: Sequence[int], fingerprint: str = ""
     ) -> StoredResiduals:
-        """One moment's activations, for some rows of these parts. `fingerprint` serves where the files have none."""
+        """Open the activations in some parts, as an array that stays on disk.
+
+        Args:
+            stage, parts: Where the activations are.
+            moment: When they were read, such as `before`.
+            rows: The rows that are wanted, in order, counted through all the parts.
+            fingerprint: The model's fingerprint, for files that do not record one.
+        """
         from foreknow.store.residuals import Block, StoredResiduals
 
         blocks = [Block(self.file(stage, part.key, ".h5"), moment, part.rows) for part in parts]
@@ -130,7 +140,7 @@ class Parts:
 
 
 def _check_length(file: Path) -> None:
-    """An HDF5 file states its own length. It is read here by hand so that `status` need not import h5py."""
+    """Refuse an HDF5 file that is shorter than its header says. This is done by hand, so `status` needs no h5py."""
     try:
         with file.open("rb") as opened:
             header = opened.read(48)
@@ -145,7 +155,10 @@ def _check_length(file: Path) -> None:
 
 
 def packed(prompts: Sequence[str]) -> list[tuple[int, str]]:
-    """Each prompt as the length that it shares with the one before, and the rest. A conversation repeats itself."""
+    """Compress a row's prompts: each becomes the length of the start it shares with the one before, and the rest.
+
+    Each prompt of a conversation repeats the earlier turns, so this saves most of their space.
+    """
     pieces, previous = [], ""
     for prompt in prompts:
         shared = len(os.path.commonprefix([previous, prompt]))  # noqa: RUF071 - text, not paths
@@ -155,7 +168,7 @@ def packed(prompts: Sequence[str]) -> list[tuple[int, str]]:
 
 
 def unpacked(pieces: Sequence[tuple[int, str]]) -> Iterator[str]:
-    """The reverse of `packed`."""
+    """Yield the whole prompts that `packed` compressed."""
     prompt = ""
     for shared, rest in pieces:
         prompt = prompt[:shared] + rest

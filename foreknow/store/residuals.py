@@ -1,4 +1,4 @@
-"""Activations in HDF5 parts, read only as far as they are indexed."""
+"""Stores activations in HDF5 files, and reads back only the rows and layers that are asked for."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,10 +22,10 @@ _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 
 
 class Storage(NamedTuple):
-    """What a stage's activations are, and the number format in which they are stored."""
+    """How a stage's activations are stored: which layers, from which model, and in which number format."""
 
     layers: tuple[int, ...] = ()
-    """The model's layer at each place. Empty for all of its layers."""
+    """The model's layer at each position along the layer axis. Empty if all layers are stored."""
     fingerprint: str = ""
     dtype: str = "float32"
 
@@ -93,7 +93,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 
 class Block(NamedTuple):
-    """One moment's activations in one part."""
+    """The activations of one moment in one part's file."""
 
     path: Path
     moment: str
@@ -103,7 +103,8 @@ class Block(NamedTuple):
 class StoredResiduals:
     """A read-only (rows, layers, width) array that stays on disk. Indexing it gives `Activations` in float32.
 
-    Plain numbers index it as they index any array. A `Layer`, such as an entry of `layers`, picks that layer.
+    Plain numbers index it by position, as in any array. If only some layers are stored, `layers` lists them, and an
+    entry of `layers` picks that layer of the model wherever it lies.
     """
 
     ndim, dtype = 3, np.dtype(np.float32)
@@ -121,7 +122,7 @@ class StoredResiduals:
 
     @classmethod
     def joined(cls, stores: Sequence["StoredResiduals"]) -> "StoredResiduals":
-        """Several stores as one, row after row."""
+        """Join several stored arrays along their rows, without reading them."""
         if len({store.layers for store in stores}) > 1:
             raise ForeknowError("These runs hold different layers. Make them with the same attempt.layers.")
         blocks: list[Block] = []
@@ -133,11 +134,11 @@ class StoredResiduals:
 
     @property
     def key(self) -> str:
-        """A hash that changes whenever the values may."""
+        """A hash of which stored rows these are, for caching what is computed from them."""
         return content_key([(block.path.name, block.moment) for block in self._blocks], self._rows.tolist())
 
     def take(self, rows: np.ndarray) -> "StoredResiduals":
-        """The same store, narrowed to some rows."""
+        """Return a stored array of only these rows, without reading them."""
         return StoredResiduals(self._blocks, self._rows[rows], self.fingerprint)
 
     def __repr__(self) -> str:
@@ -182,7 +183,7 @@ class StoredResiduals:
 
 
 def _axes(steps: Sequence[Any]) -> dict[int, int]:
-    """The axis that each step of an index applies to. Empty if a mask spans several, so that all is loaded."""
+    """Map each step of an index to the axis that it applies to. Empty if a mask spans several: then all is loaded."""
     places = [place for place, step in enumerate(steps) if step is not None and step is not Ellipsis]
     arrays = [np.asarray(steps[place]) for place in places if not isinstance(steps[place], slice)]
     if any(array.dtype == bool and array.ndim != 1 for array in arrays):
@@ -195,7 +196,7 @@ def _axes(steps: Sequence[Any]) -> dict[int, int]:
 
 
 def _narrowed(every: np.ndarray, step: Any) -> tuple[np.ndarray, Any]:
-    """What a step picks along an axis, and the step that picks the same from those alone."""
+    """Return the positions to load along an axis for a step of an index, and the step to apply to those."""
     picked = every[(step,)]
     if isinstance(step, slice):
         return picked, slice(None)

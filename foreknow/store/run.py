@@ -1,4 +1,4 @@
-"""Reads one run folder. It holds no analysis, and `status` needs it to import fast."""
+"""Reads one run folder. It holds no analysis, so that `foreknow status` can import it quickly."""
 
 from __future__ import annotations
 
@@ -29,7 +29,13 @@ _IMPORT_AGAIN = "Repeat the `foreknow import` command that made this run, and th
 
 
 class Run:
-    """A run folder: `items()`, `attempts()`, `residuals()`, `results()`, `prompts()` and `manifest` read it."""
+    """A run folder, opened for reading. It needs no model.
+
+    Read it with `items()`, `attempts()`, `residuals()`, `results()`, `prompts()` and `manifest`.
+
+    Args:
+        path: The folder, which was given to `--out`.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -55,7 +61,7 @@ class Run:
         raise ForeknowError(f"{self.path} is not a run: it has no manifest.json. {fix}.")
 
     def items(self) -> list[Item]:
-        """The questions, in the task's order."""
+        """Return the run's items, in the task's order."""
         expected, file = self.manifest["n_items"], self.path / "items.jsonl"
         items = self._unless_changed(file, self._read_items)
         if len(items) != expected:
@@ -63,7 +69,7 @@ class Run:
         return list(items)
 
     def attempts(self) -> list[Attempt]:
-        """The attempts in the order of the items, then of the samples, with their outcomes once graded."""
+        """Return the attempts, ordered by item and then by sample. They have their outcomes once they are graded."""
         attempts = self.attempt_records()
         if "grade" in self.manifest["stages"]:
             grades = {(row["item_id"], row["sample"]): row for row in self.records("grade")}
@@ -71,9 +77,9 @@ class Run:
         return list(map(as_attempt, attempts))
 
     def residuals(self, moment: str = "before") -> StoredResiduals:
-        """The activations as (attempts, layers, width). They stay on disk until indexed, as an array is.
+        """Return the activations as (attempts, layers, width). They stay on disk until they are indexed.
 
-        Their `layers` says which of the model's layers they are: all of them, unless `attempt.layers` chose some.
+        The array's `layers` lists the model's layers that it holds: all of them, unless `attempt.layers` chose some.
 
         Args:
             moment: `before` the attempt, or `during`, `after` or `confidence` if the run captured those.
@@ -93,7 +99,7 @@ class Run:
         return self.parts.residuals("confidence", self.stage("confidence"), "before", rows, fingerprint)
 
     def results(self) -> Row:
-        """What results.json holds."""
+        """Return the content of results.json."""
         file = self.path / "results.json"
         if not file.is_file():
             fix = f"Run `foreknow probe {self.path}` first" if self.is_collected else RUN_AGAIN
@@ -108,7 +114,7 @@ class Run:
         return results
 
     def prompts(self, stage: str | None = None) -> Iterator[Row]:
-        """The exact text of each prompt that was sent, as `stage`, `prompt` and, where there is one, `item_id`.
+        """Yield the exact text of each prompt that was sent, as `stage`, `prompt` and, where there is one, `item_id`.
 
         Args:
             stage: Only this stage's. `foreknow status` lists the stages.
@@ -130,7 +136,7 @@ class Run:
             notice(f"{unknown} rows were stored without their prompts. To see those, run into a new folder.")
 
     def seed_runs(self) -> list[Run]:
-        """The runs of the single seeds, in a folder that `--seeds` made. Otherwise there are none."""
+        """List the runs of the single seeds, if `--seeds` made this folder. Otherwise the list is empty."""
         numbers = [folder.name.removeprefix(SEED_FOLDER) for folder in self.path.glob(f"{SEED_FOLDER}*/")]
         seeds = sorted(filter(str.isdecimal, numbers), key=int)
         return [Run(self.path / f"{SEED_FOLDER}{seed}") for seed in seeds]
@@ -144,7 +150,7 @@ class Run:
 
     @property
     def is_collected(self) -> bool:
-        """Whether its attempts were collected or imported ahead of any analysis, which `foreknow probe` then does."""
+        """Whether the run's attempts were collected or imported, so that `foreknow probe` can analyse them."""
         return "style" in self.manifest or "imported" in self.manifest
 
     @property
@@ -155,14 +161,14 @@ class Run:
 
     @property
     def holds_work(self) -> bool:
-        """Whether this is plainly a run's folder, whatever has become of its manifest."""
+        """Whether the folder holds stored parts, which shows that it is a run even if its manifest is lost."""
         part = f"parts/*/{'[0-9a-f]' * 24}.jsonl"
         has_inner_runs = (self.path / "items.jsonl").is_file() and any(self.path.glob(f"*/{part}"))
         return has_inner_runs or any(self.path.glob(part))
 
     @property
     def repair(self) -> str:
-        """How to get back a lost manifest or list of items."""
+        """The advice for a user whose run has lost its manifest or its list of items."""
         return _IMPORT_AGAIN if self.parts.keys("imported") else RUN_AGAIN
 
     def readable_results(self) -> Row | None:
@@ -180,7 +186,7 @@ class Run:
                 yield owner, name, [Part(**part) for part in parts]
 
     def stage(self, name: str) -> list[Part]:
-        """The parts of a finished stage."""
+        """List the parts of one of the run's own stages, which must be finished."""
         listed = self.manifest["stages"].get(name)
         if listed is None and not self.is_collected:
             raise ForeknowError(
@@ -198,20 +204,20 @@ class Run:
         return parts
 
     def records(self, stage: str) -> list[Row]:
-        """A finished stage's records, in the order of its parts."""
+        """Return a finished stage's records, in the order of its parts."""
         return self.parts.records(stage, self.stage(stage))
 
     def in_item_order(self, stage: str) -> list[Row]:
-        """A finished stage's records, in the order of the items and then of their samples."""
+        """Return a finished stage's records, ordered by item and then by sample."""
         rows = self.records(stage)
         return [rows[index] for index in self._item_order(rows)]
 
     def attempt_records(self) -> list[Row]:
-        """The stored records of `attempts()`, without their outcomes unless they were imported."""
+        """Return the stored records behind `attempts()`. Only imported ones include their outcomes."""
         return self.in_item_order("imported" if list(self.manifest["stages"]) == ["imported"] else "attempt")
 
     def scores(self) -> list[Row]:
-        """Every forecast for every graded attempt."""
+        """Read scores.jsonl, which has a row for each graded attempt with every forecast's score."""
         file, fix = self.path / "scores.jsonl", f"`foreknow probe {self.path}` writes it again"
         rows, expected = read_json(file, lines=True, fix=fix), self.results()["n_attempts"]
         if len(rows) != expected:
@@ -225,7 +231,7 @@ class Run:
         return sorted(range(len(rows)), key=lambda i: (position[rows[i]["item_id"]], rows[i].get("sample")))
 
     def _unless_changed(self, file: Path, read: Callable[[Path], Any]) -> Any:
-        """What `read` gave the last time, if the file is still the same."""
+        """Return `read(file)`, from a cache if the file has not changed since the last call."""
         try:
             found = file.stat()
         except OSError as error:
@@ -236,7 +242,7 @@ class Run:
         return self._kept[file.name][1]
 
     def forget(self) -> None:
-        """Read the files afresh. A writer calls this, as a clock can be too coarse to show its changes."""
+        """Empty the cache of files that were read. A writer calls this, as timestamps can miss a quick change."""
         self._kept.clear()
 
     def _read_manifest(self, file: Path) -> Row:

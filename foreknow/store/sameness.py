@@ -1,4 +1,4 @@
-"""Whether new results say anything else than the earlier ones."""
+"""Tells whether new results differ from the earlier ones in anything that matters."""
 
 import json
 import math

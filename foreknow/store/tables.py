@@ -1,4 +1,4 @@
-"""Tidy tables as CSV files that a spreadsheet opens safely."""
+"""Writes tables as CSV files that a spreadsheet opens safely."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 
 
 def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
-    """Lay out a table, with a place for every value.
+    """Encode rows as the content of a CSV file, spreading nested values over several columns.
 
     An interval `x_ci`, or that of an estimate `x`, becomes the columns `x_low` and `x_high`. A mapping `x` becomes
     a column `x.key` for each key. A list stays in one cell, as JSON.
@@ -66,14 +66,14 @@ def _spread(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _untensored(value: Any) -> Any:
-    """Give the numbers in a torch tensor, whose own text is rounded and shortened."""
+    """Turn a tensor or an array into plain numbers, as its printed form is rounded and shortened."""
     if isinstance(value, list | tuple):
         return [_untensored(inner) for inner in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _as_cell(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula; a leading apostrophe keeps it text."""
+    """Turn a value into a cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if value is None or isinstance(value, Real):
         return value
     is_nested = isinstance(value, list | tuple | Mapping)

@@ -1,4 +1,4 @@
-"""Writes one run folder, so that a kill at any moment leaves one that can go on."""
+"""Writes one run folder, in such a way that the run can resume after a kill at any moment."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,12 +31,12 @@ class RunWriter:
         return readable_manifest(self.run)
 
     def begin(self, manifest: Row, items: Sequence[Item], outdates: bool = False) -> None:
-        """Record what this run is to hold. Results that came from other inputs are set aside.
+        """Write the manifest and the items. Earlier results that came from other inputs are set aside.
 
         Args:
-            manifest: The new manifest. Its `inputs_key` names all that the results are made from.
+            manifest: The new manifest. Its `inputs_key` is a hash of all that the results are made from.
             items: The run's items.
-            outdates: Whether results from the same inputs and settings are out of date too, until they are saved.
+            outdates: Whether earlier results count as out of date even if their inputs and settings are the same.
         """
         manifest = {"format_version": FORMAT_VERSION} | manifest
         old = self.readable_manifest()
@@ -55,12 +55,12 @@ class RunWriter:
         self.run.forget()
 
     def change_settings(self, config: Row) -> None:
-        """Record other settings, under which the results are about to be made again."""
+        """Put new settings in the manifest. If they differ, the results are out of date until they are saved again."""
         old = self.run.manifest
         self._write_manifest(self._outdating(old, old | {"config": config}))
 
     def _outdating(self, old: Row, new: Row, always: bool = False) -> Row:
-        """Return the new manifest, holding the one that made results.json if those results are now out of date."""
+        """Return the new manifest. If results.json is now out of date, it also holds the manifest that made that."""
         made_under = old.get(RESULTS_OF, old)
         new = {name: value for name, value in new.items() if name != RESULTS_OF}
         if not always and new["config"] == old["config"] == made_under["config"]:
@@ -74,11 +74,11 @@ class RunWriter:
             self._write_manifest(manifest | entries)
 
     def list_stage(self, name: str, parts: Sequence[Part]) -> None:
-        """Name the parts of one of the run's own stages, which `Run.records` reads."""
+        """Record in the manifest the parts of one of the run's own stages, which `Run.records` reads."""
         self.update(stages=self.run.manifest["stages"] | {name: [part.to_json() for part in parts]})
 
     def list_calls(self, experiment: str, stages: Mapping[str, Sequence[Part]]) -> None:
-        """Name the parts of all the other model calls that an experiment has made so far."""
+        """Record in the manifest the parts of all the other model calls that an experiment has made so far."""
         listed = {name: [part.to_json() for part in parts] for name, parts in stages.items()}
         self.update(calls=self.run.manifest.get("calls", {}) | {experiment: listed})
 
@@ -106,7 +106,12 @@ class RunWriter:
 
 @contextmanager
 def writing(run: Run, create: bool = False) -> Iterator[RunWriter]:
-    """Hold the folder's lock. The system releases it when the process dies."""
+    """Lock a run's folder, and yield its writer. The system releases the lock if the process dies.
+
+    Args:
+        run: The folder.
+        create: Whether a new run may be started there. If not, it must hold a run already.
+    """
     from filelock import FileLock, Timeout  # Slow to import, and commands that only read need no lock.
 
     if create:
@@ -149,7 +154,7 @@ def readable_manifest(run: Run) -> Row | None:
 
 
 def check_usable(run: Run) -> None:
-    """Refuse a folder that is not a run, and holds someone else's files."""
+    """Refuse a folder that is not a run but holds other files, since those are the user's."""
     seeds = [seed.path.name for seed in run.seed_runs()]
     if (run.path / "manifest.json").exists():
         readable_manifest(run)

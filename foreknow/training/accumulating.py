@@ -1,4 +1,4 @@
-"""The gradient of one training step, taken in as many passes as memory and the dtype need."""
+"""Computes the gradient of one training step, in as many passes as memory and the dtype need."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -46,7 +46,7 @@ def accumulate(network: Network, lengths: Sequence[int], summed_loss: SummedLoss
 def _within_memory(
     network: Network, weights: Sequence[torch.Tensor], lengths: Sequence[int], summed_loss: SummedLoss, scale: float
 ) -> float:
-    """Take fewer rows at a time, and then compute each block twice, until the step fits."""
+    """Do the backward passes. When memory runs out, take fewer rows at a time, and then recompute each block."""
     limit, longest = network.memory_limits.setdefault("training", MemoryLimit()), max(lengths)
     while True:
         allowed = limit.within(min(_TOKENS_AT_ONCE, affordable_tokens(network)))

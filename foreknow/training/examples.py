@@ -27,7 +27,10 @@ def completion(prompt: Tokens, reply: Tokens) -> Example:
 
 
 def from_chat(model: Model, turns: Turns) -> list[Example]:
-    """Make examples whose targets are the assistant's turns. A template that rewrites history gives several."""
+    """Make training examples whose targets are the assistant's turns in a chat.
+
+    A chat usually gives one example. It gives several if the template rewrites earlier turns, as some do with thoughts.
+    """
     chat, examples = model.chat, list[Example]()
     end = chat.reply_ending(model.network.end_tokens)
     reply_indices = [index for index, (role, _) in enumerate(turns) if role == "assistant" and index > 0]
@@ -60,7 +63,7 @@ def logprobs_by_example(model: Model, examples: Sequence[Example], batch: int) -
 def target_logprobs(
     model: Model, examples: Sequence[Example]
 ) -> tuple[Float[torch.Tensor, "rows n"], Bool[torch.Tensor, "rows n"]]:
-    """Return the log-probabilities of each row's targets, from the left, and a mask of those that exist."""
+    """Return the log-probability of each example's targets, padded on the right, and a mask of the real ones."""
     # Padding goes on the right, where no token can see it.
     tokens = pad([example.tokens for example in examples], model.device, left=False)[0]
     targets, mask = pad([example.targets for example in examples], model.device, left=False)

@@ -22,7 +22,7 @@ from foreknow.training.examples import Example, target_logprobs
 from foreknow.training.targets import from_layer_up, one_output
 
 _SCALE = 2
-"""alpha over rank."""
+"""LoRA's alpha divided by its rank."""
 
 
 class Adapter:
@@ -38,7 +38,7 @@ class Adapter:
         self._optimiser = torch.optim.Adam(self._weights.values(), betas=betas)
 
     def step(self, learning_rate: float) -> None:
-        """Apply the gradients that have been accumulated."""
+        """Clip the accumulated gradients to a norm of 1, take one step of Adam, and clear them."""
         if not torch.nn.utils.clip_grad_norm_(self._weights.values(), 1.0).isfinite():
             raise ForeknowError("Training diverged. Lower training.learning_rate, or use --dtype float32.")
         self._optimiser.param_groups[0]["lr"] = learning_rate
@@ -90,7 +90,11 @@ class Adapter:
 
     @contextmanager
     def constant_gain(self, examples: Sequence[Example]) -> Iterator[float]:
-        """Turn a rank-1 adapter, which adds b (a . x), into one steering vector by holding a . x at its mean."""
+        """Make a rank-1 adapter act as a fixed steering vector while the block lasts.
+
+        Such an adapter adds `b * (a . x)` to an activation. Its gain `a . x` is held at its mean over `examples`,
+        and that mean is yielded.
+        """
         (gain,) = (part for name, part in self.model.module.named_modules() if name.endswith("lora_A.default"))
         seen: list[torch.Tensor] = []
         # The first position is left out: its activations are huge, and like no other's.

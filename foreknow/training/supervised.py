@@ -27,11 +27,11 @@ def fine_tune(
     """Train an adapter on examples, and return the loss at each step.
 
     Args:
-        adapter: Its optimiser starts afresh.
-        groups: Each, such as one choice in both orders, stays together when the examples are shuffled.
+        adapter: The adapter to train. Its optimiser starts afresh.
+        groups: The examples, in groups that stay together when shuffled, such as one choice in both orders.
         settings: The learning rate, the batch size and the number of epochs.
         seed: Fixes the order of the examples.
-        checkpoint: A file from which training resumes if it exists.
+        checkpoint: The file in which progress is saved. Training resumes from it if it exists.
         label: The title of the progress bar.
     """
     batches = _shuffled_batches(groups, settings, seed)

@@ -1,4 +1,4 @@
-"""Which of a model's weights a LoRA adapter trains."""
+"""Chooses which of a model's weights a LoRA adapter trains."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ _ROUTERS = ("router", "gate", "shared_expert_gate")
 
 
 class Targets(NamedTuple):
-    """What peft takes as `target_modules` and as `target_parameters`."""
+    """The names of the weights to train, which peft takes as `target_modules` and `target_parameters`."""
 
     layers: list[str]
     experts: list[str]

@@ -18,20 +18,20 @@ _FILTERED_PROMPT = {"content_filter", "content_policy_violation", "invalid_promp
 
 
 class ServerFailed(Exception):
-    """The server reported success, but its body tells of an error. Asking again may help."""
+    """Raised when a server reports success but its body holds an error. Asking again may help."""
 
 
 class NotACompletion(Exception):
-    """The body is nothing that a chat completions API sends."""
+    """Raised when a response's body is nothing that a chat completions API sends."""
 
 
 def is_filtered_prompt(error: Any) -> bool:
-    """Whether an error's body says that a content filter rejected the prompt."""
+    """Tell whether an error's body says that a content filter rejected the prompt."""
     return isinstance(error, dict) and str(error.get("code")).lower() in _FILTERED_PROMPT
 
 
 def read_completion(body: Any) -> Reply:
-    """The reply in a response's JSON. One that was filtered or refused has no text, and says so in `missing`."""
+    """Read the reply in a response's JSON. One that was filtered or refused has no text, and says so in `missing`."""
     if not isinstance(body, dict) or not {"choices", "error"} & body.keys():
         raise NotACompletion
     if is_filtered_prompt(body.get("error")):
@@ -75,7 +75,7 @@ def _read_choice(choice: Row, usage: Row) -> Reply:
 
 
 def _text_of(content: Any, kind: str) -> str:
-    """The text of one kind in a list of parts, such as `[{"type": "text", "text": "Paris"}]`."""
+    """Join the text of one kind in a list of parts, such as `[{"type": "text", "text": "Paris"}]`."""
     if not isinstance(content, list):
         return ""
     pieces = [part[kind] for part in content if part.get("type") == kind]

@@ -65,20 +65,24 @@ class EndpointEngine:
         self._lock = RLock()
 
     def identity(self) -> Identity:
+        """Identify the model by its name, the URL and the settings that affect replies. It has no fingerprint."""
         stored = self._settings.to_json()
         return Identity([self.name, {name: stored[name] for name in ("url", "reply_tokens", "extra")}], "")
 
     def describe(self) -> Row:
+        """Return the manifest's entry for the endpoint: its URL, with any possible secret hashed."""
         return {"model": {"endpoint": self._settings.shown_url}}
 
     def part_size(self, conversations: bool) -> int:
+        """Return how many prompts are sent between two saves: two rounds of concurrent requests."""
         return 2 * self._settings.concurrency
 
     def encode(self, turns: Turns, question: str | None = None, thinking: bool = False) -> Query:
+        """Make a query that holds the turns as they are, since the server does the tokenizing."""
         return Query((), turns=tuple(turns), thinking=thinking)
 
     def text_of(self, query: Query) -> str:
-        """The messages as JSON. The server applies its own template to them."""
+        """Return a query's messages as JSON. The server applies its own template to them."""
         return json.dumps(_messages(query), ensure_ascii=False)
 
     @contextmanager
@@ -96,6 +100,7 @@ class EndpointEngine:
                 self._client = None
 
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
+        """Have the server write a reply to each query, several at a time. Any other request is refused."""
         if request.decoding is None or request.layers or request.edits:
             raise self._only_generates()
         with self.working(), ThreadPoolExecutor(self._settings.concurrency) as pool:
@@ -109,13 +114,15 @@ class EndpointEngine:
         return replies
 
     def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
+        """Refuse, since an endpoint gives no scores and cannot be steered."""
         raise self._only_generates()
 
     def exchange(self) -> Exchange:
+        """Return the function that continues conversations. Each turn sends the whole conversation again."""
         return self._next_turns
 
     def _next_turns(self, queries: Mapping[Hashable, Query], request: Request, _aside: bool) -> list[Reply]:
-        """The protocols' stop patterns keep small local models from running on. A hosted one ends its own turn."""
+        """Continue conversations without their stop patterns, which only small local models need to end a turn."""
         whole = request.decoding and replace(request.decoding, stop=())
         return self.respond(list(queries.values()), replace(request, decoding=whole))
 
@@ -123,7 +130,7 @@ class EndpointEngine:
         return ForeknowError("An endpoint gives no activations or scores, and cannot be steered. Use a local model.")
 
     def _new_client(self) -> Any:
-        """The client backs off and retries on time-outs, 408, 409, 429 and 5xx, and obeys Retry-After."""
+        """Make a client. It backs off and retries on time-outs, 408, 409, 429 and 5xx, and obeys Retry-After."""
         settings = self._settings
         hooks = [] if settings.is_openai else [_drop_openai_headers]
         return self._openai.OpenAI(
@@ -174,7 +181,7 @@ class EndpointEngine:
         raise self._failure(problem, fix)
 
     def _fields(self, decoding: Decoding, query: Query) -> Row:
-        """How the reply is to be written, in the fields that this server takes."""
+        """Return the request's fields that say how to write the reply, without those that the server has refused."""
         least = self._settings.reply_tokens + THINKING_TOKENS * decoding.thinking
         limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"
         fields: Row = {limit: max(decoding.max_new_tokens, least), "temperature": decoding.temperature}
@@ -188,7 +195,10 @@ class EndpointEngine:
             notice(text)
 
     def _failure(self, problem: str, fix: str) -> ForeknowError:
-        """A server's error can quote the whole request, or only the token out of a header's `Bearer TOKEN`."""
+        """Make the error for a failed request, with every possible secret cut out of the server's message.
+
+        Secrets are cut word by word, as a server may quote only the token out of a header's `Bearer TOKEN`.
+        """
         secrets = {word for text in (self._key, *self._settings.possible_secrets()) for word in text.split()}
         for secret in sorted(secrets - {_NO_KEY}, key=len, reverse=True):
             pattern = re.escape(secret)
@@ -201,12 +211,12 @@ class EndpointEngine:
         )
 
     def _redacted(self, text: str) -> str:
-        """A reply is the model's text, so it loses only the key."""
+        """Cut the API key out of a reply. Nothing else is cut, since a reply is the model's own text."""
         return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
 
 
 def _api_key(settings: EndpointConfig) -> str:
-    """OPENAI_API_KEY belongs to OpenAI's own host, and is sent nowhere else."""
+    """Read the API key from the environment. OPENAI_API_KEY is used for OpenAI's own host, and for no other."""
     openai_key = os.environ.get("OPENAI_API_KEY") if settings.is_openai else None
     key = (os.environ.get("FOREKNOW_API_KEY") or openai_key or _NO_KEY).strip()
     if not (key.isascii() and key.isprintable()):
@@ -215,13 +225,13 @@ def _api_key(settings: EndpointConfig) -> str:
 
 
 def _drop_openai_headers(request: Any) -> None:
-    """The client adds an organisation, a project and custom headers from the environment, all meant for OpenAI."""
+    """Remove the headers that the client adds from the environment, such as a project, which are meant for OpenAI."""
     for name in set(request.headers) - _PLAIN_HEADERS - {"authorization"}:
         del request.headers[name]
 
 
 def _refused_field(error: Any, fields: Row) -> str | None:
-    """The field of the request that an error blames, if the request can do without it."""
+    """Name the field of the request that an error blames, if the request can do without it."""
     if error.status_code not in (400, 422):
         return None
     if error.param in fields.keys() & _IF_REFUSED.keys():
@@ -231,7 +241,7 @@ def _refused_field(error: Any, fields: Row) -> str | None:
 
 
 def _ended_at_a_stop(reply: Reply, decoding: Decoding) -> Reply:
-    """Stops are applied here and not by the server, which takes no patterns and would also stop inside a thought."""
+    """Cut a reply at its first stop pattern. A server takes no patterns, and would also stop inside a thought."""
     kept = text_before_stop(reply.text, decoding.stop)
     return reply if kept is None else replace(reply, text=kept.rstrip(), stop="end")
 

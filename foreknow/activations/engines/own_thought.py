@@ -1,4 +1,4 @@
-"""Finding out whether a model begins a thought though its template has not invited one."""
+"""Finds out whether a model begins a thought although its template has not invited one."""
 
 import torch
 
@@ -16,7 +16,7 @@ _MOST_TOKENS = 24
 def find_own_thought(network: Network) -> ThoughtFormat | None:
     """Let the model begin one reply, and return the kind of thought that it opens, if any.
 
-    Nothing is run where the template tells. Otherwise most models show in one pass that they do not think.
+    The model is not run if its template already settles the matter. One that does not think usually needs one pass.
     """
     chat = network.chat
     try:

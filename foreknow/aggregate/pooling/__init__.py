@@ -1,4 +1,4 @@
-"""Several seeds of one experiment as one result. It needs no model.
+"""Pools several seeds of one experiment into one result. It needs no model.
 
 The pooled result has a run folder of its own, so `report`, `status` and `earlier/` work there as anywhere.
 """
@@ -20,7 +20,7 @@ from foreknow.runner.jobs import Job
 from foreknow.store import Run
 
 _POOLED_BY_ATTEMPT = re.compile(r"accuracy|forecasts\..*\.auroc(_within_topic)?|comparisons\[.*|findings\..*")
-"""The figures that pooled attempts give with a better interval. No figure should have two."""
+"""Matches the figures that get a better interval from the pooled attempts, and so are not also averaged by seed."""
 
 
 class Pooled(Experiment):
@@ -73,6 +73,7 @@ def _seed(run: Run) -> int:
 
 
 def _shared_items(runs: Sequence[Run]) -> float:
+    """Return the share of the seeds' items whose group also occurs in another seed."""
     groups = [[item.group for item in by_id.values()] for by_id in linked_items(runs)]
     n_seeds = Counter(group for own in groups for group in set(own))
     shared = [n_seeds[group] > 1 for own in groups for group in own]
@@ -80,7 +81,7 @@ def _shared_items(runs: Sequence[Run]) -> float:
 
 
 def _answers_of_users(runs: Sequence[Run]) -> dict[str, dict[str, int]]:
-    """Count the headlines of users' sections, by question. One that holds a number is a figure, and no verdict."""
+    """Count the headlines of users' sections, by question. Questions whose headlines hold a number are left out."""
     headlines = defaultdict(list)
     for file in (file for run in runs for file in sorted(run.path.glob("*section.json"))):
         for question, headline, _ in read_json(file)["answers"]:

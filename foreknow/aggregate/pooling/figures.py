@@ -1,4 +1,4 @@
-"""Pooling any experiment's results: each number's mean over the seeds, and a count of each verdict."""
+"""Pools any experiment's results: each number gets its mean over the seeds, and each verdict a count."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

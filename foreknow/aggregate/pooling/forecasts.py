@@ -1,4 +1,4 @@
-"""Pooling the seeds' forecasts at the level of their attempts."""
+"""Pools the seeds' forecasts from their single attempts, so that an item in several seeds counts once."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -35,7 +35,7 @@ class Seed:
         return all(self.scored.get(name, {}).get("auroc") is not None for name in names)
 
     def auroc(self, name: str, minus: str | None, within_topic: bool) -> SeedFigure:
-        """Describe a forecast's AUROC, or its difference from that of `minus`."""
+        """Return a forecast's AUROC in this seed, or its difference from the AUROC of the forecast `minus`."""
         if within_topic and self.topics is None:
             raise Undefined("the items have no topics")
         inflation = max(self.scored[own].get("variance_inflation", 1.0) for own in (name, minus or name))

@@ -1,4 +1,4 @@
-"""Checking that some runs are seeds of one experiment."""
+"""Checks that some runs are seeds of one experiment."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What pooling several seeds gives."""
+"""The result of pooling several seeds."""
 
 from foreknow.metrics import Estimate, Result
 from foreknow.metrics.verdicts import Finding, Judged
@@ -41,7 +41,7 @@ class PooledAttempts(Result):
 
 
 class PooledFigure(Result):
-    """One number of the seeds' results. Its interval is a t interval over the seeds."""
+    """One number of the seeds' results, with its mean and a t interval over the seeds."""
 
     mean: Estimate
     sd: float | None
@@ -50,7 +50,10 @@ class PooledFigure(Result):
 
 
 class PooledResult(Judged):
-    """Several seeds of one experiment. Where their attempts are pooled, `verdict` says whether the probe predicts."""
+    """The pooled result of several seeds.
+
+    Where their attempts are pooled, `verdict` says whether the probe predicts success.
+    """
 
     of: str
     """The experiment that was run."""
