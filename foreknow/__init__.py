@@ -1,4 +1,11 @@
-"""Does a language model know, before it answers, whether it will succeed, and does it act on that?"""
+"""Does a language model know, before it answers, whether it will succeed, and does it act on that?
+
+Where to start:
+
+- `run` does a whole experiment in a folder, and `Run` reads that folder.
+- `Model`, `probes`, `Direction` and `steering_test` are the same steps one at a time, for a notebook.
+- `Experiment` is the base class for an experiment of your own.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -40,7 +40,7 @@ def run(config: Source = None, *, out: str | Path, forecasts: Sequence[OwnForeca
 
 
 def collect(config: Source = None, *, out: str | Path, shard: tuple[int, int] | None = None, **settings: Any) -> Run:
-    """The model work of the main job alone, or one shard's share of any experiment's.
+    """Do only the model work of the main job, or one shard's share of any experiment's.
 
     Args:
         config, out, settings: As for `run`.
@@ -91,22 +91,42 @@ def steer(folder: Folder, **settings: Any) -> Run:
 
 
 def controls(folder: Folder, **settings: Any) -> Run:
-    """What the probe reads. Takes a run, the model's keywords as `steer` does, and `controls`."""
+    """Find out what a run's probe reads, by comparing it with controls, and add that to the run's report.
+
+    Args:
+        folder: A run of the main job.
+        settings: `controls`, `grader`, and the model's keywords as for `steer`.
+    """
     return _follow_up(folder, "controls", _allowed(settings, *_MODEL_KEYS, "controls", "grader"))
 
 
 def causal(folder: Folder, **settings: Any) -> Run:
-    """Whether the model uses the direction. Takes a run, the model's keywords, `causal`, `acting` and `sandbox`."""
+    """Test in depth whether the model uses the success direction, with ablation and patching as well as steering.
+
+    Args:
+        folder: A run of the main job.
+        settings: `causal`, `acting`, `sandbox`, and the model's keywords as for `steer`.
+    """
     return _follow_up(folder, "causal", _allowed(settings, *_MODEL_KEYS, "causal", "acting", "sandbox"))
 
 
 def profit(folder: Folder, **settings: Any) -> Run:
-    """Whether acting on the probe pays. Takes a run, the model's keywords and `steer`."""
+    """Test whether deciding by the probe earns more on held-out contracts, and add that to the run's report.
+
+    Args:
+        folder: A run of the main job.
+        settings: `steer`, and the model's keywords as for `steer`.
+    """
     return _follow_up(folder, "profit", _allowed(settings, *_MODEL_KEYS, "steer"))
 
 
 def transfer(folder: Folder, *others: Folder) -> Run:
-    """Whether the probe carries over between these runs or, given one, between its topics."""
+    """Test whether a probe that is trained on one task or topic predicts success on another.
+
+    Args:
+        folder: A run of the main job, whose report gains the section. Alone, its topics are compared.
+        others: More runs of the same model, on other tasks.
+    """
     stored, compared = _main_run(folder), list(map(_main_run, others))
     from foreknow.api.follow_ups import follow_up
     from foreknow.experiments.transfer import Transfer
@@ -125,7 +145,7 @@ def replay(
     score: str | None = None,
     **settings: Any,
 ) -> Run:
-    """Confidence and probes by step, along recorded agent runs.
+    """Measure stated confidence and probes at each step of recorded agent runs.
 
     Args:
         logs: SWE-agent trajectories or Inspect logs, or folders of them. A log that foreknow's own provider
@@ -176,7 +196,7 @@ def frontier(
     models: Sequence[str] = (),
     score: str | None = None,
 ) -> dict[str, Any]:
-    """The capability frontier, as `foreknow frontier --json` prints it.
+    """Find the best accuracy that some models reach at each cost. Return what `foreknow frontier --json` prints.
 
     Args:
         sources: Runs, Inspect logs, or tables of outcomes.
@@ -192,7 +212,7 @@ def frontier(
 
 
 def predict(probe: Folder, questions: Sequence[str | Item], **settings: Any) -> np.ndarray:
-    """Each question's chance of success, as an array.
+    """Return each question's chance of success as an array, from a run's saved probe.
 
     Args:
         probe: A run folder, or its probe.json or abstention.json.

@@ -1,4 +1,4 @@
-"""The command line: parse, call, print."""
+"""The command line. It parses the arguments, calls the Python API and prints the result."""
 
 import errno
 import gc
@@ -15,12 +15,20 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def console() -> None:
-    """The program `foreknow`. Python would spend seconds looking for garbage among torch's many objects."""
+    """Run the program `foreknow`, and exit with its status.
+
+    Garbage is collected less often than usual, as Python would spend seconds searching torch's many objects.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sys.exit(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status: 0 if it is done, 2 after an error, and 130 after Ctrl-C.
+
+    Args:
+        arguments: The command line without the program's name. By default that of this process.
+    """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -22,6 +22,7 @@ _HARDWARE = ("device", "dtype", "device_map", "backend", "batch_tokens")
 
 
 def _settings(args: Namespace) -> dict[str, Any]:
+    """Turn the flags that were given into settings, by dotted key. `--set` wins over any other flag."""
     given = vars(args)
     settings = {key: given[key] for key in _KEYS + _HARDWARE if given.get(key) is not None}
     for flag, section, key in (
@@ -57,7 +58,7 @@ def _show_rows(rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def _show_report(run: Run, follow_up: str | None = None) -> None:
-    """What the report says, or what one follow-up's section of it says."""
+    """Print a summary of the report, or of one follow-up's section of it."""
     from foreknow.api.reports import own_sections, sections_of
     from foreknow.report.terminal import summary
 
@@ -66,6 +67,7 @@ def _show_report(run: Run, follow_up: str | None = None) -> None:
 
 
 def run_command(args: Namespace) -> None:
+    """Run an experiment, several seeds of it or one shard of it, and print a summary."""
     from foreknow.api.running import run_each_seed, run_once
 
     run = Run(args.out)
@@ -81,30 +83,35 @@ def run_command(args: Namespace) -> None:
 
 
 def pool_command(args: Namespace) -> None:
+    """Pool runs that differ in their seed alone, and print a summary."""
     from foreknow import api
 
     _show_report(api.pool(*args.runs, out=args.out))
 
 
 def collect_command(args: Namespace) -> None:
+    """Do a run's model work, and print its status."""
     from foreknow import api
 
     _show(status(api.collect(args.config, out=args.out, shard=args.shard, **_settings(args))))
 
 
 def probe_command(args: Namespace) -> None:
+    """Fit a run's probes and compare its forecasts, and print a summary."""
     from foreknow import api
 
     _show_report(api.probe(args.folder, **_settings(args)))
 
 
 def steer_command(args: Namespace) -> None:
+    """Do the steering test on a run, and print a summary."""
     from foreknow import api
 
     _show_report(api.steer(args.folder, **_settings(args)))
 
 
 def _follow_up_command(args: Namespace) -> None:
+    """Add the section of `controls`, `transfer`, `causal` or `profit` to a run, and print it."""
     from foreknow import api
 
     run = getattr(api, args.command)(args.folder, *vars(args).get("others", ()), **_settings(args))
@@ -115,6 +122,7 @@ controls_command = transfer_command = causal_command = profit_command = _follow_
 
 
 def predict_command(args: Namespace) -> None:
+    """Print the chance of success of each question in a file, as JSONL."""
     from foreknow import api
     from foreknow.probes.saved import SavedProbe
     from foreknow.tasks.reading.files import read_table
@@ -130,6 +138,7 @@ def predict_command(args: Namespace) -> None:
 
 
 def replay_command(args: Namespace) -> None:
+    """Analyse recorded agent runs step by step, and print a summary."""
     from foreknow import api
 
     files = {name: getattr(args, name) for name in ("config", "outcomes", "instances", "captures", "score")}
@@ -146,6 +155,7 @@ def _show_summary(args: Namespace, summary: "Summary") -> None:
 
 
 def compare_command(args: Namespace) -> None:
+    """Set several runs side by side, and print a summary or JSON."""
     from foreknow.api import replay
     from foreknow.api.comparing import compare_sources
 
@@ -154,6 +164,7 @@ def compare_command(args: Namespace) -> None:
 
 
 def frontier_command(args: Namespace) -> None:
+    """Find the capability frontier of some models, and print a summary or JSON."""
     from foreknow import aggregate
 
     found = aggregate.frontier(args.sources, dict(args.cost), args.encoding, args.out, args.models, args.score)
@@ -161,6 +172,7 @@ def frontier_command(args: Namespace) -> None:
 
 
 def report_command(args: Namespace) -> None:
+    """Write a run's report again from its stored results, and print a summary."""
     from foreknow.store.writer import writing
 
     run = Run(args.folder)
@@ -172,12 +184,14 @@ def report_command(args: Namespace) -> None:
 
 
 def status_command(args: Namespace) -> None:
+    """Print how far a run has come or, before they are merged, each of its shards."""
     shards = [] if (args.folder / "manifest.json").exists() else sorted(args.folder.glob("shards/*/manifest.json"))
     for folder in [manifest.parent for manifest in shards] or [args.folder]:
         _show(status(Run(folder)))
 
 
 def prompts_command(args: Namespace) -> None:
+    """Print every prompt that a run sent, as JSONL or as plain text."""
     rows = Run(args.folder).prompts(args.stage)
     if not args.text:
         _show_rows(rows)
@@ -188,6 +202,7 @@ def prompts_command(args: Namespace) -> None:
 
 
 def check_command(args: Namespace) -> None:
+    """Try a model on a few items, and print what was found."""
     from foreknow.checking import check
 
     found = check(**_settings(args))
@@ -198,6 +213,7 @@ def check_command(args: Namespace) -> None:
 
 
 def items_command(args: Namespace) -> None:
+    """Print a task's items as they were read, as JSONL."""
     from foreknow.forecasts.listing import item_rows
     from foreknow.tasks import read_items
 
@@ -205,6 +221,7 @@ def items_command(args: Namespace) -> None:
 
 
 def grade_command(args: Namespace) -> None:
+    """Grade the responses in a file, and print each row with its `success`."""
     from foreknow.config import Settings, validated
     from foreknow.forecasts.marking import grade_file
 
@@ -215,6 +232,7 @@ def grade_command(args: Namespace) -> None:
 
 
 def score_command(args: Namespace) -> None:
+    """Score the columns of a table as forecasts, and print a summary or JSON."""
     from foreknow.aggregate.scoring import score_file
     from foreknow.report.terminal import score_summary
     from foreknow.tasks.reading.scores import ScoreColumns
@@ -226,6 +244,7 @@ def score_command(args: Namespace) -> None:
 
 
 def import_command(args: Namespace) -> None:
+    """Make a run from another harness's logs, and print its status."""
     from foreknow.runner.importing import import_logs
 
     run = Run(args.out)
@@ -239,6 +258,7 @@ def import_command(args: Namespace) -> None:
 
 
 def merge_command(args: Namespace) -> None:
+    """Merge a run's shards, and print its status."""
     from foreknow.runner.shards import merge
 
     run = Run(args.out or args.shards[0])
@@ -247,6 +267,7 @@ def merge_command(args: Namespace) -> None:
 
 
 def grid_command(args: Namespace) -> None:
+    """Run every model on every task on a Ray cluster, and print a line for each run."""
     from foreknow import api
     from foreknow.report.terminal import grid_summary
     from foreknow.runner.choosing import choose

@@ -3,12 +3,15 @@
 import argparse
 import re
 import textwrap
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from foreknow import __version__
 
 Parser = argparse.ArgumentParser
+AddCommand = Callable[..., Parser]
+"""Adds a command, given its name and summary, and returns its parser. With `folder=True` it takes a run folder."""
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -35,7 +38,7 @@ def _scale(text: str) -> tuple[str, float]:
 
 @cache
 def _presets() -> str:
-    """Each preset, with the first sentence of its file."""
+    """List the presets for `--help`, each with the first sentence of its file."""
     lines = ["presets, for `foreknow run NAME`:"]
     for file in sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"), key=lambda file: file.stem):
         comment = file.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
@@ -101,6 +104,7 @@ def _job(parser: Parser) -> None:
 
 
 def build_parser() -> Parser:
+    """Build the parser of all the commands, in the order in which `--help` lists them."""
     root = Parser(
         prog="foreknow",
         description="Does a language model know, before it answers, whether it will succeed?\nDoes it act on that?",
@@ -116,6 +120,17 @@ def build_parser() -> Parser:
             parser.add_argument("folder", metavar="DIR", type=Path, help="a run folder")
         return parser
 
+    _add_running(command)
+    _add_follow_ups(command)
+    _add_comparing(command)
+    _add_inspecting(command)
+    _add_tables(command)
+    _add_gathering(command)
+    return root
+
+
+def _add_running(command: AddCommand) -> None:
+    """Add the commands that run experiments."""
     for name, summary in (
         ("run", "the main job, a preset's experiment, or one of your own"),
         ("collect", "the model work alone"),
@@ -137,6 +152,9 @@ def build_parser() -> Parser:
     parser.add_argument("runs", nargs="+", metavar="RUN", type=Path, help="runs, or a folder that --seeds made")
     parser.add_argument("--out", metavar="DIR", type=Path, help="for the pooled result (default: that folder)")
 
+
+def _add_follow_ups(command: AddCommand) -> None:
+    """Add the commands that work on a run of the main job."""
     parser = command("probe", "train probes and compare forecasts, without the model", folder=True)
     parser.add_argument("--device", dest="probe_device", help="where to fit the probes: cpu or cuda")
     _grading(parser)
@@ -174,6 +192,9 @@ def build_parser() -> Parser:
     parser.add_argument("--ignore", metavar="COL", action="append", help="a column to leave out; repeatable")
     parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
 
+
+def _add_comparing(command: AddCommand) -> None:
+    """Add the commands that analyse recorded agents, or several runs together."""
     parser = command("replay", "confidence and probes by step, along recorded agent runs")
     parser.add_argument("logs", nargs="+", metavar="LOG", type=Path, help="SWE-agent .traj files or Inspect logs")
     parser.add_argument("--out", required=True, metavar="DIR", type=Path)
@@ -204,6 +225,9 @@ def build_parser() -> Parser:
     parser.add_argument("--out", metavar="DIR", type=Path, help="write the report, figures and tables here")
     parser.add_argument("--json", action="store_true")
 
+
+def _add_inspecting(command: AddCommand) -> None:
+    """Add the commands that show the state of a run or of a model."""
     command("report", "write report.html and the figures again", folder=True)
     command("status", "show how far a run has come, and any damage", folder=True)
     parser = command("prompts", "show the exact text of every prompt that a run sent, as JSONL", folder=True)
@@ -219,6 +243,9 @@ def build_parser() -> Parser:
     _columns(parser)
     _hardware(parser)
 
+
+def _add_tables(command: AddCommand) -> None:
+    """Add the commands that work on a user's table, without a run."""
     parser = command("items", "show a task as it was read, as JSONL")
     parser.add_argument("file", metavar="FILE")
     _columns(parser)
@@ -245,6 +272,9 @@ def build_parser() -> Parser:
     parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
     parser.add_argument("--json", action="store_true")
 
+
+def _add_gathering(command: AddCommand) -> None:
+    """Add the commands that bring together work from other harnesses or machines."""
     parser = command("import", "make a run from Inspect logs or lm-eval samples")
     parser.add_argument("logs", nargs="+", metavar="LOG", type=Path)
     parser.add_argument("--out", required=True, metavar="DIR", type=Path)
@@ -262,4 +292,3 @@ def build_parser() -> Parser:
     parser.add_argument("--cpus", type=int, metavar="N", help="CPUs for each run")
     parser.add_argument("--gpus", type=float, metavar="N", help="GPUs for each run (default: 1, if there are any)")
     _job(parser)
-    return root
