@@ -121,7 +121,8 @@ def _keep_beside(layer: Any, base: torch.nn.Module) -> None:
         down, up = layer.lora_A[name].weight, layer.lora_B[name].weight
     down, up = down.detach().float(), up.detach().float() * layer.scaling[name]
     if hasattr(base, "update_down"):  # An earlier adapter's, so the ranks add up.
-        down, up = torch.cat([base.update_down, down]), torch.cat([base.update_up, up], 1)
+        earlier_down, earlier_up = base.get_buffer("update_down"), base.get_buffer("update_up")
+        down, up = torch.cat([earlier_down, down]), torch.cat([earlier_up, up], 1)
     else:
         base.register_forward_hook(add_kept_update)
     base.register_buffer("update_down", down)

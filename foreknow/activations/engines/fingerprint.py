@@ -107,7 +107,8 @@ def _numbers_of(part: Any) -> dict[str, Any]:
 
 def _changed_settings(config: Any) -> str:
     """List the settings that differ from their defaults, so that one which transformers adds changes nothing."""
-    defaults, changed = _default_settings(type(config)), {"model_type": type(config).model_type}
+    kind: Any = type(config)
+    defaults, changed = _default_settings(kind), {"model_type": kind.model_type}
     for name, value in vars(config).items():
         # A plan says how to split the model over cards, and differs between versions of transformers.
         if name.startswith("_") or name.endswith("_plan") or name in _NOT_BEHAVIOUR:

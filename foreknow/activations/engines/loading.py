@@ -50,7 +50,8 @@ def load(name: str, placement: Placement, revision: str | None, multimodal: bool
     if adapters.is_adapter(name):
         return _load_adapter(Path(name), placement, revision)
     where = choose_device(placement.device)
-    options = {"dtype": choose_dtype(placement.dtype, where), "device_map": placement.device_map or {"": where}}
+    options: dict[str, Any] = {"dtype": choose_dtype(placement.dtype, where)}
+    options["device_map"] = placement.device_map or {"": where}
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise ForeknowError(f"The model folder {name} does not exist. Give --model the folder that holds config.json.")
     if not sys.stderr.isatty():

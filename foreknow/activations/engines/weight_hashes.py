@@ -88,7 +88,7 @@ def _checksum(tensor: torch.Tensor) -> Hashable:
         return "offloaded"
     data = _as_bytes(tensor)
     if tensor.device.type == "cpu" or len(data) % (8 * _WORDS_PER_ROW) or data.storage_offset() % 8:
-        return tensor.dtype, xxhash.xxh3_128_digest(data.cpu().numpy())
+        return tensor.dtype, xxhash.xxh3_128_digest(data.cpu().numpy().data)
     sums = data.view(torch.int64).view(-1, _WORDS_PER_ROW).sum(1)
     # Each sum gets an odd factor of its own, so that rows which swap places are noticed too.
     factors = torch.arange(1, 2 * len(sums), 2, device=tensor.device)
@@ -97,8 +97,8 @@ def _checksum(tensor: torch.Tensor) -> Hashable:
 
 def _digests(tensor: torch.Tensor, kind: str) -> tuple[bytes, bytes]:
     values = tensor.detach().cpu()
-    exact = xxhash.xxh3_128_digest(_as_bytes(values).numpy())
+    exact = xxhash.xxh3_128_digest(_as_bytes(values).numpy().data)
     # Rounding would wipe out the low bits of buffers that pack several weights into an integer.
     if kind != "weight" and not values.is_floating_point():
         return exact, exact
-    return exact, xxhash.xxh3_128_digest(_as_bytes(values.bfloat16()).numpy())
+    return exact, xxhash.xxh3_128_digest(_as_bytes(values.bfloat16()).numpy().data)
