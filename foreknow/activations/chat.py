@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from foreknow.activations.questions import find_question
-from foreknow.activations.requests import Query, Tokens, Turns
+from foreknow.activations.requests import REPLY, Query, Tokens, Turns
 from foreknow.activations.spelling import Speller
 from foreknow.activations.templates import ChatTemplate, MistralTemplate, Template
 from foreknow.errors import ForeknowError
@@ -154,7 +154,8 @@ class Chat(Speller):
     def begun(self, query: Query, start: str) -> Query:
         """Add the start of the reply to a prompt, as the template would write it."""
         query = self.with_options(query, [start])
-        return replace(query, tokens=query.tokens + query.options[0], options=(), start=query.start + start)
+        tokens, reply_from = query.tokens + query.options[0], query.span(REPLY)[0]
+        return replace(query, tokens=tokens, options=(), start=query.start + start, reply_from=reply_from)
 
     def with_options(self, query: Query, texts: Sequence[str]) -> Query:
         """Give a query the tokens of some texts that may follow it, as its `options`.

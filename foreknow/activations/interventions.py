@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foreknow.activations.requests import POSITIONS, Edits, Position
+from foreknow.activations.requests import POSITIONS, REPLY, Edits, Position
 from foreknow.errors import ForeknowError, suggest
 from foreknow.records import Direction
 from foreknow.records.activations import origin_of
@@ -28,7 +28,8 @@ class Intervention:
         mode: `add` adds `direction.offset(dose)`. `ablate` sets the projection on the direction to 0, `clamp`
             sets it to `dose * direction.spread`, and `patch` sets it to the projection of `source`.
         positions: `last` (the prompt's last token), `question` (the tokens of the last user message),
-            `question_end`, `from_question`, `all` (generated tokens too), or the index of one token.
+            `question_end`, `from_question`, `all` (generated tokens too), `reply` (generated tokens alone), or
+            the index of one token.
         layers: A band, such as `range(12, 20)`, in each layer of which the same change is made.
         source: For `patch`, activations from elsewhere: (width,) for all prompts, (prompts, width), or
             (prompts, layers, width) with one for each layer of the band. `Activations` that hold all of the
@@ -125,8 +126,9 @@ def checked_position(position: Any) -> Position:
     """Return a position's name or index, and refuse anything else."""
     if isinstance(position, Integral):
         return int(position)
-    if position not in POSITIONS:
-        raise ForeknowError(f"Unknown position {position!r}. {suggest(str(position), POSITIONS)} Or give an index.")
+    names = (*POSITIONS, REPLY)
+    if position not in names:
+        raise ForeknowError(f"Unknown position {position!r}. {suggest(str(position), names)} Or give an index.")
     return str(position)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 from jaxtyping import Float
@@ -17,7 +17,8 @@ from foreknow.activations.chat import Chat
 from foreknow.activations.conversations import Conversations
 from foreknow.activations.engine import Engine
 from foreknow.activations.interventions import Intervention, checked_position, edits_of, side_by_side, whole_numbers
-from foreknow.activations.prompts import PromptLike, as_list, as_turns
+from foreknow.activations.per_token import reads_by_length, token_texts
+from foreknow.activations.prompts import PromptLike, as_list, as_turns, without_reply
 from foreknow.activations.questions import find_question
 from foreknow.activations.readouts import LogOdds, chance_of_the_rest
 from foreknow.activations.requests import (
@@ -31,6 +32,7 @@ from foreknow.activations.requests import (
     Reply,
     Request,
     Tokens,
+    require_replies,
 )
 from foreknow.activations.stops import stop_patterns
 from foreknow.errors import ForeknowError
@@ -43,6 +45,16 @@ if TYPE_CHECKING:
     import torch
 
     from foreknow.activations.engines.network import Network
+
+PerToken = list[Activations]
+"""For each prompt, an array of (tokens, layers, width)."""
+
+
+class _Default(str):
+    """An argument's default, which can be told from the same text when a caller gives it."""
+
+
+_LAST = _Default("last")
 
 
 class Model:
@@ -97,30 +109,41 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
 
-    def capture(
+    @overload
+    def capture(self, prompts: Any, layers: Any = None, *, per_token: Literal[True], **more: Any) -> PerToken: ...
+    @overload
+    def capture(self, prompts: Any, layers: Any = None, **more: Any) -> Activations: ...
+    def capture(  # type: ignore[misc]
         self,
         prompts: Sequence[PromptLike],
         layers: Sequence[int] | None = None,
         *,
         site: str = "residual",
-        positions: Position = "last",
+        positions: Position = _LAST,
         interventions: Sequence[Intervention] = (),
-    ) -> Float[Activations, "prompts layers width"]:
+        per_token: bool = False,
+    ) -> Float[Activations, "prompts layers width"] | PerToken:
         """Read activations in float32, as (prompts, layers, width). The array knows its layers, site and model.
 
         Args:
-            prompts: Strings or lists of messages.
+            prompts: Strings or lists of messages. A chat may end with the assistant's reply.
             layers: In the order wanted. By default all.
             site: `residual`, or what a block's `attention` or `mlp` puts out.
-            positions: `last`, `question_end` or an index for one token; `question`, `from_question` or `all`
-                for the mean over several, which leaves out the prompt's first token.
+            positions: `last`, `question_end` or an index for one token; `question`, `from_question`, `reply` or
+                `all` for the mean over several, which leaves out the prompt's first token.
             interventions: Applied before anything at their site is read.
+            per_token: Give a list instead, with an array of (tokens, layers, width) for each prompt. It has a row
+                for each token of `positions`, by default all of them, and `token_texts` names the rows.
         """
         check_site(site)
-        read = Read(site, checked_position(positions))
+        read = Read(site, _position(positions, per_token))
         wanted = self._checked_layers(range(self.n_layers) if layers is None else layers)
-        queries, edits = self._prepare(prompts, interventions, read.position)
-        replies = self.respond(queries, Request(wanted, (read,), logits=False, edits=edits))
+        queries, edits = self._prepare(prompts, interventions, read.position, answered=True)
+        request = Request(wanted, (read,), logits=False, edits=edits)
+        require_replies(queries, request.positions)
+        if per_token:
+            return self._by_token(queries, request)[0]
+        replies = self.respond(queries, request)
         values = np.stack([reply.activations[read.name] for reply in replies])
         return Activations(values, wanted, site, self.fingerprint)
 
@@ -147,7 +170,8 @@ class Model:
                 A compiled pattern ends an answer by matching at its start, and its group 1 is the text.
             thinking: Lets a thinking model think, within `max_new_tokens`. The thought is in `thought`.
             layers: Also capture these at the prompt's last token, as each reply's `residuals`.
-            interventions: Those at the position `all` also apply to each generated token.
+            interventions: Those at the position `all` also apply to each generated token, and those at `reply` to
+                generated tokens alone.
         """
         wanted = () if layers is None else self._checked_layers(layers)
         queries, edits = self._prepare(prompts, interventions, thinking=thinking)
@@ -179,35 +203,41 @@ class Model:
             options: Texts for all prompts, or an equally long list for each. After a string prompt they too are
                 used as they are, so give " Paris" its space. A control token, such as the one that ends a turn,
                 counts as that token.
-            interventions: Those at the position `all` also apply to the options' own tokens.
+            interventions: Those at the positions `all` and `reply` apply to the options' own tokens.
         """
         queries, edits = self._prepare(prompts, interventions)
         replies = self.respond(self._with_options(queries, options), Request(edits=edits))
         return np.array([reply.option_logprobs for reply in replies])
 
-    def sensitivity(
+    @overload
+    def sensitivity(self, prompts: Any, options: Any, *, per_token: Literal[True], **more: Any) -> PerToken: ...
+    @overload
+    def sensitivity(self, prompts: Any, options: Any, **more: Any) -> Activations: ...
+    def sensitivity(  # type: ignore[misc]
         self,
         prompts: Sequence[PromptLike],
         options: LogOdds | Sequence[str] | Sequence[Sequence[str]],
         *,
-        positions: Position = "last",
+        positions: Position = _LAST,
         layers: Sequence[int] | None = None,
-    ) -> Float[np.ndarray, "prompts layers width"]:
+        per_token: bool = False,
+    ) -> Float[Activations, "prompts layers width"] | PerToken:
         """How the log-odds of one option against another respond to steering, from one backward pass.
 
         Adding a small vector `v` to the residual stream at a layer changes `score`'s first column less its
         second by `sensitivity[:, layer] @ v`.
 
         Args:
-            prompts: Strings or lists of messages.
+            prompts: Strings or lists of messages. After a chat that ends with a reply, the options go on with it.
             options: Two texts for all prompts, or two for each, as for `score`. Or a `LogOdds`, for the gradient
                 of what `dose_response` reads with it.
             positions: The tokens at which the vector would be added, as for an `Intervention`.
             layers: In the order wanted. By default all.
+            per_token: As for `capture`. A row is for a vector that is added at that token alone.
         """
-        read = Read(position=checked_position(positions))
+        read = Read(position=_position(positions, per_token))
         wanted = self._checked_layers(range(self.n_layers) if layers is None else layers)
-        queries, n_first = self.queries(prompts, [read.position]), 1
+        queries, n_first = self.queries(prompts, [read.position], answered=True), 1
         if isinstance(options, LogOdds):
             first, second = options.spellings(self, queries)
             queries, n_first = [self._with_tokens(query, options, first + second) for query in queries], len(first)
@@ -215,12 +245,25 @@ class Model:
             queries = self._with_options(queries, options)
             if any(len(query.options) != 2 or query.options[0] == query.options[1] for query in queries):
                 raise ForeknowError('A log-odds needs two different options, such as ["Yes", "No"].')
-        replies = self.respond(queries, Request(wanted, (read,), first_options=n_first))
-        values = np.stack([reply.activations[read.of("gradient")] for reply in replies])
+        request = Request(wanted, (read,), first_options=n_first)
+        require_replies(queries, request.positions)
+        values: Any
+        if per_token:
+            values, replies = self._by_token(queries, request)
+        else:
+            replies = self.respond(queries, request)
+            values = np.stack([reply.activations[read.of("gradient")] for reply in replies])
         if isinstance(options, LogOdds) and options.other is None:
             # So far this is the gradient of log p, and that of log(p / (1 - p)) is 1 / (1 - p) times as large.
-            values /= chance_of_the_rest(np.array([reply.option_logprobs for reply in replies]))[:, None]
-        return Activations(values, wanted, "residual", self.fingerprint)
+            for own, reply in zip(values, replies, strict=True):
+                own /= chance_of_the_rest(np.array(reply.option_logprobs))
+        return values if per_token else Activations(values, wanted, "residual", self.fingerprint)
+
+    def token_texts(self, prompt: PromptLike, positions: Position = "all") -> list[str]:
+        """Return the text of each of a prompt's tokens at a position: one for each row that `per_token` gives."""
+        position = checked_position(positions)
+        (query,) = self.queries([prompt], [position], answered=True)
+        return token_texts(query.tokens, self.chat.decode_inside)[slice(*query.span(position))]
 
     def encode(
         self, prompt: PromptLike, question: str | None = None, *, thinking: bool = False, start: str = ""
@@ -228,12 +271,17 @@ class Model:
         """Turn a prompt into tokens. Every call takes the result in the prompt's place.
 
         Args:
-            prompt: A string or a list of messages.
+            prompt: A string or a list of messages. A last turn of the assistant's is the beginning of the reply.
             question: The part of its last message that the position `question` is to mean.
             thinking: Whether the template invites a thought.
             start: The beginning of the reply, such as "The answer is". The model goes on from there.
         """
-        query = prompt if isinstance(prompt, Query) else self.engine.encode(as_turns(prompt), question, thinking)
+        if isinstance(prompt, Query):
+            query = prompt
+        else:
+            turns, reply = without_reply(as_turns(prompt, answered=True))
+            query = self.engine.encode(turns, question, thinking)
+            start = self.chat.escape(reply) + start if reply else start
         if question is not None and not isinstance(prompt, Query):
             if query.question is None:
                 raise ForeknowError(
@@ -313,6 +361,26 @@ class Model:
         """Do any mix of capture, option scoring and generation, in one pass."""
         return self.engine.respond(queries, request)
 
+    def for_some(self, queries: Sequence[Query], rows: Sequence[int]) -> Self:
+        """This model, for a call on some of these queries."""
+        return self
+
+    def _by_token(self, queries: Sequence[Query], request: Request) -> tuple[PerToken, list[Reply]]:
+        """Do a request of one read, with a row for each token of its position in place of their mean."""
+        (read,), fingerprint = request.reads, self.fingerprint
+        found: dict[int, tuple[Activations, Reply]] = {}
+        with self.engine.working():
+            for rows, reads in reads_by_length(queries, read.kind, read.position):
+                own = replace(request.of(rows), reads=reads)
+                names = [token.of("gradient") if request.first_options else token.name for token in reads]
+                replies = self.for_some(queries, rows).respond([queries[row] for row in rows], own)
+                for row, reply in zip(rows, replies, strict=True):
+                    values = np.stack([reply.activations[name] for name in names])
+                    found[row] = Activations(values, request.layers, read.kind, fingerprint), reply
+                    reply.activations = {}
+        in_order = [found[row] for row in range(len(queries))]
+        return [values for values, _ in in_order], [reply for _, reply in in_order]
+
     def next_tokens(
         self, prompts: Sequence[PromptLike], cells: Sequence[Intervention], tokens: list[int], divergence: bool = False
     ) -> Grid:
@@ -332,16 +400,23 @@ class Model:
             yield Conversations(self.engine, seed, self.check)
 
     def queries(
-        self, prompts: Sequence[PromptLike], positions: Sequence[Position] = (), thinking: bool = False
+        self,
+        prompts: Sequence[PromptLike],
+        positions: Sequence[Position] = (),
+        thinking: bool = False,
+        answered: bool = False,
     ) -> list[Query]:
-        """Encode prompts. Questions are found only if a position needs them, as a shared prefix ends at one."""
+        """Encode prompts. Questions are found only if a position needs them, as a shared prefix ends at one.
+
+        With `answered`, a chat may end with the assistant's reply.
+        """
         needs_question = any(position in IN_THE_QUESTION for position in positions)
         found = []
         for prompt in as_list(prompts):
             if isinstance(prompt, Query):
                 found.append(self._encoded_again(prompt, needs_question, thinking))
                 continue
-            role, text = as_turns(prompt)[-1]
+            role, text = without_reply(as_turns(prompt, answered))[0][-1]
             question = text if needs_question and role == "user" else None
             found.append(self.encode(prompt, question, thinking=thinking))
         return found
@@ -390,10 +465,11 @@ class Model:
         interventions: Sequence[Intervention],
         read_at: Position = "last",
         thinking: bool = False,
+        answered: bool = False,
     ) -> tuple[list[Query], tuple[Edits, ...]]:
         self.check(interventions)
         positions = [read_at, *(intervention.positions for intervention in interventions)]
-        queries = self.queries(prompts, positions, thinking)
+        queries = self.queries(prompts, positions, thinking, answered)
         return queries, edits_of(interventions, len(queries))
 
     def _with_options(self, queries: Sequence[Query], options: Any) -> list[Query]:
@@ -422,6 +498,10 @@ def capture(
 ) -> Float[np.ndarray, "prompts layers width"]:
     """The same as `model.capture(prompts, layers)`."""
     return model.capture(prompts, layers)
+
+
+def _position(given: Position, per_token: bool) -> Position:
+    return "all" if per_token and given is _LAST else checked_position(given)
 
 
 def _seeded(queries: Sequence[Query], seed: int) -> list[Query]:

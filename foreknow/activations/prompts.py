@@ -26,19 +26,28 @@ def as_list(prompts: Any) -> list[Any]:
     return listed
 
 
-def as_turns(prompt: Any) -> Turns:
-    """Turn a string or a list of messages into (role, text) pairs."""
+def as_turns(prompt: Any, answered: bool = False) -> Turns:
+    """Turn a string or a list of messages into (role, text) pairs. If `answered`, a reply may end them."""
     if isinstance(prompt, str):
         return (("raw", str(prompt)),)
     if not isinstance(prompt, Sequence) or not prompt:
         raise ForeknowError(f"A prompt is a string or a list of messages, not {prompt!r:.60}.")
     turns = tuple(map(_as_turn, prompt))
+    if without_reply(turns)[0][-1][0] in ("user", "raw") and answered:
+        return turns
     if turns[-1][0] not in ("user", "raw"):
         raise ForeknowError(
             "A conversation must end with the user's message. To begin the reply yourself, pass "
             'model.encode(messages, start="The answer is"), or the string model.render(messages) + start.'
         )
     return turns
+
+
+def without_reply(turns: Turns) -> tuple[Turns, str]:
+    """Split the assistant's last turn off a conversation that ends with one."""
+    if len(turns) < 2 or turns[-1][0] != "assistant":
+        return turns, ""
+    return turns[:-1], turns[-1][1]
 
 
 def _as_turn(message: Any) -> tuple[str, str]:

@@ -17,6 +17,10 @@ Position = str | int
 
 IN_THE_QUESTION = ("question", "question_end", "question_mean", "from_question")
 POSITIONS = ("last", "question", "question_end", "from_question", "all")
+REPLY = "reply"
+"""The position of the tokens that are generated or scored, and of a reply that a prompt has begun."""
+LASTING = ("all", REPLY)
+"""The positions that go on past the end of the prompt."""
 
 
 class Site(NamedTuple):
@@ -60,6 +64,8 @@ class Query:
     """The text that `question` was found by."""
     start: str = ""
     """The beginning of the reply, which `tokens` include."""
+    reply_from: int | None = None
+    """The index of that beginning's first token."""
 
     @property
     def raw_text(self) -> str | None:
@@ -91,6 +97,7 @@ class Query:
             "question_end": (end - 1, end),
             "from_question": (start, length),
             "all": (0, length),
+            REPLY: (min(self.reply_from or length, length), length),
         }[position]
 
 
@@ -132,7 +139,7 @@ class Edits:
     @property
     def lasts(self) -> bool:
         """Whether it also reaches the tokens that follow the prompt."""
-        return self.position == "all"
+        return self.position in LASTING
 
     def of(self, queries: list[int] | slice = slice(None), cells: slice = slice(None)) -> "Edits":
         """Narrow the edit to some of its queries and cells."""
@@ -228,6 +235,15 @@ class Grid:
         """The grid with its axis of cells indexed by `cells`, which may have several axes."""
         divergence = None if self.divergence is None else self.divergence[:, cells]
         return Grid(self.logprobs[:, cells], self.top_token[:, cells], divergence)
+
+
+def require_replies(queries: Sequence[Query], positions: Sequence[Position]) -> None:
+    """Refuse the position `reply`, in a call that runs the prompts alone, unless each prompt holds a reply."""
+    if REPLY in positions and any(query.span(REPLY)[0] == len(query.tokens) for query in queries):
+        raise ForeknowError(
+            "The position `reply` has no tokens here, as a prompt holds no reply and this call writes none. End each "
+            "chat with the assistant's turn, or use it with `generate` or `score`."
+        )
 
 
 def new_tokens(queries: Sequence[Query], request: Request) -> int:

@@ -22,7 +22,10 @@ ONCE = "once-"
 
 def of_query(query: Query) -> Row:
     """Return all that a reply depends on in a query. Its turns count only at an endpoint, where it has no tokens."""
-    return {name: value for name, value in vars(query).items() if name != "turns" or not query.tokens}
+    key = {name: value for name, value in vars(query).items() if name != "turns" or not query.tokens}
+    if query.reply_from is None:
+        del key["reply_from"]
+    return key
 
 
 def of_decoding(decoding: Decoding | None) -> Row | None:

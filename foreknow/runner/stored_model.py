@@ -96,6 +96,11 @@ class StoredModel(Model):
         model._labels = None if labels is None else [x if isinstance(x, dict) else {"item_id": str(x)} for x in labels]
         return model
 
+    def for_some(self, queries: Sequence[Query], rows: Sequence[int]) -> Self:
+        """This model, for a call on some of these queries. It keeps their ids alone."""
+        labels = self._labels_for(queries)
+        return self if labels is None else self.named(str(self._stage), [labels[row] for row in rows])
+
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
         """Answer each query, or read its reply back."""
         stored = self.store(queries, request)

@@ -84,7 +84,7 @@ def test_a_reply_ends_before_its_stop(model):
         (lambda model: model.capture(None), "list of one or more prompts"),
         (lambda model: model.capture([7]), "a string or a list of messages"),
         (lambda model: model.capture([[{"role": "me", "content": "a"}]]), "needs a role"),
-        (lambda model: model.capture([[*CHAT, {"role": "assistant", "content": "a"}]]), "model.render"),
+        (lambda model: model.generate([[*CHAT, {"role": "assistant", "content": "a"}]]), "model.render"),
         (lambda model: model.capture(["a" * 3000]), "context"),
         (lambda model: model.capture(PROMPTS, [3]), "layers 0 to 2"),
         (lambda model: model.capture(PROMPTS, [-1]), "layers 0 to 2"),

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool, Float
 
 from foreknow.activations.engines.backends import Taps
-from foreknow.activations.requests import Edits, Position, Query, Site
+from foreknow.activations.requests import LASTING, Edits, Position, Query, Site
 
 Masks = Mapping[Position, Bool[torch.Tensor, "#rows #n"]]
 """For each position, where its tokens lie in a pass."""
@@ -33,7 +33,7 @@ def prompt_masks(
 
 def reply_masks(device: torch.device) -> Masks:
     """Make the masks for a pass over tokens that follow the prompts."""
-    return {"all": torch.ones(1, 1, dtype=torch.bool, device=device)}
+    return dict.fromkeys(LASTING, torch.ones(1, 1, dtype=torch.bool, device=device))
 
 
 def change(edit: Edits, hidden: Float[torch.Tensor, "rows n width"]) -> Float[torch.Tensor, "rows n_or_cells width"]:

@@ -23,7 +23,7 @@ from foreknow.activations.engines.memory import OutOfMemory, attempt, too_large
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.plain import forget_earlier_lengths
 from foreknow.activations.engines.sessions import Session, pad
-from foreknow.activations.requests import Query, Reply, Request, Site, Tokens
+from foreknow.activations.requests import LASTING, Query, Reply, Request, Site, Tokens
 from foreknow.errors import ForeknowError
 
 _MEMORY_FACTOR = 4
@@ -72,7 +72,7 @@ class _Pass:
                 start, end = self._queries[row.query].span(read.position)
                 first, _ = self._queries[row.query].averaged_span(read.position)
                 inside[index, first + shift : end + shift, column] = 1 / (end - first)
-                reached[index, start + shift : width if read.position == "all" else end + shift, column] = 1
+                reached[index, start + shift : width if read.position in LASTING else end + shift, column] = 1
         owners = torch.tensor([row.query for row in rows], device=self._device)
         tap = partial(self._tap, owners, inside.to(self._device), reached.to(self._device))
         return {Site(layer): partial(tap, layer) for layer in self._layers}

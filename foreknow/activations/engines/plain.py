@@ -55,7 +55,8 @@ def forget_earlier_lengths(network: Network, length: int) -> None:
 
 
 def _placed(edits: Sequence[Edits], query: Query) -> Placed:
-    return [(edit, slice(None) if edit.lasts else slice(*query.span(edit.position))) for edit in edits]
+    spans = [query.span(edit.position) for edit in edits]
+    return [(edit, slice(start, None if edit.lasts else end)) for edit, (start, end) in zip(edits, spans, strict=True)]
 
 
 def respond(network: Network, queries: Sequence[Query], request: Request) -> list[Reply]:
@@ -104,7 +105,8 @@ def _respond(network: Network, query: Query, request: Request) -> Reply:
         if cache is None or outgrows_cache(network.config, len(query.tokens) + len(reply.tokens)):
             logprobs, seen, cache = forward(network, query.tokens + tuple(reply.tokens), sites, edits, needed=1)
         else:
-            logprobs, seen, cache = forward(network, (token,), sites, _placed(request.lasting_edits, query), cache)
+            lasting = [(edit, slice(None)) for edit in request.lasting_edits]
+            logprobs, seen, cache = forward(network, (token,), sites, lasting, cache)
 
 
 def grid(

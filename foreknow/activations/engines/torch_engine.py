@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from foreknow.activations.engines.sessions import Session
 from foreknow.activations.engines.shortcuts import Shortcut, choose_shortcut
 from foreknow.activations.engines.site_check import require_sublayer_sites
 from foreknow.activations.engines.user_hooks import find_user_hooks
-from foreknow.activations.requests import Edits, Grid, Query, Read, Reply, Request, Turns, new_tokens
+from foreknow.activations.requests import Edits, Grid, Query, Read, Reply, Request, Turns, new_tokens, require_replies
 from foreknow.records import Row
 
 
@@ -125,7 +126,7 @@ class TorchEngine:
     def finished(self, queries: Sequence[Query], request: Request, replies: list[Reply]) -> list[Reply]:
         """Check the replies' numbers, and count their tokens."""
         for query, reply in zip(queries, replies, strict=True):
-            numbers = [reply.logprobs, reply.option_logprobs, *reply.activations.values()]
+            numbers: list[Any] = [reply.logprobs, reply.option_logprobs, *reply.activations.values()]
             require_finite(all(np.isfinite(values).all() for values in numbers))
             reply.prompt_tokens, reply.answer_tokens = len(query.tokens), len(reply.tokens)
         return replies
@@ -181,6 +182,7 @@ class TorchEngine:
     def grid(self, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool) -> Grid:
         """Compute the log-probabilities of `tokens`, and the likeliest token, after each query under each cell."""
         self.check_sites(edits)
+        require_replies(queries, [edit.position for edit in edits])
         shortcut = self.shortcut([replace(query, options=()) for query in queries], Request())
         with self.working(), inference(self.network, shortcut is not None, float32_head=True):
             if shortcut is None:

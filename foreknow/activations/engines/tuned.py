@@ -37,8 +37,9 @@ class _Recorder:
         return changed
 
     def _pool(self, hidden: torch.Tensor, read: Read) -> torch.Tensor:
-        if read.position == "last":
-            return hidden[:, -1].to(self._device, torch.float32, copy=True)
+        index = -1 if read.position == "last" else read.position
+        if isinstance(index, int) and index < 0:  # Rows are padded on the left, so their ends line up.
+            return hidden[:, index].to(self._device, torch.float32, copy=True)
         where = self._masks[read.position][..., None]
         return torch.where(where, hidden.to(self._device).float(), 0).sum(1) / where.sum(1)
 
