@@ -13,7 +13,7 @@ import torch
 from jaxtyping import Float
 
 from foreknow.activations import LogOdds, Model
-from foreknow.activations.requests import Position, Query, Site
+from foreknow.activations.requests import LASTING, Position, Query, Site
 from foreknow.circuits.components import Component
 from foreknow.circuits.passes import Patcher, Push, Trial
 from foreknow.circuits.sublayers import comes_after, find_sublayers
@@ -103,7 +103,7 @@ class Reading:
         for given, query, own in zip(queries, reading.queries, completions, strict=True):
             # A space that the readout has added to the prompt does not move the positions.
             start, end = (given if reading.appended else query).span(position)
-            end = len(query.tokens) if position in ("all", "reply") else end
+            end = len(query.tokens) if position in LASTING else end
             metric = partial(_log_odds, reading.tokens, n_first, torch.tensor(own))
             self._trials.append(Trial(query, start, len(query.tokens) - start, metric))
             self._pushes.append(Push(site, direction.offset(dose), end - start))

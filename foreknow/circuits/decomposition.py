@@ -14,7 +14,7 @@ from foreknow.activations import Model
 from foreknow.activations.engine import check_context
 from foreknow.activations.interventions import checked_position
 from foreknow.activations.prompts import PromptLike
-from foreknow.activations.requests import Position
+from foreknow.activations.requests import Position, require_replies
 from foreknow.circuits.components import Kind, binary_labels, check_direction
 from foreknow.circuits.showing import Shown, draw_bars, draw_components
 from foreknow.errors import ForeknowError
@@ -111,7 +111,8 @@ def decompose(
 
     check_direction(model, direction)
     position = checked_position(positions)
-    queries = model.queries(prompts, [position])
+    queries = model.queries(prompts, [position], answered=True)
+    require_replies(queries, [position])
     labels = None if y is None else binary_labels(y, len(queries))
     for query in queries:
         check_context(model.engine, query, 0, "one question")

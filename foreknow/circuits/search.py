@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from foreknow.activations import LogOdds, Model
 from foreknow.activations.interventions import are_numbers, checked_position
 from foreknow.activations.prompts import PromptLike
-from foreknow.activations.requests import Position
+from foreknow.activations.requests import Position, require_replies
 from foreknow.circuits.cases import Case, halves, pairs
 from foreknow.circuits.components import Component, binary_labels, check_count, check_direction, one_for_each
 from foreknow.circuits.result import Circuit, CircuitVerdict, Ranked
@@ -61,7 +61,8 @@ def find_circuit(
     _check_arguments(y, readout, dose, top, controls)
     check_direction(model, direction)
     position, rng = checked_position(positions), np.random.default_rng(seed)
-    queries = model.queries(prompts, [position])
+    queries = model.queries(prompts, [position], answered=True)
+    require_replies(queries, [position])
     count = len(queries)
     group_of = np.arange(count) if groups is None else one_for_each("groups", groups, count)
     contrast: Reading | Writing

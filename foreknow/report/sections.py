@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foreknow.errors import ForeknowError
 from foreknow.records import Row
+from foreknow.report.coloured import ColouredText
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,6 +79,8 @@ class Section:
     made_with: str = field(default="", repr=False)
     report_only: bool = field(default=False, repr=False)
     """Whether its answers stay out of the terminal."""
+    texts: Sequence[ColouredText] = field(default=(), repr=False)
+    """Coloured passages, which follow the tables."""
 
     def __post_init__(self) -> None:
         for name, kind in (("answers", Answer), ("tables", Table), ("plots", Plot), ("cautions", str)):
@@ -97,6 +100,7 @@ class Section:
             "overview": self.overview,
             "brief": self.brief and [self.brief.title, self.brief.rows],
             "made_with": self.made_with,
+            "texts": list(self.texts),
         }
 
     @classmethod
@@ -110,6 +114,7 @@ class Section:
             overview=row.get("overview", ""),
             brief=Table(*row["brief"]) if row.get("brief") else None,
             made_with=row.get("made_with", ""),
+            texts=[ColouredText(*text) for text in row.get("texts", ())],
         )
 
 

@@ -28,7 +28,7 @@ def with_random_constants(module):
         for weight in module.parameters():
             if weight.ndim == 1:
                 weight += 0.3 * torch.randn_like(weight)
-    return Model(module, tiny.tokenizer())
+    return Model(module, tiny.tokenizer(), engine="plain")
 
 
 FAMILIES = ["llama", "gemma2", "olmo2", "glm4", "granite", "gpt2", "neox", "gptj", "bloom", "qwen3_5", "gpt_oss"]
@@ -37,7 +37,6 @@ FAMILIES = ["llama", "gemma2", "olmo2", "glm4", "granite", "gpt2", "neox", "gptj
 @pytest.mark.parametrize("family", FAMILIES)
 def test_contributions_sum_to_the_projection(family):
     model, direction = with_random_constants(tiny.module(family)), any_direction()
-    model = Model(model.module, model.tokenizer, engine="plain")
     parts = decompose(model, PROMPTS, direction, [True, False], positions="all")
     projections = model.capture(PROMPTS, [2], positions="all")[:, 0] @ direction.vector
     assert parts.values.sum(axis=1) == pytest.approx(projections, abs=1e-4)
@@ -110,7 +109,7 @@ def test_labels_that_mean_nothing_give_no_circuit(planted):
 @pytest.mark.parametrize("words", [("Yes", "No"), ("No", "Yes")])
 def test_the_planted_reader_is_found(planted, words):
     model, direction = planted
-    circuit = find_circuit(model, MARKED[:12], direction, readout=LogOdds(*words), top=1)
+    circuit = find_circuit(model, MARKED[1::2], direction, readout=LogOdds(*words), top=1)
     assert (circuit.top, circuit.verdict) == (["mlp 2"], "confirmed")
     assert circuit.total.sign() == (1 if words[0] == "Yes" else -1)
     assert circuit.share(circuit.ablation) > 0.8
@@ -126,8 +125,9 @@ def test_real_patching_is_what_hooks_give_and_attribution_is_its_slope(family, e
     row = next(row for row in circuit.ranking if row.kind == "head")
     projection, head = module.model.layers[row.layer].self_attn.o_proj, slice(8 * row.head, 8 * row.head + 8)
 
+    plain = Model(module, model.tokenizer, engine="plain")
+
     def log_odds(*interventions):
-        plain = Model(module, model.tokenizer, engine="plain")
         logprob = plain.score([query], ["Y"], interventions=interventions)[0, 0]
         return logprob - np.log1p(-np.exp(logprob))
 
