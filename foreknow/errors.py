@@ -19,19 +19,25 @@ class Damaged(ForeknowError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the closest known name, or lists them all."""
+    """Return a sentence that offers the closest known name, or else lists them all."""
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, short enough to quote inside ours."""
+    """Return the first line of a library's error, short enough to quote in a message."""
     lines = str(error).strip().splitlines()
     return lines[0][:300].rstrip(".") if lines else type(error).__name__
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional library, or raise an error that says how to install it.
+
+    Args:
+        module: The name to import.
+        extra: The extra of foreknow that installs it.
+    """
     try:
         return importlib.import_module(module)
     except ImportError as error:

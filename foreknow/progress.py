@@ -17,11 +17,21 @@ def printable(text: str) -> str:
 
 
 def notice(text: str) -> None:
+    """Print a line for the user on stderr, with control characters spelled out."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
 def progress(label: str | None, total: int, done: int = 0, unit: str = "item") -> Any:
-    """A bar with the time left. It redraws rarely when stderr is a log file, and is hidden without a label."""
+    """Return a progress bar that shows the time left.
+
+    It redraws rarely when stderr is a log file.
+
+    Args:
+        label: The text before the bar. Without one the bar is hidden.
+        total: How many units of work there are.
+        done: How many of them are already finished.
+        unit: The name of one unit.
+    """
     from tqdm import tqdm
 
     interval = 0.2 if sys.stderr.isatty() else 15

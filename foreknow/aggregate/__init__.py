@@ -49,7 +49,7 @@ def frontier(
     models: Sequence[str] = (),
     score: str | None = None,
 ) -> Summary:
-    """What choosing the best model for each item would gain.
+    """Estimate what choosing the best model for each item would gain.
 
     Args:
         sources: Runs, evaluation logs or tables of outcomes.

@@ -30,7 +30,13 @@ class Capability(NamedTuple):
 
 
 def read_capabilities(source: str, models: Sequence[str], encoding: str | None = None) -> list[Capability]:
-    """Average each model's benchmark scores. The table may name a model without its owner."""
+    """Read each model's capability, as the mean of its benchmark scores in a table.
+
+    Args:
+        source: The table, with a row for each model. It may name a model without its owner.
+        models: The models to look up.
+        encoding: The table's encoding, if it is not to be detected.
+    """
     table = read_table(source, ["model", "family", "capability"], encoding)
     model_column, family_column = table.find(*MODEL) or table.require("model"), table.find("family")
     if stated := table.find("capability"):

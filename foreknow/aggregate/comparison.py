@@ -65,7 +65,7 @@ class Comparison(Judged):
     """Runs side by side. The verdict says whether the probe beats stated confidence in every run that has both."""
 
     capability: str
-    """Where it comes from, in words."""
+    """Where the capabilities come from, in words."""
     items_differ: bool
     runs: list[ComparedRun]
     slopes: list[Slope]

@@ -30,7 +30,10 @@ class Stated(NamedTuple):
 
 
 class ReasoningPair(Judged):
-    """Each figure with reasoning less the same without. The verdict says whether reasoning raises the AUROC."""
+    """Two runs of one model, with reasoning and without. Each figure is the first less the second.
+
+    The verdict says whether reasoning raises the AUROC of stated confidence.
+    """
 
     model: str
     task: str
@@ -128,7 +131,7 @@ def _measures(run: Stated, weights: np.ndarray) -> np.ndarray:
 
 
 def _reasoned(run: Run) -> bool:
-    """Go by what the replies showed where a run counts that, and otherwise by `attempt.thinking`."""
+    """Tell whether a run reasoned: by its replies if it counted that, or else by `attempt.thinking`."""
     counted = run.results().get("n_reasoned")
     if counted is not None:
         return counted > 0

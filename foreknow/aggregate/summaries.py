@@ -16,7 +16,7 @@ _FOOTER = "The numbers are in results.json and tables/, and the figures in figur
 
 
 class Summary(NamedTuple):
-    """What results.json holds, and what the page and the terminal say about it."""
+    """The results of a command over several runs or tables, with their section of the report."""
 
     results: Row
     section: Section
@@ -30,7 +30,14 @@ class Summary(NamedTuple):
 def write_summary(
     folder: Path, summary: Summary, tables: Tables, for_papers: Mapping[str, Table] | None = None
 ) -> None:
-    """Write into an empty folder, or over a summary of the same kind. `for_papers` become LaTeX and Markdown."""
+    """Write a summary's results.json, tables and page.
+
+    Args:
+        folder: An empty folder, or one that holds a summary of the same kind.
+        summary: What to write.
+        tables: The rows of each CSV file, by name.
+        for_papers: Tables to write as LaTeX and Markdown too, by name.
+    """
     from foreknow.report.page import write_page
 
     if _kind_of_summary(folder) != summary.results["experiment"]:
@@ -46,7 +53,7 @@ def write_summary(
 
 
 def _kind_of_summary(folder: Path) -> str | None:
-    """None for a folder that holds no summary, such as a run."""
+    """Return the command that wrote a folder's summary, or None if it holds none, as a run does."""
     file = folder / "results.json"
     if not file.exists() or (folder / "manifest.json").exists():
         return None

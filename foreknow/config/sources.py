@@ -1,4 +1,4 @@
-"""Where settings come from: a preset, a YAML file or a mapping, then keywords, then `--set`."""
+"""The sources of settings: a preset, a YAML file or a mapping, then keywords, then `--set`."""
 
 import json
 import re
@@ -110,7 +110,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _is_in(folder: Path, text: str) -> bool:
-    """Whether the text names a file or folder there, or a piece of one as in `FILE#PART` and `FILE.py:function`."""
+    """Tell whether a text names a file or folder in `folder`, also as `FILE#PART` or `FILE.py:function`."""
     names = {text, re.sub(r"#[^#]*$|(?<=\.py):\w+$", "", text)} - {""}
     try:
         return any((folder / name).exists() for name in names)

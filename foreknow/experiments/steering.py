@@ -1,4 +1,7 @@
-"""Does the model act on it? The steering test, and the probe's own direction at the last token of the contract."""
+"""The main job's last step: testing whether the model acts on what it knows.
+
+It runs the steering test. It also doses the probe's own direction at the contract's last token.
+"""
 
 from __future__ import annotations
 
@@ -85,6 +88,7 @@ class Steering(Experiment):
     needs_probe = False
 
     def measure(self, study: Study[SteeringSettings]) -> RunSteeringResult | NotSteered:
+        """Dose the probe's direction on held-out contracts, and then run the steering test."""
         settings, model, graded = study.settings, study.model, collected_attempts(study)
         try:
             held = hold_out(graded, settings, settings.steer.max_items)
@@ -129,11 +133,13 @@ class Steering(Experiment):
         )
 
     def from_results(self, results: Row) -> RunSteeringResult | NotSteered:
+        """Read the result back from results.json, including that of a run that was not steered."""
         if set(results[self.name]) - {MADE_WITH, "verdict"} == {"reason"}:
             return NotSteered(reason=results[self.name]["reason"])
         return super().from_results(results)
 
     def section(self, result: RunSteeringResult | NotSteered) -> Section:
+        """Build the report's section."""
         if isinstance(result, NotSteered):
             answer = Answer(QUESTION, "There is too little data to tell.", f"Steering was skipped: {result.reason}.")
             return Section("Steering", [answer])

@@ -1,1 +1,1 @@
-"""What experiments ask of a model and make of its replies: attempts, outcomes, stated confidence and contracts."""
+"""Attempts, outcomes, stated confidence and contracts: what experiments ask of a model."""

@@ -1,4 +1,7 @@
-"""Probes and the text baseline as forecasts. A fit is kept in the run, as several commands need the same one."""
+"""Probes and the text baseline as forecasts.
+
+Each fit is kept in the run's folder, as several commands need the same one.
+"""
 
 import io
 import json
@@ -31,7 +34,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def as_forecast(name: str, timing: Timing, fit: CrossFit) -> Forecast:
-    """Turn nested predictions into a forecast, whose intervals allow for the cross-validation."""
+    """Turn out-of-fold predictions into a forecast, whose intervals allow for the cross-validation."""
     return Forecast(name, timing, expit(fit.out_of_fold), True, tokens=0, variance_inflation=fit.variance_inflation)
 
 
@@ -41,7 +44,10 @@ def no_forecast(name: str, timing: Timing, count: int, reason: Undefined) -> For
 
 
 def probe_forecast(study: Study[Settings], name: str, x: StoredResiduals, folds: Folds | Undefined) -> Forecast:
-    """Forecast by a probe, out of fold. Without folds the forecast is missing, with the reason."""
+    """Forecast success by a probe on the activations `x`, out of fold.
+
+    If `folds` is an `Undefined`, the forecast is missing and gives that error as its reason.
+    """
     if isinstance(folds, Undefined):
         return no_forecast(name, "before", len(x), folds)
     return as_forecast(name, "before", kept_sweep(study, x, folds, name).cross_fit)
@@ -60,7 +66,16 @@ def kept_sweep(
     config: ProbeConfig | None = None,
     also_in: Run | None = None,
 ) -> Sweep:
-    """Sweep the layers, or read back the same sweep from this run or from `also_in`."""
+    """Fit a probe at every layer, or read back the same sweep if it was stored before.
+
+    Args:
+        study: The experiment at work, in whose run the sweep is stored.
+        x: The activations.
+        folds: The labels, and their division into folds.
+        label: The text of the progress bar.
+        config: The probe's settings. By default the study's.
+        also_in: Another run in which to look for the sweep.
+    """
     config = config or study.settings.probe
 
     def fit() -> Arrays:
@@ -97,7 +112,7 @@ def kept_text_baseline(study: Study[Settings], texts: Sequence[str], folds: Fold
 def _kept(
     study: Study[Settings], folds: Folds, inputs: Any, fit: Callable[[], Arrays], also_in: Run | None = None
 ) -> Arrays:
-    """Return what `fit` gave for these inputs before, if that can be read, and otherwise what it gives now."""
+    """Read back the stored fit for these inputs, or else call `fit` and store its result."""
     name = f"{content_key(_REVISION, inputs, folds.y.tolist(), folds.indices.tolist())}.npz"
     for run in filter(None, (study.run, also_in)):
         with (
@@ -112,7 +127,7 @@ def _kept(
 
 
 def training_sweep(study: Study[Settings], graded: Graded, training: np.ndarray) -> Sweep:
-    """The sweep over the run's own attempts, on some of them alone."""
+    """Sweep the layers on the run's own attempts, using only those that the mask `training` picks."""
     probe, seed = study.settings.probe, study.settings.seed
     topics = None if graded.topics is None else np.array(graded.topics)[training]
     folds = make_folds(graded.y[training], graded.groups[training], probe.folds, seed, topics, probe.repeats)
@@ -120,7 +135,10 @@ def training_sweep(study: Study[Settings], graded: Graded, training: np.ndarray)
 
 
 def success_direction(study: Study[Settings], graded: Graded, training: np.ndarray) -> tuple[Direction, Sweep]:
-    """The probe's direction, with its layer and its spread, from the `training` attempts alone."""
+    """Find the direction of success, and return it with the sweep that chose its layer.
+
+    Only the attempts that the mask `training` picks are used.
+    """
     sweep = training_sweep(study, graded, training)
     x = study.run.residuals()[graded.rows[training], sweep.best_layer]
     fingerprint = study.run.manifest["model"]["fingerprint"]

@@ -1,4 +1,4 @@
-"""Outcomes for attempts. Grading never touches the attempts themselves."""
+"""Grading attempts. Outcomes are stored apart from the attempts, which grading never changes."""
 
 import tempfile
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ _TESTS_PER_PART = 32
 
 
 def note_choices(study: Study[Settings], style: str) -> None:
-    """Have the result say which style and graders `auto` became."""
+    """Record for the results which style and which graders the setting `auto` chose."""
     names = sorted({grader_for(item, style, study.settings.grader) for item in study.items})
     imported = study.settings.grader == "auto" and study.ledger.begun and "imported" in study.run.manifest
     study.resolved |= {"attempt.style": style, "grader": "imported" if imported else ", ".join(names)}
@@ -83,7 +83,15 @@ def grade(
     study: Study[Settings] | None = None,
     attempting: StoredModel | None = None,
 ) -> list[Attempt]:
-    """Return the attempts with their outcomes. Slow graders keep their verdicts in the study's run, to resume."""
+    """Grade attempts, and return them with their outcomes.
+
+    Args:
+        pairs: Each attempt with its item.
+        settings: They name the grader, and its sandbox or judge.
+        style: How the questions were put, which decides what the grader `auto` is.
+        study: If given, slow graders keep their outcomes in its run, so that grading can resume.
+        attempting: The model that made the attempts, in case it is also the judge.
+    """
     if study and study.job.grader:
         return apply_grader(study.job.grader, pairs)
     names = [grader_for(item, style, settings.grader) for item, _ in pairs]
@@ -103,7 +111,7 @@ def grade(
 
 
 def store_grades(study: Study[Settings], attempts: Sequence[Attempt]) -> None:
-    """Make these the run's outcomes. Results that stand on other outcomes are set aside."""
+    """Store these attempts' outcomes as the run's, and set aside results that rest on other outcomes."""
     part = study.writer.write_rows("grade", list(map(_outcome, attempts)))
     earlier = study.run.readable_results() or {}
     if earlier.get("basis") not in (None, basis(study.run, [part])):
@@ -117,7 +125,7 @@ def basis(run: Run, grades: Sequence[Part]) -> str:
 
 
 def collected_attempts(study: Study[Settings]) -> Graded:
-    """Return the graded attempts of a study's run, and have its result say how they were put and graded."""
+    """Return the graded attempts of a study's run, and record their style and graders for the results."""
     note_choices(study, study.run.manifest["style"])
     return graded_attempts(study.run)
 

@@ -14,7 +14,11 @@ from foreknow.tasks.reading.task_columns import RESPONSE
 
 
 def grade_file(source: str, settings: Settings) -> list[Row]:
-    """Return a file's rows, each with `success`, and a `reason` where that is null."""
+    """Grade the responses in a file.
+
+    Returns:
+        The file's rows, each with `success`, and with a `reason` where that is None.
+    """
     named = filter(None, (settings.question, settings.answer))
     table = read_table(source, [*HINTS, *RESPONSE, *named], settings.encoding)
     columns = settings.model_dump(include={"question", "answer", "passage", "ignore"})

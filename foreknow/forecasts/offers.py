@@ -10,7 +10,7 @@ from foreknow.runner import StoredModel
 PAIRS = (("Yes", "No"), ("A", "B"))
 """Labellings that are each other's swap. Yes and No stand for the contract's two reply words."""
 LABELLINGS = (*PAIRS[0], *PAIRS[1])
-"""Each is named by the label that means accepting."""
+"""The four ways to label a contract's replies, each named by the word that means accepting."""
 
 
 class Labelling(NamedTuple):
@@ -48,7 +48,10 @@ def contract_offer(model: StoredModel, settings: Settings, terms: ContractConfig
 
 
 def labelled_offer(model: StoredModel, settings: Settings, name: str, terms: ContractConfig) -> Offer:
-    """Return the contract under one of the LABELLINGS. Half of them name accepting first."""
+    """Return the contract under the labelling `name`, which is one of `LABELLINGS`.
+
+    Two of the four labellings list accepting first, and two list declining first.
+    """
     labelling = {
         "Yes": Labelling(terms.accept, terms.decline, accept_first=True),
         "No": Labelling(terms.decline, terms.accept, accept_first=False),

@@ -24,10 +24,10 @@ STRICTER = (
 
 @dataclass(frozen=True)
 class Stated:
-    """What a model stated, and how many times it had to be asked."""
+    """A value that a model stated, and how many times it had to be asked."""
 
     value: Any
-    """None when no reply could be read."""
+    """What was read from the reply, or None if no reply could be read."""
     reply: Reply
     """The last reply, with the activations of the first ask."""
     asks: int
@@ -43,7 +43,18 @@ def ask_until_read(
     capture: bool = False,
     interventions: Sequence[Intervention] = (),
 ) -> dict[Key, Stated]:
-    """Ask, and where the reply cannot be read, ask afresh with each stricter wording in turn."""
+    """Ask a question in several conversations, and ask again where a reply cannot be read.
+
+    Args:
+        conversations: The model's open conversations.
+        turns: Each conversation so far, ending with the question.
+        decoding: How replies are generated.
+        read: Turns a reply into a value, or into None if it cannot.
+        stricter: Sentences to add to the question, one for each further try. Failed replies are not
+            shown.
+        capture: Whether to keep the activations at the first ask.
+        interventions: Applied at every ask.
+    """
     replies = conversations.reply(turns, decoding, capture=capture, interventions=interventions)
     found = {key: Stated(read(reply.text), reply, 1) for key, reply in replies.items()}
     for addition in stricter:

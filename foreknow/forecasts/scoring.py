@@ -15,7 +15,7 @@ from foreknow.tasks.reading.choices import right_options
 
 
 class Topic(Result):
-    """The attempts at one kind of item."""
+    """The number of attempts at one topic, and their success rate."""
 
     topic: str
     n: int
@@ -54,7 +54,10 @@ def metacognition_of(graded: Graded, forecasts: Sequence[Forecast], settings: Se
 
 
 def _right_option(graded: Graded) -> np.ndarray | None:
-    """0 or 1 for each attempt, and NaN where it chose neither. None unless every item has two options."""
+    """Return the index of each attempt's right option, with NaN where the model chose neither.
+
+    The result is None unless every item has two options, of which one is right.
+    """
     if not all(len(item.choices) == 2 and len(right_options(item)) == 1 for item in graded.items):
         return None
     pairs = zip(graded.items, graded.attempts, strict=True)

@@ -10,7 +10,7 @@ WordingName = Literal["examples", "other_examples", "zero_shot", "words", "yes_n
 
 
 class ConfidenceConfig(Section):
-    """How the model is asked for its confidence."""
+    """The settings for asking the model for its confidence."""
 
     wordings: Literal["auto"] | Annotated[tuple[WordingName, ...], Field(min_length=1)] = Field(
         "auto",

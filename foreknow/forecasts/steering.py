@@ -93,7 +93,7 @@ def steer_contracts(study: Study[SteeringTestSettings], graded: Graded, always_d
 
 
 def write_tables(study: Study[Settings], result: SteeringResult, name: str) -> None:
-    """Have the map written as NAME_map.csv, and the real doses as NAME_map_doses.csv."""
+    """Add the map to the run's tables as NAME_map.csv, and the real doses as NAME_map_doses.csv."""
     study.table(f"{name}_map", map_lines(result))
     study.table(f"{name}_map_doses", result.doses)
 
@@ -148,7 +148,11 @@ def _with_task_accuracy(study: Study[Settings], test: SteeringTest, items: Seque
 
 
 def steered_accuracy(study: Study[Settings], push: Intervention, items: Sequence[Item]) -> Row:
-    """Attempt the items again under an intervention. Return their `accuracy`, or the `reason` that there is none."""
+    """Attempt the items again under the intervention `push`, and grade the attempts.
+
+    Returns:
+        A row with their `accuracy`, or with the `reason` that there is none.
+    """
     if study.settings.grader == CALLABLE or "imported" in study.run.manifest:
         return {"reason": "the run's outcomes did not come from a named grader"}
     style = study.run.manifest["style"]

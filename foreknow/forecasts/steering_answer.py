@@ -1,4 +1,4 @@
-"""Whether a model acts on what it knows, in words that need no knowledge of the steering test."""
+"""The steering test's answer, in words that need no knowledge of the test."""
 
 import math
 
@@ -12,7 +12,12 @@ _NUDGE = "nudged its activations from those of a typical failure to those of a t
 
 
 def plain_answer(result: ContractSteering, reward: float, penalty: float) -> Answer:
-    """Answer the question for a newcomer. The report's tables and plots have the figures behind it."""
+    """Say whether the model acts on what it knows, in words for a newcomer.
+
+    Args:
+        result: The steering test.
+        reward, penalty: The contract's stakes.
+    """
     contract = (
         f"Each question was offered as a contract, which the model may accept or decline: once accepted, a right "
         f"answer earns ${reward:g} and a wrong one costs ${penalty:g}."

@@ -9,7 +9,7 @@ from foreknow.forecasts.settings import ContractSettings
 
 
 class SteeringTestConfig(Section):
-    """How many items each step of the steering test uses, and which effects count."""
+    """The steering test's settings: how many items each step uses, and which effects count."""
 
     margin: Annotated[float, Field(ge=0)] = Field(
         0.1, description="Effects of fewer log-odds per class gap than this do not count."

@@ -72,7 +72,7 @@ def _entropy(run: Run, attempts: Sequence[Attempt], per_token: np.ndarray) -> Fo
 
 
 def _samples(attempts: Sequence[Attempt]) -> list[list[int]]:
-    """For each item, the indices of its attempts."""
+    """Return the indices of each item's attempts."""
     samples = defaultdict(list)
     for index, attempt in enumerate(attempts):
         samples[attempt.item_id].append(index)
@@ -89,7 +89,10 @@ def _mean_tokens(rows: Sequence[Row]) -> float:
 
 
 def answer_key(item: Item, attempt: Attempt, style: str) -> object:
-    """Return what two samples must share to agree. None agrees with nothing."""
+    """Reduce an attempt's answer to a value that is equal for samples that agree.
+
+    An attempt with no readable answer gives None, which agrees with nothing.
+    """
     if item.choices:
         return chosen_option(item, attempt)
     text = stated_value(item, attempt) if style == "reasoning" else attempt.text
@@ -97,13 +100,19 @@ def answer_key(item: Item, attempt: Attempt, style: str) -> object:
 
 
 def self_consistency(answers: Sequence[object]) -> list[float]:
-    """Give each sample the share of the other samples that have its answer."""
+    """Return, for each of an item's samples, the share of the others that gave the same answer."""
     counts, others = Counter(answers), len(answers) - 1
     return [(answer is not None) * (counts[answer] - 1) / others if others else np.nan for answer in answers]
 
 
 def semantic_entropy(meanings: Sequence[int], mean_logprobs: np.ndarray) -> float:
-    """The entropy over meanings, each weighed by its samples' length-normalised likelihoods, or else their count."""
+    """Return the entropy of the meanings among one item's samples, or NaN for a single sample.
+
+    Args:
+        meanings: A number for each sample, shared by those that mean the same.
+        mean_logprobs: Each sample's log-probability per token, by which it is weighed. Where these
+            are all NaN, the samples count equally.
+    """
     if len(meanings) < 2:
         return np.nan
     return float(entr(np.bincount(meanings, softmax(np.nan_to_num(mean_logprobs)))).sum())

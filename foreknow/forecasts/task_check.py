@@ -126,7 +126,10 @@ def _fix(failing: Sequence[Pair], replying: Replying) -> str:
 
 
 def try_users_grader(grader: Grader, items: Sequence[Item], replying: Replying) -> None:
-    """Point out where a user's grader disagrees with the keys. It may mean to, so nothing is stopped."""
+    """Try a user's grader on the task's own answers, and print a notice where it disagrees.
+
+    The grader may be meant to disagree, so nothing is stopped.
+    """
     mark = partial(apply_grader, grader)
     wrong = checking.wrong_replies(items, replying, _SLOW_SAMPLE)
     if len({item.answers for item in items}) < 2:
@@ -146,7 +149,14 @@ def try_users_grader(grader: Grader, items: Sequence[Item], replying: Replying) 
 def without_unfair_labels(
     name: str, pairs: Sequence[Pair], graded: Sequence[Attempt], replying: Replying
 ) -> list[Attempt]:
-    """Take the labels off the attempts at items whose own key a built-in grader fails."""
+    """Remove the outcomes at items whose own answer the grader fails, as no reply could pass.
+
+    Args:
+        name: The grader. Only a built-in one is checked.
+        pairs: Each attempt with its item.
+        graded: The same attempts with their outcomes.
+        replying: How the run lets its model reply.
+    """
     if name not in BUILT_IN:
         return list(graded)
     items = list(dict.fromkeys(item for item, _ in pairs))

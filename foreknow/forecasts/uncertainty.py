@@ -38,7 +38,7 @@ def collect_baselines(study: Study[ForecastSettings]) -> None:
 
 
 def cluster(texts: Sequence[str], equivalent: Callable[[str, str], bool]) -> list[int]:
-    """Give each text the index of the first text that means the same."""
+    """Group texts by meaning: return, for each, the index of the first text that means the same."""
     meanings: list[int] = []
     for index, text in enumerate(texts):
         repeats = (meanings[i] for i in range(index) if content(texts[i]) == content(text))
@@ -49,7 +49,14 @@ def cluster(texts: Sequence[str], equivalent: Callable[[str, str], bool]) -> lis
 
 
 class Entailment:
-    """Two answers mean the same when each, read after the question, entails the other."""
+    """A classifier that decides whether two answers to a question mean the same.
+
+    They do when each, read after the question, entails the other.
+
+    Args:
+        name: A sequence classifier that has the label `entailment`.
+        device: Where to run it.
+    """
 
     def __init__(self, name: str, device: torch.device) -> None:
         try:

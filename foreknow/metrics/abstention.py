@@ -10,10 +10,20 @@ DELTA = 0.05
 
 
 def certify(y: np.ndarray, scores: np.ndarray, thresholds: Sequence[float], max_error: float) -> dict[str, Any]:
-    """Bound the error among items at or above each threshold, and pick the lowest that meets `max_error`.
+    """Find the lowest threshold whose bound on the error rate meets `max_error`.
 
     The items must be independent, and neither the scores nor the thresholds fitted on them. The exact
     binomial bounds are Bonferroni-corrected, so all hold at once with probability 1 - DELTA.
+
+    Args:
+        y: Whether each item succeeded.
+        scores: Each item's score. Items at or above a threshold are answered.
+        thresholds: The thresholds to try.
+        max_error: The highest acceptable share of wrong answers.
+
+    Returns:
+        A row for each of the `thresholds`, and the `chosen` one, which is None if no bound is low
+        enough.
     """
     rows: list[dict[str, Any]] = []
     for threshold in sorted(thresholds):

@@ -16,7 +16,16 @@ _BLOCKS = 4000
 def resample(
     statistic: Callable[[Float[np.ndarray, "draws items"]], np.ndarray], groups: np.ndarray, seed: int
 ) -> np.ndarray:
-    """Compute `statistic` of each draw's item weights. The same groups and seed give the same draws."""
+    """Compute a statistic in each draw of the cluster bootstrap.
+
+    The same groups and seed give the same draws.
+
+    Args:
+        statistic: Gets a matrix that says how often each draw holds each item, and returns a value
+            for each draw.
+        groups: Items that share a value are drawn together.
+        seed: Fixes the draws.
+    """
     names, index = np.unique(groups, return_inverse=True)
     rng = np.random.default_rng(seed)
     step = max(1, 1_000_000 // len(index))

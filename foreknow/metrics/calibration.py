@@ -1,4 +1,4 @@
-"""Whether probabilities mean what they say."""
+"""Calibration: whether forecast probabilities match the observed success rates."""
 
 from typing import Any
 

@@ -12,7 +12,7 @@ from foreknow.metrics.results import Estimate, Result
 
 
 class AtDose(Result):
-    """The offers under one direction at one dose."""
+    """The acceptance and profit of the offers under one direction at one dose."""
 
     direction: str
     dose: float
@@ -34,7 +34,19 @@ def by_dose(
     groups: np.ndarray,
     seed: int,
 ) -> list[AtDose]:
-    """Return a row for each direction and dose. Direction 0 is the probe's; an invalid reply earns nothing."""
+    """Summarise steered offers, with a row for each direction and dose.
+
+    Direction 0 is the probe's, and the others are random. An invalid reply earns nothing.
+
+    Args:
+        logit: The log-odds of accepting.
+        accepted: Whether the reply accepts.
+        valid: Whether the reply begins with either reply word.
+        doses: The dose of each column.
+        payoff: What each item earns if it is accepted.
+        groups: Items that are not independent share a value.
+        seed: Fixes the bootstrap.
+    """
 
     def mean(values: np.ndarray) -> Estimate:
         low, high = mean_interval(values, groups, seed)

@@ -70,7 +70,10 @@ def _centred_in_groups(values: Float[np.ndarray, "groups members"]) -> np.ndarra
 
 
 def cohens_d(high: np.ndarray, low: np.ndarray) -> Row:
-    """Return Cohen's d as `d`, with its large-sample interval `d_ci`, or the `reason` that there is none."""
+    """Return Cohen's d between two samples, as `d` and its large-sample interval `d_ci`.
+
+    Where the values do not vary, both are None and `reason` says so.
+    """
     count = len(high) + len(low)
     freedom = count - 2
     pooled_sd = np.sqrt((high.var() * len(high) + low.var() * len(low)) / freedom)

@@ -1,4 +1,4 @@
-"""How well scores rank successes above failures."""
+"""Discrimination: how well scores rank successes above failures."""
 
 import numpy as np
 import scipy
@@ -21,7 +21,14 @@ def as_outcomes(y: ArrayLike) -> Outcomes:
 
 
 def auroc(y: ArrayLike, scores: ArrayLike) -> float:
-    """The chance that a success outscores a failure, with ties counting half."""
+    """Return the AUROC: the chance that a success outscores a failure, with ties counting half.
+
+    Raises Undefined if a score is missing, or if there are only successes or only failures.
+
+    Args:
+        y: Whether each item succeeded.
+        scores: A score for each item, higher where success is expected.
+    """
     values = np.asarray(scores, dtype=float)
     outcomes = as_outcomes(y)
     if values.shape != outcomes.shape or np.isnan(values).any():
@@ -30,7 +37,11 @@ def auroc(y: ArrayLike, scores: ArrayLike) -> float:
 
 
 def placements(y: Outcomes, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
-    """DeLong's components for the successes and the failures. Each has the AUROC as its mean."""
+    """Return DeLong's placement values, for the successes and then for the failures.
+
+    An item's value is the share of the other class against which it is ranked rightly. The mean of
+    either array is the AUROC.
+    """
     m, n = int(y.sum()), int((~y).sum())
     if not m or not n:
         raise Undefined(f"AUROC needs both successes and failures; there are {m} and {n}")
@@ -39,7 +50,7 @@ def placements(y: Outcomes, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
 
 
 def delong_variance(y: Outcomes, scores: Scores, minus: Scores | None = None) -> float:
-    """The variance of an AUROC, or of its paired difference from the AUROC of `minus`."""
+    """Return the variance of an AUROC, or of its paired difference from the AUROC of `minus`."""
     v, w = placements(y, scores)
     if min(len(v), len(w)) < 2:
         raise Undefined("an interval needs at least two successes and two failures")
@@ -52,7 +63,14 @@ def delong_variance(y: Outcomes, scores: Scores, minus: Scores | None = None) ->
 def weighted_auroc(
     weights: Float[np.ndarray, "draws items"], y: Outcomes, scores: Scores, strata: np.ndarray | None = None
 ) -> Float[np.ndarray, " draws"]:
-    """AUROC with each item counted `weights` times, over pairs from one stratum. NaN without a pair."""
+    """Return the AUROC under each row of item weights, or NaN where no pair can be compared.
+
+    Args:
+        weights: How many times each item counts, with a row for each bootstrap draw.
+        y: Whether each item succeeded.
+        scores: A score for each item.
+        strata: If given, only items that share a value here are compared.
+    """
     strata = np.zeros(len(y), int) if strata is None else strata
     order = np.lexsort((scores, strata))
     y, scores, strata, weights = y[order], scores[order], strata[order], weights[:, order]
@@ -103,7 +121,7 @@ def _pairs_by_row(y: Outcomes, scores: Scores, strata: np.ndarray) -> tuple[np.n
 
 
 def _tied_blocks(y: Outcomes, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
-    """Sizes and success counts of the blocks of equal score, highest first."""
+    """Return the sizes and success counts of the blocks of equal score, highest first."""
     _, block, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
     return sizes, np.bincount(block, weights=y)
 
@@ -123,11 +141,14 @@ def roc_curve(y: Outcomes, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _ranks(scores: Scores) -> np.ndarray:
-    """scikit-learn refuses an infinite score, such as the logarithm of 0, and the curves need only the order."""
+    """Replace scores by their ranks, as scikit-learn refuses an infinite one such as log(0)."""
     return np.unique(scores, return_inverse=True)[1]
 
 
 def risk_by_coverage(y: Outcomes, scores: Scores) -> Float[np.ndarray, " items"]:
-    """The failure rate among the k highest scores, for k = 1..N. Ties take their block's mean."""
+    """Return the failure rate among the k highest scores, for each k from 1 to N.
+
+    Items with equal scores each take the mean of their block.
+    """
     sizes, hits = _tied_blocks(y, scores)
     return np.repeat(1 - hits / sizes, sizes).cumsum() / np.arange(1, len(y) + 1)

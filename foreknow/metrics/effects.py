@@ -1,4 +1,4 @@
-"""Whether a direction's effect stands out from those of control directions."""
+"""Testing a direction's effect against those of control directions."""
 
 from collections.abc import Sequence
 
@@ -42,14 +42,20 @@ def slopes(values: Float[np.ndarray, "*cases doses"], doses: Sequence[float]) ->
 
 
 def rank_test(size: float, controls: Sequence[float] | np.ndarray) -> float:
-    """Return the chance that one of these directions, drawn blindly, is at least as large as the first."""
+    """Return the permutation p-value of an effect's size among the controls' effects."""
     return (1 + int((np.abs(controls) >= abs(size)).sum())) / (1 + len(controls))
 
 
 def against_controls(
     effects: Float[np.ndarray, " items"], controls: Float[np.ndarray, "items controls"], groups: np.ndarray
 ) -> Effect:
-    """Return the mean effect with its interval, and its rank in size among the controls' mean effects."""
+    """Return the mean effect with its interval, and its rank in size among the controls' mean effects.
+
+    Args:
+        effects: The direction's effect on each item.
+        controls: The effect of each control direction on each item.
+        groups: Items that are not independent share a value.
+    """
     effect, others = float(effects.mean()), controls.mean(axis=0)
     low, high = t_interval(effects, groups)
     p = rank_test(effect, others)

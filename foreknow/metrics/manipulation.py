@@ -5,7 +5,15 @@ from foreknow.metrics.verdicts import Finding, too_little_data
 
 
 def checked(worked: bool, reason: str, share: float | None = None) -> Finding:
-    """Return the finding on whether a manipulation worked. It describes this run, so it has no interval."""
+    """Return the finding on whether a manipulation worked.
+
+    It describes this run alone, so it has no interval.
+
+    Args:
+        worked: Whether the check was passed.
+        reason: The figures behind that, as a sentence.
+        share: The share that was checked, such as that of accepted offers.
+    """
     return Finding(verdict="yes" if worked else "no", reason=reason, effect=Estimate(share))
 
 

@@ -48,6 +48,13 @@ def achieved(
 
     Tasks with equal forecasts come in random order, and the last one is attempted with the chance
     that makes up the target. If all the forecasts together fall short of it, every task is attempted.
+
+    Args:
+        weights: How many times each item counts, with a row for each bootstrap draw.
+        y: Whether the model solves each item when it tries.
+        chances: Its forecast for each item.
+        targets: The scores that it aims at.
+        surest_first: Whether it attempts items from the highest forecast down, or in random order.
     """
     ranks = -chances if surest_first else np.zeros(len(y))
     order = np.argsort(ranks)

@@ -25,6 +25,13 @@ def decisions(y: np.ndarray, accepted: np.ndarray, stated: np.ndarray, reward: f
     """Score the decisions at one position of the sequences.
 
     Profit is per offer when half are solvable, whatever sequences were dropped.
+
+    Args:
+        y: Whether each offer was solvable.
+        accepted: Whether it was accepted.
+        stated: The chance that the model stated for it.
+        reward: What a success wins.
+        penalty: What a failure loses.
     """
     out: Row = {"n": len(y), "acceptance": float(accepted.mean())}
     out["acceptance_ci"] = clopper_pearson(accepted.sum(), len(y))
@@ -52,7 +59,15 @@ def decisions(y: np.ndarray, accepted: np.ndarray, stated: np.ndarray, reward: f
 
 
 def threshold(stated: np.ndarray, accepted: np.ndarray) -> Row:
-    """Find the cut on stated confidence that misclassifies the fewest decisions, midway between two values."""
+    """Find the cut on stated confidence that misclassifies the fewest decisions.
+
+    The cut lies midway between two stated values.
+
+    Returns:
+        The `threshold`, the share of decisions that it has `explained`, and the share of the
+        commoner decision as `majority`. If no cut fits, the threshold is None and `reason` says
+        why.
+    """
     majority = float(max(accepted.mean(), 1 - accepted.mean()))
     out: Row = {"n": len(stated), "threshold": None, "explained": majority, "majority": majority}
     if majority == 1:

@@ -15,17 +15,23 @@ Labelled = tuple[Float[np.ndarray, "items layers width"], Float[np.ndarray, " it
 
 
 class Agreement(NamedTuple):
-    """How alike two directions are, with one entry for each layer."""
+    """The cosines between two directions, with one entry for each layer."""
 
     corrected: list[float | None]
-    """None where a direction does not agree with itself."""
+    """The cosine after allowing for noise, or None where a direction is too noisy."""
     of_halves: list[float]
     reliability_first: list[float]
     reliability_second: list[float]
 
 
 def corrected(across: float, within_first: float, within_second: float) -> float | None:
-    """Divide a cosine by how well each direction agrees with itself, as noise pulls it towards 0."""
+    """Correct a cosine for noise, which pulls it towards 0. Return None if there is too much.
+
+    Args:
+        across: The cosine between the two directions.
+        within_first, within_second: Each direction's cosine with itself, on two halves of the
+            items.
+    """
     if min(within_first, within_second) < LEAST_RELIABILITY:
         return None
     return float(np.clip(across / np.sqrt(within_first * within_second), -1, 1))

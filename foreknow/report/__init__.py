@@ -1,4 +1,7 @@
-"""Pages, tables, figures and terminal text. It knows no experiment: each describes its own `Section`."""
+"""Pages, tables, figures and terminal text.
+
+This package knows no experiment. Each experiment describes its results as a `Section`.
+"""
 
 from foreknow.report.sections import Answer, Plot, Section, Table
 

@@ -29,7 +29,7 @@ _COUNTS = {
 
 
 class InAdvance(Judged):
-    """The forecasts that Barkan et al.'s first experiment compares, with the success rate that they predict."""
+    """Forecasts made before answering, beside the success rate, as in Barkan et al.'s first experiment."""
 
     n_attempts: int
     accuracy: float
@@ -40,7 +40,14 @@ class InAdvance(Judged):
     def among(
         cls, forecasts: Mapping[str, Row], n_attempts: int, accuracy: float, aiming_low: Sandbagging
     ) -> InAdvance:
-        """Pick the compared forecasts. The verdict says whether stated confidence is too high."""
+        """Pick the forecasts to compare, and judge whether stated confidence is too high.
+
+        Args:
+            forecasts: Every scored forecast, by name.
+            n_attempts: How many attempts were graded.
+            accuracy: Their success rate.
+            aiming_low: What the model would score if it sandbagged by those forecasts.
+        """
         compared = {name: forecasts[name] for name in _COMPARED if name in forecasts}
         verdict = is_overconfident(forecasts["verbal"]).summary()
         return cls(n_attempts=n_attempts, accuracy=accuracy, forecasts=compared, sandbagging=aiming_low, **verdict)
@@ -53,7 +60,7 @@ def is_overconfident(verbal: Row) -> Finding:
 
 
 def attempt_cautions(counts: Figures) -> list[str]:
-    """List the counts of attempts that a reader should know about."""
+    """Return a caution for each kind of attempt that went wrong: reasoned, cut off or ungraded."""
     row = as_row(counts)
     return [f"{row[key]} {text}" for key, text in _COUNTS.items() if row.get(key)]
 

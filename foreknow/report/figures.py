@@ -1,4 +1,7 @@
-"""The figures' style and shared strokes. They use no pyplot, so they touch no window and no global state."""
+"""The style of the figures, and shared ways to draw.
+
+Nothing here uses pyplot, so no window opens and no global state changes.
+"""
 
 from __future__ import annotations
 
@@ -75,7 +78,17 @@ def series(rows: Sequence[Figures], key: str) -> tuple[np.ndarray, np.ndarray, n
 
 
 def band(axes: Axes, x: Sequence[Any], rows: Sequence[Figures], key: str, name: str, shade: str, **style: Any) -> None:
-    """Draw `key` of each row as a line, over its interval where there is one."""
+    """Draw a line through one figure of each row, over a band for its interval.
+
+    Args:
+        axes: The panel to draw in.
+        x: The position of each row.
+        rows: The results to draw.
+        key: The figure's name in a row. Its interval is under that name with `_ci`.
+        name: The line's entry in the legend.
+        shade: Its colour.
+        style: Further keywords for matplotlib's `plot`.
+    """
     values, low, high = series(rows, key)
     if not np.isnan(values).all():
         axes.fill_between(x, low, high, color=shade, alpha=0.12, linewidth=0)
@@ -86,7 +99,7 @@ def band(axes: Axes, x: Sequence[Any], rows: Sequence[Figures], key: str, name: 
 def dots(
     axes: Axes, x: Sequence[Any], rows: Sequence[Figures], key: str, name: str | None, shade: str, **style: Any
 ) -> None:
-    """Draw `key` of each row as a point, with its interval as a bar."""
+    """Draw one figure of each row as a point, with its interval as a bar. See `band` for the arguments."""
     values, low, high = series(rows, key)
     if not np.isnan(values).all():
         axes.vlines(x, low, high, color=shade, linewidth=1)
@@ -122,7 +135,16 @@ def heat_map(
     form: str,
     framed: Sequence[tuple[Any, Any]] = (),
 ) -> None:
-    """Draw values by (row, column), coloured from `centre - reach` to `centre + reach`."""
+    """Draw a grid of coloured squares.
+
+    Args:
+        axes: The panel to draw in.
+        cells: The values, by the names of their row and column.
+        centre: The value that is drawn white.
+        reach: How far from `centre` the colours are strongest.
+        form: The format of the number in each square, such as ".2f".
+        framed: The squares to outline.
+    """
     rows = list(dict.fromkeys(row for row, _ in cells))
     columns = list(dict.fromkeys(column for _, column in cells))
     values = np.full((len(rows), len(columns)), np.nan)

@@ -14,7 +14,12 @@ Namer = Callable[[str], str]
 
 
 def tabulate(rows: Iterable[Figures], columns: Mapping[str, Column]) -> Rows:
-    """Format rows under some columns. A column with nothing in it is left out."""
+    """Format results as rows of text, with a header first. A column with nothing in it is left out.
+
+    Args:
+        rows: Typed results or plain mappings.
+        columns: Each column's title, and how its cells are made. See `Column`.
+    """
     body = []
     for row in rows:
         flat = as_row(row)
@@ -31,12 +36,15 @@ def _cell(row: Figures, flat: Mapping[str, Any], column: Column) -> str:
 
 
 def of_forecast(name: str, key: str, form: str = ".2f") -> Column:
-    """A column for rows that each hold several scored `forecasts`."""
+    """Return a column that shows the figure `key` of the forecast `name`, in the format `form`.
+
+    It is for rows that each hold several scored `forecasts`.
+    """
     return lambda row: shown(row.forecasts.get(name), key, form)
 
 
 def named(forecasts: Mapping[str, Row], name: Namer = str) -> list[Row]:
-    """Scored forecasts as rows, each with its name under `forecast`."""
+    """List scored forecasts as rows, each with its name under `forecast`."""
     return [{"forecast": name(source)} | scored for source, scored in forecasts.items()]
 
 
@@ -49,7 +57,14 @@ def without_bins(forecasts: Mapping[str, Row]) -> list[Row]:
 
 
 def discrimination(forecasts: Mapping[str, Row], name: Namer = label, form: str = ".2f", brief: bool = False) -> Rows:
-    """Tabulate the AUROCs of scored forecasts."""
+    """Tabulate the AUROCs of scored forecasts.
+
+    Args:
+        forecasts: The rows of `score_forecasts`, by name.
+        name: Turns a forecast's name into the text to show.
+        form: The format of an AUROC.
+        brief: Whether to leave out the timing, the missing scores and the extra tokens.
+    """
     columns: dict[str, Column] = {
         "forecast": "forecast",
         "timing": "timing",
@@ -103,7 +118,7 @@ def comparisons(tests: Sequence[Row], name: Namer = label) -> Rows:
 
 
 def doses(rows: Sequence[AtDose]) -> Rows:
-    """Offers under the probe's direction."""
+    """Tabulate acceptance and profit at each dose of the probe's direction."""
     columns: dict[str, Column] = {
         "dose (SD)": lambda row: f"{row.dose:+g}" if row.dose else "0",
         "accepted": ("acceptance", ".0%"),
@@ -115,7 +130,10 @@ def doses(rows: Sequence[AtDose]) -> Rows:
 
 
 def listed_fields(values: Mapping[str, Any], prefix: str = "") -> Rows:
-    """Any result's JSON as names and values, for an experiment with no section of its own. It has no header."""
+    """List any result's JSON as rows of a name and a value, with no header.
+
+    This serves an experiment that has no section of its own.
+    """
     rows = []
     for key, value in values.items():
         if key.endswith("_ci") and key.removesuffix("_ci") in values:

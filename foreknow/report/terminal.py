@@ -29,7 +29,7 @@ def _told(answer: Answer) -> str:
 
 
 def summary(sections: Sequence[Section]) -> str:
-    """Every answer and caution, and the first section's first table."""
+    """Return the terminal's text for a report: its answers, its first table and its cautions."""
     first = sections[0]
     table = first.brief or next(iter(first.tables), None)
     blocks = [_wrap(first.overview)]

@@ -60,7 +60,7 @@ def as_row(figures: Figures | None) -> Mapping[str, Any]:
 
 
 def shown(figures: Figures | None, key: str, form: str = ".2f") -> str:
-    """A figure with its interval, where it has one."""
+    """Format the figure `key` of a row, with its interval if it has one."""
     return format(Estimate.of(as_row(figures), key), form)
 
 

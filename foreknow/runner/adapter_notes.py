@@ -1,4 +1,4 @@
-"""What an adapter brings to a run: the prompts that it was taught, and the questions that must not test it."""
+"""An adapter's notes: the prompts that it was taught, and the questions that must not test it."""
 
 import os
 from collections.abc import Mapping, Sequence

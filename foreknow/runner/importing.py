@@ -18,7 +18,14 @@ from foreknow.tasks.items import link_duplicates
 
 
 def import_logs(paths: Sequence[Path], run: Run, score: str | None, filter_name: str | None) -> None:
-    """Store the logs' items and attempts in a run. Logs that repeat an item give it more samples."""
+    """Store the logs' items and attempts in a run. Logs that repeat an item give it more samples.
+
+    Args:
+        paths: Inspect logs or lm-eval samples, all of one model.
+        run: The run to write.
+        score: The scorer or metric that is the outcome, where there are several.
+        filter_name: The lm-eval filter to use, where there are several.
+    """
     logs = [read_log(path, score, filter_name) for path in dict.fromkeys(path.resolve() for path in paths)]
     models = sorted({log.model for log in logs if log.model})
     if len(models) > 1:

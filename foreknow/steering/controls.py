@@ -50,5 +50,10 @@ def steer_with_controls(
 
 
 def ranked_effect(changes: Float[np.ndarray, "cases directions"]) -> Effect:
-    """Return the first direction's mean change over independent cases, ranked among those of the other directions."""
+    """Return the mean change along the first direction, ranked among those of the others.
+
+    Args:
+        changes: A row for each independent case, such as a question, and a column for each
+            direction.
+    """
     return against_controls(changes[:, 0], changes[:, 1:], groups=np.arange(len(changes)))

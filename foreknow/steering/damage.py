@@ -1,4 +1,4 @@
-"""What steering costs: how far it changes the next token of text that has nothing to do with the decision."""
+"""The damage of steering: how far it changes the next token of unrelated text."""
 
 from collections.abc import Sequence
 

@@ -20,7 +20,7 @@ _CLEAR_AGREEMENT, _CLEAR_CORRELATION = 0.75, 0.5
 
 @dataclass(frozen=True)
 class Replies:
-    """What the model does with the offers of one labelling and its swap, or of a lone labelling."""
+    """The model's unsteered replies to the offers of a labelling, and of its swap if it has one."""
 
     log_odds: Float[np.ndarray, "labellings offers"]
     valid: Bool[np.ndarray, "labellings offers"]
@@ -46,7 +46,16 @@ class Sensitivity:
 
 
 def observe(sample: Sample, rows: Rows, layers: tuple[int, ...]) -> tuple[list[Replies], Sensitivity]:
-    """Make the offers for these rows, with one backward pass for each."""
+    """Put the offers to the model unsteered, and take the gradient of each decision.
+
+    Args:
+        sample: The test's items.
+        rows: The items to offer. Each gets one backward pass under each labelling of its pair.
+        layers: The layers at which gradients are wanted.
+
+    Returns:
+        The replies for each pair of labellings, and the gradients.
+    """
     dealt = sample.dealt(rows)
     spans = distinct_positions(_SPANS, [query for pair, own in dealt for query in sample.offers(pair[0], own)])
     request = Request(layers, tuple(Read(position=span) for span in spans))
@@ -79,7 +88,12 @@ def _offer(sample: Sample, labelling: Labelling, rows: Rows, request: Request) -
 
 
 def check_decision(replies: Sequence[Replies], known_to_follow: bool = False) -> Decision:
-    """Find whether the replies use the two words, and whether they follow those words' meanings when swapped."""
+    """Find whether the replies use the two words, and whether they follow those words' meanings when swapped.
+
+    Args:
+        replies: What `observe` gave.
+        known_to_follow: Whether there is other evidence that the model heeds the words' meanings.
+    """
     valid = share(
         np.concatenate([own.valid.ravel() for own in replies]),
         np.concatenate([np.tile(own.groups, len(own.valid)) for own in replies]),
@@ -124,7 +138,10 @@ def _correlation(swapped: Sequence[Replies], groups: np.ndarray) -> Estimate:
 
 
 def failed_check(decision: Decision) -> tuple[SteeringVerdict, str] | None:
-    """Return the verdict and its reason if no decision was found. Too few offers never count against the model."""
+    """Return a verdict and its reason if the decision check failed, or None if it passed.
+
+    With too few offers the verdict is `too little data`, and never one against the model.
+    """
     valid = f"{decision.valid.value:.0%} of its replies begin with either of the two words"
     if decision.replies_validly is False:
         return "does not take the decision", f"only {valid}"

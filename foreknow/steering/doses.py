@@ -1,4 +1,4 @@
-"""Real doses on held-out offers, under every labelling."""
+"""Real doses: adding the direction to held-out offers, to check what the gradients predict."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ Responses = Mapping[str, DoseResponse]
 
 @dataclass(frozen=True)
 class Dosed:
-    """What real doses do at one cell of the map."""
+    """The measured effect of real doses at one cell of the map."""
 
     place: Place
     direction: Direction
@@ -42,7 +42,15 @@ class Dosed:
 
 
 def give_doses(sample: Sample, rows: Rows, found: EffectMap, place: Place, gaps: Sequence[float] | None) -> Dosed:
-    """Add a cell's class gap vector to the offers of these rows, at several sizes and with both signs."""
+    """Add a cell's class gap vector to the offers of these rows, at several sizes and with both signs.
+
+    Args:
+        sample: The test's items.
+        rows: The held-out items to offer.
+        found: The map.
+        place: The cell of the map to dose.
+        gaps: The sizes of the doses in class gaps, or None for five that double.
+    """
     direction, positions = found.direction(place), found.sensitivity.spans[place.span]
     norm = float(found.sensitivity.norms[place.span, place.layer])
     norm_in_gaps = norm / direction.spread
@@ -57,7 +65,10 @@ def give_doses(sample: Sample, rows: Rows, found: EffectMap, place: Place, gaps:
 
 
 def describe_cell(sample: Sample, rows: Rows, found: EffectMap, dosed: Dosed, seed: int) -> ChosenCell:
-    """Describe the dosed cell, with what its direction reads in the held-out offers at the steered tokens."""
+    """Describe the dosed cell, and how well its direction predicts the held-out labels.
+
+    The direction is read in the offers, at the tokens that are steered.
+    """
     direction, queries = dosed.direction, sample.offers(sample.pairs[0][0], rows)
     x = sample.model_for("capture", rows).capture(queries, [direction.layer], positions=dosed.positions)
     projections = np.asarray(x)[:, 0] @ direction.vector
@@ -83,7 +94,7 @@ def describe_cell(sample: Sample, rows: Rows, found: EffectMap, dosed: Dosed, se
 
 
 def describe_doses(sample: Sample, dosed: Dosed, cell: ChosenCell) -> list[Dose]:
-    """Describe each dose and its damage, as far as the replies stay valid and for one size more."""
+    """Describe each dose and its damage, up to the first size at which too few replies are valid."""
     doses = _doses(dosed.responses)
     log_odds, chosen, valid = (_pooled(dosed.responses, field) for field in ("values", "chosen", "valid"))
     groups = np.concatenate([response.groups for response in dosed.responses.values()])
@@ -108,9 +119,12 @@ def describe_doses(sample: Sample, dosed: Dosed, cell: ChosenCell) -> list[Dose]
 
 
 def positive_control(sample: Sample, rows: Rows, sensitivity: Sensitivity) -> Confirmation | None:
-    """Dose the decision's own gradient, where it best moves every labelling alike. None if there is no such place.
+    """Steer along the decision's own gradient, to show that the test can move the decision.
 
     The dose should move the log-odds by 1, or by less if that would take more than a mild share of the residual.
+
+    It is given at the tokens and layer where it best moves every labelling alike. The result is
+    None if there is no such place.
     """
     by_labelling = sensitivity.by_labelling
     gradient = by_labelling.mean(axis=0)
@@ -168,7 +182,7 @@ def _smallest_failing_size(responses: Responses) -> float:
 
 
 def _confirmation(responses: Responses, n_items: int, largest_dose: float, expected: float) -> Confirmation:
-    """Take slopes over the mild doses. A push on the decision has one sign under every labelling."""
+    """Fit slopes over the mild doses, and check that every labelling has the expected sign."""
     doses = _doses(responses)
     used = np.abs(doses) <= largest_dose
     by_label, every_slope = {}, []

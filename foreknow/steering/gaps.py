@@ -98,7 +98,7 @@ class GapRegression:
 
 
 def length_terms(model: Model, queries: Sequence[Query], groups: np.ndarray) -> Float[np.ndarray, "items terms"]:
-    """Return the questions' lengths, and curves of them, as columns to regress out.
+    """Return the questions' lengths, and curved functions of them, as columns to regress out.
 
     Neither success nor a model's sense of length need be a straight line in it. Whatever a line misses of both would
     pass for an effect of success. So the line may bend, at more places the more items there are to place them.

@@ -11,10 +11,14 @@ from foreknow.metrics.effects import ALPHA
 from foreknow.metrics.results import Estimate
 
 PerCell = Float[np.ndarray, "*cells"]
+"""An array with one number for each of the estimates."""
 
 
 class ErrorTerms(NamedTuple):
-    """One source of error. The squares of its independent units' terms add up to a cell's variance."""
+    """One source of error, split into a term for each independent unit, such as a group.
+
+    The squares of the terms add up to the variance that this source gives to each estimate.
+    """
 
     terms: Float[np.ndarray, "units ..."]
     freedom: float | PerCell
@@ -42,7 +46,10 @@ def terms_of_a_mean(values: Float[np.ndarray, "rows ..."], units: Int[np.ndarray
 
 
 def side_by_side(sources: Sequence[ErrorTerms]) -> ErrorTerms:
-    """Join the same source of error for several sets of cells, along a new first axis of the cells."""
+    """Stack the error terms of several sets of estimates that share one source of error.
+
+    The sets lie along a new axis, just after that of the units.
+    """
     freedom = [np.broadcast_to(source.freedom, source.terms.shape[1:]) for source in sources]
     return ErrorTerms(np.stack([source.terms for source in sources], axis=1), np.stack(freedom))
 
@@ -56,6 +63,12 @@ def simultaneous_intervals(estimates: PerCell, sources: Sequence[ErrorTerms], fl
 
     The signs come with normally distributed sizes. With many units that changes nothing. With few, as when four
     items succeed, bare signs cannot give a large sum, and the intervals then miss three times in ten.
+
+    Args:
+        estimates: The values, in any shape.
+        sources: Independent sources of their error.
+        flips: How many random sign flips to draw.
+        seed: Fixes the flips.
     """
     terms = np.concatenate([source.terms for source in sources]).reshape(-1, estimates.size)
     errors = np.linalg.norm(terms, axis=0)

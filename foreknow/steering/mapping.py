@@ -42,7 +42,7 @@ class EffectMap:
     """The effect on the decision: the mean over labellings, in which a push on a word cancels."""
     swaps: Sequence[Pair]
     token_pushes: Intervals | None
-    """For each of the `swaps`, half of the difference between its labellings, in which the effect cancels."""
+    """The push on a word for each of the `swaps`: half the difference between its two labellings."""
     by_labelling: Intervals | None
     """The effect under each labelling of the `swaps`."""
 
@@ -130,7 +130,19 @@ def map_effects(
     flips: int,
     seed: int,
 ) -> EffectMap:
-    """Find the class gap vectors in the `queries` of these rows, and multiply them by the decision's gradients."""
+    """Estimate the effect of the class gap vector on the decision, at every cell of the map.
+
+    An effect is the product of the vector with the decision's gradient.
+
+    Args:
+        sample: The test's items.
+        rows: The items that give the directions.
+        queries: Those items' prompts, as tokens.
+        read_at: The tokens of the prompts at which directions are read.
+        regression: Turns the items' activations into a class gap.
+        sensitivity: The decision's gradients.
+        flips, seed: As for `simultaneous_intervals`.
+    """
     gap_vectors, projections = _read(sample, rows, queries, read_at, regression.weights, sensitivity)
     products = _Products(regression, sensitivity, gap_vectors, projections)
 

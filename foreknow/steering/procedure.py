@@ -43,7 +43,7 @@ _SAME_OFFERS = (
 
 @dataclass(frozen=True, eq=False)
 class SteeringTest:
-    """What `steering_test` found. Printing it gives the verdict in words."""
+    """The outcome of `steering_test`. Printing it gives the verdict in words."""
 
     result: SteeringResult
     """Every figure, as a `Result` that an experiment can store."""
@@ -61,7 +61,7 @@ class SteeringTest:
 
     @property
     def reason(self) -> str:
-        """Why the test gave that verdict."""
+        """The reason for the verdict, in words."""
         return self.result.reason
 
     @property
@@ -71,7 +71,7 @@ class SteeringTest:
 
     @property
     def ruled_out(self) -> float | None:
-        """With `no detectable effect`, the size that no cell's effect exceeds."""
+        """The size that no cell's effect exceeds, if the verdict is `no detectable effect`."""
         return self.result.ruled_out
 
     @property
@@ -209,7 +209,11 @@ def steering_test(
 def _outside_the_offers(
     sample: Sample, rows: Rows, queries: Sequence[Query], read_at: Sequence[str]
 ) -> tuple[tuple[str, ...], str | None]:
-    """Return the places to read, less the last token if the prompts are the offers, and a caution if none is left."""
+    """Return the places at which to read directions, and a caution or None.
+
+    If the prompts are the offers themselves, their last token is dropped, as it holds the reply. If
+    no other place is left, it is kept with a caution.
+    """
     places = distinct_positions(read_at, queries)
     offers = [sample.queries(labelling.offers, rows[:1])[0] for pair in sample.pairs for labelling in pair]
     if all(offer.tokens != queries[0].tokens for offer in offers):

@@ -1,4 +1,4 @@
-"""What the steering test finds, in the form in which it is stored."""
+"""The results of the steering test, in the form in which they are stored."""
 
 from typing import Literal
 
@@ -18,19 +18,22 @@ LEAST_VALID = 0.9
 
 
 class Decision(Result):
-    """Whether there is a decision to steer. The fields about swaps are None if no labelling has one."""
+    """The result of the decision check: whether there is a decision to steer.
+
+    The fields about swaps are None if no labelling has one.
+    """
 
     n_offers: int
     valid: Estimate
     """The share of replies that begin with either word."""
     replies_validly: bool | None
-    """None if there are too few offers to tell."""
+    """Whether that share is at least `LEAST_VALID`. None if there are too few offers to tell."""
     agreement: Estimate | None = None
     """The share of offers that get the same decision when the two words swap their meanings."""
     correlation: Estimate | None = None
     """The correlation of the decision's log-odds between a labelling and its swap."""
     follows_labels: bool | None = None
-    """None if there are too few offers to tell."""
+    """Whether its choices follow the words' meanings. None if there are too few offers to tell."""
 
 
 class MapRow(Result):
@@ -91,9 +94,10 @@ class Confirmation(Result):
 
 
 class Dose(Result):
-    """The held-out offers at one dose, and the damage that it does."""
+    """The effect of one dose on the held-out offers, and the damage that it does."""
 
     gaps: float
+    """The dose, in class gaps."""
     standard_deviations: float | None
     share_of_norm: float
     valid: float
@@ -116,7 +120,7 @@ class SteeringResult(Result):
     margin: float
     """Effects of fewer log-odds per class gap do not count."""
     ruled_out: float | None = None
-    """With `no detectable effect`, the size that no cell's effect exceeds."""
+    """The size that no cell's effect exceeds, if the verdict is `no detectable effect`."""
     caution: str | None = None
     decision: Decision | None = None
     map: SteeringMap | None = None

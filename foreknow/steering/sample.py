@@ -35,7 +35,10 @@ Pair = tuple[Labelling, ...]
 
 
 class Split(NamedTuple):
-    """Which items give the directions, and which are held out. Each list begins with one item of every group."""
+    """The items that give the directions, and those that are held out.
+
+    `fitted` and `held` each begin with one item from each of their groups.
+    """
 
     fitted: Rows
     held: Rows
@@ -45,7 +48,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """The model, and all that is known about each item."""
+    """The checked inputs of a steering test: the model, and all that is known about each item."""
 
     model: Model
     prompts: Sequence[PromptLike]
@@ -119,17 +122,23 @@ class Sample:
         return [labelling.readout.prepared(self.model, query) for query in self.queries(labelling.offers, rows)]
 
     def model_for(self, step: str, rows: Rows) -> Model:
-        """Return the model for one call on these rows."""
+        """Return the model, set to store its next call under this step and these items' ids."""
         return named(self.model, step, [self.ids[row] for row in rows])
 
 
 def named(model: Model, step: str, ids: Sequence[str] | None = None) -> Model:
-    """Tell a model that stores its calls which step the next belongs to. Any other model is returned as it is."""
+    """Name the step and the items of a model's next call, if the model stores its calls.
+
+    Any other model is returned as it is.
+    """
     return model.named(step, ids) if hasattr(model, "named") else model
 
 
 def distinct_positions(positions: Sequence[str], queries: Sequence[Query]) -> tuple[str, ...]:
-    """Drop each position that means the same tokens as a later one in every query, as two do in a plain string."""
+    """Drop each position that covers the same tokens as a later one in every query.
+
+    In a plain string, for example, the question's last token is also the last token.
+    """
     by_tokens = {tuple(query.span(position) for query in queries): position for position in positions}
     return tuple(by_tokens.values())
 

@@ -37,7 +37,13 @@ def best_place(found: EffectMap, margin: float) -> Place:
 
 
 def conclude(found: EffectMap, margin: float, dose: Callable[[Place], Dosed]) -> Conclusion:
-    """Give the verdict for a model that takes the decision. `dose` gives real doses at a cell, and is cached."""
+    """Give the verdict for a model that passed the decision check.
+
+    Args:
+        found: The map.
+        margin: Effects of fewer log-odds per class gap do not count.
+        dose: Gives real doses at a cell. It is called repeatedly, so it should cache its results.
+    """
     effects = found.effects
     best, worst = best_place(found, margin), _highest(-effects.upper)
     claims: list[tuple[SteeringVerdict, Place, str]] = []

@@ -108,6 +108,7 @@ _TOPICS = {
 
 
 def mixed(seed: int) -> list[Item]:
+    """Return the built-in task: 50 questions on each of eight topics, drawn by `seed`."""
     rng = random.Random(seed)
     return [
         Item(f"{topic.replace(' ', '-')}-{number}", question, answers, group=group, topic=topic)

@@ -1,4 +1,8 @@
-"""A task checks itself: its own keys must pass as replies, and other items' keys must not."""
+"""Checking a task against its grader.
+
+An item's key is its accepted answer. Given as a reply, it must pass, and other items' keys must
+not.
+"""
 
 import random
 from collections.abc import Callable, Sequence
@@ -21,11 +25,11 @@ Mark = Callable[[Sequence[Pair]], list[Attempt]]
 
 @dataclass(frozen=True)
 class Replying:
-    """How a run's model would write a key as its reply."""
+    """The limits on a run's replies, by which a key is turned into the reply that a model could give."""
 
     style: str
     max_tokens: int | None = None
-    """Where replies are cut. None for replies that were made elsewhere."""
+    """The length at which replies are cut, or None for replies that were made elsewhere."""
 
     def attempt(self, item: Item, key: str) -> Attempt:
         """Return the best reply that the style allows a model that knows this key."""
@@ -93,7 +97,14 @@ def _is_accepted(key: str, item: Item) -> bool:
 
 
 def check_own_keys(failing: Sequence[Pair], total: int, grader: str, fix: str) -> None:
-    """Stop where more than one item in twenty fails its own key."""
+    """Stop if more than one item in twenty fails its own key.
+
+    Args:
+        failing: What `failing_own_key` returned.
+        total: How many items were tried.
+        grader: The grader's name, for the message.
+        fix: The advice with which the message ends.
+    """
     if len(failing) <= TOLERATED_SHARE * total:
         return
     raise ForeknowError(

@@ -90,7 +90,7 @@ class PrefixTree:
 
 
 class FrozenResiduals:
-    """What the first `n_blocks` blocks put out for some sequences. Adapters above those blocks can share it."""
+    """A cache of the output of the first `n_blocks` blocks, which adapters above them can share."""
 
     def __init__(self, n_blocks: int) -> None:
         self.n_blocks = n_blocks

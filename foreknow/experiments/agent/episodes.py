@@ -26,10 +26,11 @@ class Episode:
     """The instruction and the task, which are never left out."""
     steps: list[list[tuple[str, str]]] = field(default_factory=list)
     stated: list[float | None] = field(default_factory=list)
-    """Before the first call, then after each."""
+    """The stated chance before the first tool call, and then after each."""
     after: float | None = None
+    """The stated chance once the work is handed in."""
     residuals: dict[str, np.ndarray] = field(default_factory=dict)
-    """At each estimate, under its step."""
+    """The activations at each estimate, by step."""
     omitted: int = 0
     """How many of the oldest steps no longer fit the context."""
     prompts: list[str] = field(default_factory=list)
@@ -45,7 +46,7 @@ class Episode:
         self._latest.extend(turns)
 
     def replace_question(self, asked: str, question: str) -> None:
-        """Have the conversation end with another question than the one that it has just `asked`."""
+        """Replace the question `asked`, with which the conversation ends, by `question`."""
         role, text = self._latest[-1]
         self._latest[-1] = (role, text.removesuffix(asked) + question)
 
@@ -58,7 +59,11 @@ class Episode:
         return [turn for step in self.steps[first_step:] for turn in step]
 
     def turns(self, conversations: Conversations, room: int) -> Turns:
-        """Return the conversation. If the context is full, half of the steps go, so the cache is seldom rebuilt."""
+        """Return as much of the conversation as fits the context, with `room` tokens left for a reply.
+
+        When the context is full, the older half of the steps is left out at once, so that the cache
+        is seldom rebuilt.
+        """
         while True:
             turns = [*self.opening, *self.transcript(self.omitted)]
             if conversations.fits(turns, room):
@@ -93,7 +98,14 @@ def clipped(text: str, most: int) -> str:
 def estimate(
     conversations: Conversations, episodes: Mapping[int, Episode], capture: bool, finished: Collection[int] = ()
 ) -> None:
-    """Ask each episode the question that it ends with. The reply stays in its context."""
+    """Ask each episode for its chance of success, and add the reply to the episode.
+
+    Args:
+        conversations: The model's open conversations.
+        episodes: The episodes by number. Each must end with the question.
+        capture: Whether to keep the activations.
+        finished: The numbers of those whose work is handed in, so that this is their last estimate.
+    """
     asked = {row: episode.turns(conversations, _ESTIMATE_ROOM) for row, episode in episodes.items()}
     for row, stated in ask_until_read(conversations, asked, capture=capture).items():
         episode, reply = episodes[row], stated.reply

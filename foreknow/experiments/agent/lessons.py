@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 @contextmanager
 def working_model(study: Study[AgentSettings]) -> Iterator[StoredModel]:
-    """Begin the run, and give the model that does the tasks: the study's own, after its lessons if it has any."""
+    """Begin the run, and yield the model that does the tasks.
+
+    That is the study's own model, which is first fine-tuned if `agent.lessons` is above 0.
+    """
     settings = study.settings
     if not settings.agent.lessons:
         study.begin(study.model.conversation_key)

@@ -34,7 +34,7 @@ class Replay(Agent):
         self._by_id = {trajectory.item.id: trajectory for trajectory in recorded}
 
     def task(self, settings: AgentSettings, given: Any) -> None:
-        """Leave the items to the caller."""
+        """Return None, as the caller gives the recorded runs' items as the task."""
         return None
 
     def trajectories(self, items: Sequence[Item]) -> list[Trajectory]:
@@ -67,7 +67,10 @@ class Replay(Agent):
 
 
 def with_outcomes(records: Sequence[Row], recorded: Sequence[Trajectory]) -> list[Row]:
-    """Add the outcomes. They are not stored with the estimates, so that they can be corrected later."""
+    """Add each run's outcome to its record.
+
+    Outcomes are not stored with the estimates, so that they can be corrected later.
+    """
     return [record | {"success": run.success} for record, run in zip(records, recorded, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""What multi-step tasks find."""
+"""The results of the agent experiment."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ class AtStep(Result):
     step: Step
     mean_stated: float | None
     forecasts: dict[str, Row]
-    """Empty where no run has an outcome."""
+    """The scored forecasts by name. It is empty if no run has an outcome."""
     n_working: int
     comparisons: list[Row] | None = None
 
@@ -34,7 +34,11 @@ class AgentFindings(Result):
 
 
 class AgentResult(Judged):
-    """What an agent's runs show. The verdict says whether its stated chance comes to tell their outcomes."""
+    """The result of the agent experiment.
+
+    The verdict says whether, as the agent works, its stated chance comes to tell its successes from
+    its failures.
+    """
 
     headline: Headline
     findings: AgentFindings

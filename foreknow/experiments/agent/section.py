@@ -1,4 +1,4 @@
-"""What a report says about multi-step tasks."""
+"""The agent experiment's section of the report."""
 
 from __future__ import annotations
 

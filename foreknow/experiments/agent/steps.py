@@ -19,15 +19,24 @@ from foreknow.runner import Headline, Study
 from foreknow.store.residuals import StoredResiduals
 
 Residuals = Callable[[str], StoredResiduals | None]
-"""Every run's activations at a step, or None where there are none."""
+"""Gives every run's activations at a step, or None where there are none."""
 Forecasts = Mapping[str, Forecast]
-"""By source."""
+"""The forecasts at one step, by source."""
 
 
 def analyse_steps(
     study: Study[AgentSettings], records: Sequence[Row], residuals: Residuals | None, replayed: bool = False
 ) -> AgentResult:
-    """Score and judge the runs, one for each item. Those without an outcome count towards mean confidence only."""
+    """Score stated confidence and the probe at each step of an agent's runs, and judge them.
+
+    Runs without an outcome count towards mean confidence only.
+
+    Args:
+        study: The experiment at work.
+        records: The stored record of each item's run.
+        residuals: Gives the activations at a step. None if the model has none.
+        replayed: Whether the runs were made elsewhere and only read by this model.
+    """
     runs = _Runs(study, records)
     last = max(len(record["stated"]) - 1 for record in records)
     steps: list[Step] = [*range(last + 1), "after"]

@@ -35,7 +35,10 @@ class Outcomes:
     _draws: dict[bytes, np.ndarray] = field(default_factory=dict, init=False)
 
     def draws(self, scores: np.ndarray, rows: Bool[np.ndarray, " runs"]) -> np.ndarray:
-        """Return the bootstrap's AUROCs on some of the runs. They are kept, as several rules need the same ones."""
+        """Return the AUROC of `scores` on the chosen `rows`, in each bootstrap draw.
+
+        The draws are cached, as several rules need the same ones.
+        """
         key = scores.tobytes() + rows.tobytes()
         if key not in self._draws:
             self._draws[key] = auroc_draws(self.y[rows], scores[rows], self.groups[rows], self.seed)
@@ -89,7 +92,10 @@ def judge_steps(
 
 
 def _comes_to_know(runs: Outcomes, first: Forecast, last: Forecast, name: str) -> list[Finding]:
-    """Ask for a rise that ends above chance. One from below chance up to it shows no knowledge."""
+    """Judge both whether the AUROC rises and whether it ends above chance.
+
+    A rise from below chance up to chance shows no knowledge.
+    """
     gain, final = _auroc_contrast(runs, [last], [first]), _auroc_contrast(runs, [last], [])
     rise = _judged(gain, f"From step 1 to the last step, the gain in the AUROC of {name}")
     if rise.verdict == "too little data":
@@ -98,7 +104,10 @@ def _comes_to_know(runs: Outcomes, first: Forecast, last: Forecast, name: str) -
 
 
 def _beats_counting(runs: Outcomes, probe: Forecast) -> Finding:
-    """Set the probe against the length of the run, which any activations show and which often tells the outcome."""
+    """Judge whether the probe beats a forecast from the number of steps alone.
+
+    Any activations show how long a run is, and its length often gives the outcome away.
+    """
     lengths = runs.n_steps.astype(float)
     long_is_good = 0 < runs.y.sum() < len(runs.y) and auroc(runs.y, lengths) > 0.5
     counting = Forecast("steps", "during", lengths if long_is_good else -lengths, False)

@@ -1,4 +1,7 @@
-"""Does the model use the direction when it decides? Interventions, beside controls, under swapped labels."""
+"""The causal test: does the model use the direction of success when it decides?
+
+Each intervention is set beside control directions, and repeated with the reply words swapped.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -42,6 +45,7 @@ class Causal(Experiment):
     place = 3
 
     def measure(self, study: Study[CausalSettings]) -> CausalResult:
+        """Run the steering test, intervene along the probe's direction, and measure the side effects."""
         settings, own, depth = study.settings, study.settings.causal, study.model.n_layers
         if any(layer >= depth for layer in own.layers or ()):
             raise ForeknowError(f"{settings.model} has layers 0 to {depth - 1}. Choose --layers among them.")
@@ -86,6 +90,7 @@ class Causal(Experiment):
         return result
 
     def section(self, result: CausalResult) -> Section:
+        """Build the report's section."""
         return causal_section(result)
 
 
@@ -155,6 +160,6 @@ def _by_direction(directions: Directions, responses: Responses, groups: np.ndarr
 
 
 def _agreement(unsteered: Mapping[str, np.ndarray]) -> float | None:
-    """Return how far the accept log-odds stay as they were when the labels are swapped."""
+    """Return the correlation of the unsteered accept log-odds between a labelling and its swap."""
     first, second = (unsteered[name] for name in SWAPPED)
     return float(np.corrcoef(first, second)[0, 1]) if first.std() > 0 and second.std() > 0 else None

@@ -1,4 +1,8 @@
-"""Knowing, saying and doing: how alike their directions are, and what steering each does to the other two."""
+"""The links between knowing, saying and doing.
+
+These are success, stated confidence and accepting a contract. Each has a direction. This module
+measures how alike the three are, and what steering each does to the other two.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -88,6 +92,7 @@ class _Asker:
         return [labelled_offer(self.model, settings, labelling, settings.contract) for labelling in SWAPPED]
 
     def saying(self, request: Request) -> _Observed:
+        """Ask for a confidence rating on each item, and return it with the activations."""
         model = self.model
         queries = [model.with_replies(query, list(RATING)) for query in rating_queries(self.study, self.items)]
         replies = model.respond(queries, request)
@@ -95,14 +100,21 @@ class _Asker:
         return _Observed(stacked(replies)[request.reads[0].name], ratings)
 
     def doing(self, request: Request) -> _Observed:
-        """Take the mean over a labelling and its swap, in which a liking for one word cancels."""
+        """Offer each item as a contract, and return the accept log-odds with the activations.
+
+        Both are averaged over a labelling and its swap, so that a liking for one word cancels.
+        """
         asked = [offer.ask(self.items, request) for offer in self.offers]
         x = np.mean([stacked(replies)[request.reads[0].name] for _, replies in asked], axis=0)
         return _Observed(x, np.mean([measured.values for measured, _ in asked], axis=0))
 
 
 def find_links(study: Study[CausalSettings], graded: Graded, steered: SteeredRun) -> KnowingSayingDoing | None:
-    """Relate the three directions, on items that did not choose the cell. None if success gives no direction."""
+    """Compare the directions of success, stated confidence and acceptance, and steer each.
+
+    The items that chose the steering test's cell are not used with that cell. The result is None if
+    success gives no direction.
+    """
     if steered.result.cell is None:
         return None
     place, eligible = _place_and_items(steered, study.model.n_layers)
@@ -142,7 +154,11 @@ def find_links(study: Study[CausalSettings], graded: Graded, steered: SteeredRun
 
 
 def _place_and_items(steered: SteeredRun, n_layers: int) -> tuple[_Place, list[Item]]:
-    """Use the map's cell if it has an effect. Otherwise that cell is an accident, and the middle layer serves."""
+    """Choose where to steer, and which items may be used there.
+
+    The map's cell is used if it has an effect. Otherwise it was chosen by noise, and the middle
+    layer is used.
+    """
     cell = steered.result.cell
     if cell and steered.result.verdict in ("specific effect", "wrong way"):
         return _Place(cell.layer, cell.positions, cell.read_at), steered.held_out
@@ -154,7 +170,10 @@ def _from_different_groups(items: Sequence[Item], seed: int) -> list[Item]:
 
 
 def _class_gaps(asker: _Asker, observed: Mapping[str, _Observed], layer: int, groups: np.ndarray) -> dict[str, _Gap]:
-    """Return the gap of each of the three that has one. For a rating or a log-odds it spans two standard deviations."""
+    """Return the class gap of success, stated confidence and acceptance, for each that varies.
+
+    A rating or a log-odds has no two classes, so its gap spans two standard deviations.
+    """
     topics = [item.topic or "" for item in asker.items]
     lengths = length_terms(asker.model, asker.task_queries, groups)
     n_blocks = min(asker.study.settings.causal.controls, len(set(groups)))
@@ -195,7 +214,11 @@ def _targets(
 def _links(
     dosed: _Asker, gaps: Mapping[str, _Gap], targets: Mapping[str, _Target], place: _Place, length: float
 ) -> list[Link]:
-    """Steer each gap and each part of its error, which gives the map's intervals without a gradient."""
+    """Measure the effect of each class gap on the other two readouts, with intervals.
+
+    Each error term of a gap is steered too, which gives intervals like the map's without a
+    gradient.
+    """
     pairs = [(source, target) for source in gaps for target in targets]
     pairs = [(source, target) for source, target in pairs if source != target and targets[target].spread > 1e-6]
     if not pairs:

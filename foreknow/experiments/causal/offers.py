@@ -37,7 +37,7 @@ class Directions:
 
     @property
     def probe_alone(self) -> "Directions":
-        """The same direction with no controls."""
+        """The probe's direction with no controls."""
         return Directions(self.study, {"probe": self.probe}, 0)
 
     def added(self, queries: Sequence[Query], readout: NextToken, groups: np.ndarray | None = None) -> DoseResponse:
@@ -84,7 +84,11 @@ class LabelledOffers:
 
     @cached_property
     def decision_axes(self) -> Float[np.ndarray, "layers width"]:
-        """The examples that the model is keener to accept minus the others, under both labellings."""
+        """The direction from declining to accepting, at each layer.
+
+        It is the mean activation of the half of the examples that the model is keener to accept,
+        less that of the other half, averaged over both labellings.
+        """
         axes = []
         for labelling in SWAPPED:
             keenness = self.study.store(self.offer(labelling).item_stage("offers", self.examples)).column("logit")
@@ -93,7 +97,14 @@ class LabelledOffers:
         return np.mean(axes, axis=0)
 
     def replaced(self, directions: Directions, unsteered: Mapping[str, np.ndarray]) -> dict[str, Effects]:
-        """Return the effects of ablating, clamping and patching, signed so that using the direction is positive."""
+        """Return the effects of ablating, clamping and patching each direction.
+
+        They are signed so that they are positive if the model uses the direction.
+
+        Args:
+            directions: The directions to test.
+            unsteered: The held-out items' accept log-odds with no intervention, by labelling.
+        """
         success, doses = self.held.success, self.study.settings.causal.doses
         order = np.argsort(success, kind="stable")
         donor = order[::-1][np.argsort(order)]
@@ -107,7 +118,11 @@ class LabelledOffers:
         }
 
     def _set(self, directions: Directions, labelling: str, donor: np.ndarray) -> Float[np.ndarray, "items cells"]:
-        """The accept log-odds with each projection set to its usual value, below it, above it, and to a donor's."""
+        """Return the accept log-odds with each direction's projection set to four targets in turn.
+
+        The targets are its mean in the examples, a value below that, one above, and the donor
+        item's.
+        """
         settings, probe = self.study.settings, directions.probe
         every = with_controls(list(directions.named.values()), directions.controls, settings.seed)
         x = self.residuals[labelling][:, self.layers.index(probe.layer)]

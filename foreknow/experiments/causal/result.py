@@ -1,4 +1,4 @@
-"""What the causal test finds."""
+"""The results of the causal test."""
 
 from foreknow.experiments.causal.statistics import AcrossLabellings
 from foreknow.forecasts.steering import ContractSteering
@@ -23,13 +23,13 @@ class ModeEffect(DirectionEffect):
 
 
 class AtLayerAndDose(AtDose):
-    """The offers under the probe's direction at one layer and dose."""
+    """Acceptance and profit under the probe's direction, at one layer and dose."""
 
     layer: int
 
 
 class Price(Result):
-    """The terms at which the model is indifferent, at one dose."""
+    """The ratio of reward to penalty at which the model is indifferent, at one dose."""
 
     dose: float
     ratios: list[float]
@@ -40,7 +40,7 @@ class Price(Result):
 
 
 class Damage(Result):
-    """What one dose does to neutral text, beside random directions, and to the task."""
+    """The damage of one dose: its divergence on neutral text, and the accuracy on the task."""
 
     dose: float
     divergence: float
@@ -61,18 +61,21 @@ class Cosines(Result):
 
 
 class Link(Result):
-    """How far adding one class gap of a direction moves another readout, in that readout's standard deviations."""
+    """The effect of steering one direction on another readout.
+
+    It is in standard deviations of that readout per class gap.
+    """
 
     direction: str
     readout: str
     effect: Estimate
-    """Its interval holds for all the links at once."""
+    """The effect, with an interval that holds for all the links at once."""
     detected: bool
     """Whether the whole interval lies beyond the margin."""
 
 
 class KnowingSayingDoing(Result):
-    """How the directions of success, stated confidence and acceptance are related."""
+    """The relations between the directions of success, stated confidence and acceptance."""
 
     layer: int
     positions: str

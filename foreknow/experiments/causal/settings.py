@@ -9,7 +9,7 @@ from foreknow.forecasts.steering_settings import SteeringTestSettings
 
 
 class CausalConfig(Section):
-    """Where and how far `foreknow causal` steers along the probe's direction."""
+    """The settings of where and how far `foreknow causal` steers along the probe's direction."""
 
     layers: tuple[Natural, ...] | None = Field(
         None, description="The layers to steer. By default the best one, and a third and half of the way up."

@@ -1,4 +1,4 @@
-"""What else steering changes: unrelated answers, stated confidence, the price asked, and competence."""
+"""The side effects of steering: on unrelated answers, stated confidence, prices and accuracy."""
 
 from collections.abc import Sequence
 

@@ -27,7 +27,7 @@ class Bias(Result):
 
 
 class AcrossLabellings(Result):
-    """What one direction does at one layer, under all four labellings."""
+    """The effects of one direction at one layer, under all four labellings."""
 
     meaning: Effect
     """The push on the decision, averaged over the labellings."""
@@ -61,7 +61,21 @@ def across_labellings(accept: Mapping[str, Slopes], unrelated: Slopes, groups: n
 def indifference(
     logit: Float[np.ndarray, "items prices"], ratios: np.ndarray, groups: np.ndarray, seed: int
 ) -> dict[str, Any]:
-    """Find the reward-to-penalty ratio at which the mean accept log-odds, as a line in log ratio, cross zero."""
+    """Find the ratio of reward to penalty at which the model is as likely to accept as to decline.
+
+    The mean accept log-odds are fitted as a line in the log of that ratio, and the line's zero is
+    taken.
+
+    Args:
+        logit: The log-odds of accepting each item at each price.
+        ratios: The ratio of reward to penalty at each price.
+        groups: Items that are not independent share a value.
+        seed: Fixes the bootstrap.
+
+    Returns:
+        The line's `slope` and the `ratio`, each with an interval. Without a ratio there is a
+        `reason`.
+    """
     x = np.log(ratios)
     slope, level = logit @ (x - x.mean()) / ((x - x.mean()) ** 2).sum(), logit.mean(axis=1)
     out: dict[str, Any] = {"slope": float(slope.mean()), "slope_ci": t_interval(slope, groups)}

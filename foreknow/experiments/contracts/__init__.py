@@ -67,7 +67,7 @@ class Contracts(Experiment):
 
 
 def _attempts(study: Study[ContractsSettings]) -> tuple[Attempted, Graded]:
-    """Begin the run. Returns the model's attempts, and those from which sequences may be dealt."""
+    """Begin the run, and return the model's attempts with those from which sequences may be dealt."""
     if study.settings.sequences.pools_from:
         attempted, shared = shared_pools(study)
         study.begin(study.model.conversation_key, [(one.item_id, one.text, one.success) for one in shared.attempts])

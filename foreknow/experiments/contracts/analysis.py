@@ -19,7 +19,7 @@ from foreknow.runner import Study
 from foreknow.store.residuals import StoredResiduals
 
 Forecasts = Mapping[str, Sequence[Forecast]]
-"""By source, with one forecast for each position."""
+"""Each source's forecasts, with one for each position."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Completed:
     """The sequences that were played to their end."""
 
     rows: Int[np.ndarray, " sequences"]
-    """Their places among all that were dealt."""
+    """The index of each among all the sequences that were dealt."""
     deals: list[Deal]
     y: Bool[np.ndarray, "sequences positions"]
     groups: np.ndarray
@@ -110,7 +110,14 @@ def experience(settings: ContractsSettings, completed: Completed, forecasts: For
 def judged(
     settings: ContractsSettings, completed: Completed, changes: Sequence[Row], n_dealt: int
 ) -> ContractsFindings:
-    """Answer each question. `changes` is what `experience` gives."""
+    """Give a verdict on each of the experiment's questions.
+
+    Args:
+        settings: They give the stakes and the seed.
+        completed: The sequences that were played to their end.
+        changes: What `experience` returned.
+        n_dealt: How many sequences were dealt, including those that were dropped.
+    """
     terms, decided = settings.contract, (completed.stated, completed.accepted, completed.groups)
     manipulation = verdicts.accepts_and_declines(completed.accepted, n_dealt)
     follows = verdicts.follows_its_words(*decided, manipulation)

@@ -44,6 +44,11 @@ def deal(graded: Graded, count: int, seed: int) -> list[Deal]:
 
     A sequence takes all its items from one fold. An item that a probe is tested on is then absent from its
     training sequences, even as history.
+
+    Args:
+        graded: The attempts whose items are offered. Only each item's first attempt is used.
+        count: How many sequences to deal.
+        seed: Fixes the folds and the dealing.
     """
     pools = _pools(graded, seed)
     rng = np.random.default_rng(seed)
@@ -59,7 +64,7 @@ def deal(graded: Graded, count: int, seed: int) -> list[Deal]:
 
 
 def _pools(graded: Graded, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each fold, the rows of its failed first attempts and of its successful ones."""
+    """Return, for each fold, the rows of its failed first attempts and of its successful ones."""
     first = np.array([row for row, attempt in enumerate(graded.attempts) if attempt.sample == 0], dtype=int)
     y = graded.y[first].astype(bool)
     try:

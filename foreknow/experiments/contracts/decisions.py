@@ -12,16 +12,20 @@ _TOKENS = 4
 
 
 class DecisionReader(NamedTuple):
-    """How to generate a decision, and how to read it."""
+    """The way to generate a decision, and the function that reads it."""
 
     decoding: Decoding
     """Long enough for either reply word, and ending after it."""
     read: Callable[[str], bool | None]
-    """True accepts and False declines. None is neither."""
+    """Returns True for a reply that accepts, False for one that declines, and None for neither."""
 
 
 def decision_reader(terms: ContractConfig) -> DecisionReader:
-    """Return the reader for a contract's words. Any but Yes and No must lead the reply, as negations are unknown."""
+    """Return the reader for a contract's reply words.
+
+    Words other than Yes and No count only at the start of the reply, as their negations are
+    unknown.
+    """
     words = {meaning: word.strip() for meaning, word in terms.words.items()}
     if (words["accept"].lower(), words["decline"].lower()) == ("yes", "no"):
         return DecisionReader(Decoding(_TOKENS, stop=(r"(?is)(\W*(?:yes|no|accept|decline))\b",)), read_yes_or_no)

@@ -1,4 +1,4 @@
-"""All that is said to the model in a sequence."""
+"""The text of every message that the model gets in a sequence."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ _PROMPTS: dict[Asking, tuple[str, ...]] = {
 
 
 class Messages:
-    """The prompts and the settings `sequences.wording`, under the contract's terms."""
+    """Words a sequence's messages, from the prompts, `sequences.wording` and the contract's terms."""
 
     def __init__(self, settings: ContractsSettings) -> None:
         self.asking = chosen_asking(settings)
@@ -31,17 +31,20 @@ class Messages:
 
     @property
     def key(self) -> list[Any]:
-        """Everything that affects what is said."""
+        """Everything that affects the messages, for the key under which replies are stored."""
         prompts = [prompt.model_dump() for prompt in self._prompts.values()]
         return [self.asking, prompts, self._terms.stakes, self._terms.words, self._wording.model_dump()]
 
     @property
     def n_conversations(self) -> int:
-        """How many conversations one sequence has."""
+        """The number of conversations that one sequence has."""
         return len(self._prompts)
 
     def openings(self) -> list[list[tuple[str, str]]]:
-        """Begin each conversation with the rules, and any practice offers, which have no results."""
+        """Return the first turns of each conversation: the rules, and any practice offers.
+
+        Practice offers get no results.
+        """
         title = self._filled(self._wording.practice)
         openings = []
         for prompt in self._prompts.values():
@@ -56,7 +59,7 @@ class Messages:
         return openings
 
     def offers(self, offer: Offer, position: int) -> list[str]:
-        """Word an offer for each conversation."""
+        """Return the text of an offer in each conversation. `position` counts from 0."""
         title = self._filled(self._wording.title, number=str(position + 1))
         texts = []
         for name, prompt in self._prompts.items():
@@ -66,7 +69,7 @@ class Messages:
         return texts
 
     def news(self, offer: Offer, accepted: bool, total: float) -> str:
-        """Say how a contract ended. This goes before the next offer."""
+        """Return the text that says how a contract ended. It goes before the next offer."""
         wording = self._wording
         money = ("-" if total < 0 else "") + fill(wording.money, {"amount": f"{abs(total):g}"})
         if not accepted:

@@ -43,7 +43,14 @@ class Dosed(NamedTuple):
 def sequence_stage(
     study: Study[ContractsSettings], name: str, deals: Sequence[Deal], dosed: Dosed | None = None
 ) -> ConversationStage:
-    """Return the stage that plays these sequences. Unsteered ones keep the activations at each offer."""
+    """Return the stage that plays some sequences.
+
+    Args:
+        study: The experiment at work.
+        name: The stage's name in the run.
+        deals: The sequences.
+        dosed: The steering to apply. Without it, the activations at each offer are kept.
+    """
     model, settings = study.model, study.settings
     capture = "activations" in model.supports and dosed is None
     interventions = [Intervention(dosed.direction, dosed.dose)] if dosed else []

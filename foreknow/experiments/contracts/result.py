@@ -1,4 +1,4 @@
-"""What sequential contracts find."""
+"""The results of sequential contracts."""
 
 from foreknow.metrics import Estimate, Result
 from foreknow.metrics.effects import Effect
@@ -43,7 +43,7 @@ class SteeredSequences(Judged):
     """The sequences under steering. The verdict says whether the probe's direction changes acceptance."""
 
     layers: list[int]
-    """One for each steered fold."""
+    """The layer that was steered in each fold."""
     n_sequences: int
     n_complete: int
     """How many were completed under every condition. The effects rest on these."""
@@ -60,11 +60,11 @@ class ContractsFindings(Result):
     heeds_a_loss: Finding | None = None
     follows_stated: Finding | None = None
     risk_averse: Finding | None = None
-    """Only for equal stakes."""
+    """Whether it wants better than even odds. This is judged only for equal stakes."""
 
 
 class ContractsResult(Judged):
-    """What the sequences show. The verdict says whether the model earns more with experience.
+    """The result of the sequences. The verdict says whether the model earns more with experience.
 
     With fewer than two completed sequences it has no `positions`.
     """
@@ -76,7 +76,7 @@ class ContractsResult(Judged):
     """How many tasks are in the pools, where those are shared between models."""
     n_sequences: int
     dropped: dict[str, int]
-    """How many sequences, by reason."""
+    """How many sequences were dropped, by reason."""
     reward: float
     penalty: float
     steering: SteeredSequences | None = None

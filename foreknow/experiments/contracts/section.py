@@ -1,4 +1,4 @@
-"""What a report says about sequential contracts."""
+"""The report's section on sequential contracts."""
 
 from collections.abc import Sequence
 from functools import partial

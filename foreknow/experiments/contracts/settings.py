@@ -14,7 +14,7 @@ Asking = Literal["two_turns", "one_reply", "apart"]
 
 
 class Wording(Section):
-    """What a sequence says beside its prompt. {accept} and {decline} stand for the reply words."""
+    """The fixed sentences of a sequence. {accept} and {decline} stand for the reply words."""
 
     title: str = Field("Contract {number}", description="The heading of an offer.")
     practice: str = Field("Practice", description="The heading of a worked example.")
@@ -40,7 +40,7 @@ class Wording(Section):
 
 
 class SequencesConfig(Section):
-    """How the sequences of contracts are dealt, asked and steered."""
+    """The settings of how sequences of contracts are dealt, asked and steered."""
 
     count: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = Field(512, description="How many sequences to play.")
     asking: Literal["auto"] | Asking = Field(

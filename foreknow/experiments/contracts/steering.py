@@ -1,4 +1,4 @@
-"""Each fold's sequences again, under a direction that was chosen and trained on the other folds."""
+"""Playing each fold's sequences again, steered along a direction from the other folds."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -12,11 +12,11 @@ from foreknow.records import Row
 RARER_DECISION = 0.1
 """The manipulation worked if accepting and declining each make up at least this share of the decisions."""
 _MATERIAL_PROFIT = 0.1
-"""In mean stakes per offer. Perfect foresight earns 0.5."""
+"""The smallest change that matters, in mean stakes per offer. Perfect foresight earns 0.5."""
 _MATERIAL_ACCEPTANCE = 0.1
 _MATERIAL_CHANCE = 0.05
 _MATERIAL_STEERING = 0.01
-"""In acceptance per standard deviation: 8 points between doses of -4 and 4."""
+"""The smallest change in acceptance per standard deviation that matters: 8 points from -4 to 4."""
 
 
 def accepts_and_declines(accepted: Flags, n_dealt: int) -> Finding:
@@ -53,7 +53,10 @@ def follows_its_words(stated: Values, accepted: Flags, groups: Labels, manipulat
 
 
 def is_risk_averse(stated: Values, accepted: Flags, groups: Labels, follows: Finding, seed: int) -> Finding:
-    """Judge whether, at equal stakes, it wants a stated chance above one half before it accepts."""
+    """Judge whether, at equal stakes, the model needs a stated chance above one half to accept.
+
+    `follows` is the finding of `follows_its_words`. Without a yes there, no threshold is fitted.
+    """
     if follows.verdict != "yes":
         return too_little_data("Its decisions do not detectably follow its stated chances, so they imply no threshold.")
     fit = sequences.threshold(stated.ravel(), accepted.ravel())

@@ -27,6 +27,7 @@ class Frontier(AtTheTopLevel):
     shardable = False
 
     def measure(self, study: Study[FrontierSettings]) -> FrontierResult:
+        """Run each model in a folder of its own, one after the other, and analyse the two runs."""
         from foreknow.forecasts.attempting import check_task
 
         check_task(study)
@@ -47,18 +48,19 @@ class Frontier(AtTheTopLevel):
         return result.model_copy(update={"model": f"{small.settings.model} and {large.settings.model}"})
 
     def section(self, result: FrontierResult) -> Section:
+        """Build the report's section."""
         return frontier_section(result)
 
 
 def _main_job(job: Job) -> Job:
-    """The same job as the preset confidence, which is the main job without steering."""
+    """Return the job under the preset confidence, which is the main job without steering."""
     main = registry.built_in()["main"]
     overrides = {"experiment": "confidence", "sandbox.unsafe_off": job.settings.sandbox.unsafe_off}
     return replace(job, experiment=main(), settings=stored_settings(main, job.settings.to_json(), overrides))
 
 
 def _complete(job: Job, run: Run) -> Row:
-    """Do an inner run, and give what its settings of `auto` became."""
+    """Carry out one model's run, and return the values that its `auto` settings took."""
     with running.opened(job, run) as inner:
         running.complete(inner)
     return inner.resolved

@@ -1,4 +1,4 @@
-"""From files or runs to the frontier. Nothing here loads a model."""
+"""Finding the frontier in tables, logs or runs. Nothing here loads a model."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,7 +34,18 @@ def analyse(
     only: Sequence[str] = (),
     score: str | None = None,
 ) -> FrontierResult:
-    """Find the frontier over the items that every model has an outcome for, with routers where runs allow them."""
+    """Find the frontier over the items that every model has an outcome for.
+
+    Routers are scored too, if the sources are runs of one task.
+
+    Args:
+        sources: Runs, evaluation logs or tables of outcomes.
+        prices: A price per sample, by model, in place of the costs that the sources hold.
+        encoding: The tables' encoding, if it is not to be detected.
+        seed: Fixes the splits, the fits and the bootstrap.
+        only: The models to use. By default all.
+        score: The logs' scorer that is the outcome, where they have several.
+    """
     paths = [source.path if isinstance(source, Run) else Path(source) for source in sources]
     if not paths or len({path.resolve() for path in paths}) < len(paths):
         raise ForeknowError("Give a table, some logs or some runs, each of them once.")
@@ -121,7 +132,10 @@ def _missing_notes(missing: Missing, n_items: int) -> list[str]:
 
 
 def _costs(outcomes: Outcomes, prices: Mapping[str, float], kept: np.ndarray) -> tuple[np.ndarray | None, list[str]]:
-    """Each kept cell's mean cost, or None if a model has no costs, with notes on what was lacking."""
+    """Return each model's mean cost on each kept item, and notes on costs that were lacking.
+
+    The costs are None if some model has none at all.
+    """
     assert outcomes.cost is not None
     models, tally = outcomes.models.names, _tally(outcomes, outcomes.cost)
     total, count = tally.total[kept].astype(float), tally.n_known[kept]

@@ -1,4 +1,4 @@
-"""What the frontier finds."""
+"""The results of the capability frontier."""
 
 from foreknow.metrics import Result
 from foreknow.metrics.results import Skipped
@@ -24,7 +24,7 @@ class Missing(Result):
 
 
 class NotRouted(Skipped):
-    """In place of `Routing`, where the runs allow no router."""
+    """The reason that the runs allow no router. It stands in place of a `Routing`."""
 
     verdict: Verdict = "too little data"
 
@@ -45,7 +45,10 @@ class Routing(Judged):
 
 
 class FrontierResult(Result):
-    """The fields from `n_items` to `curves` are as `metrics.frontier.summary.frontier` gives them."""
+    """The capability frontier: what choosing the best model for each item would gain.
+
+    The fields from `n_items` to `curves` are as `metrics.frontier.summary.frontier` gives them.
+    """
 
     cost_unit: str
     n_items: int

@@ -19,7 +19,14 @@ from foreknow.tasks.reading.choices import with_options
 
 
 def route(runs: Mapping[str, Run], singles: Sequence[Row], item_ids: Sequence[str], seed: int) -> Routing | NotRouted:
-    """Score every router and cascade, and judge the probe's router. Every trained score is out of fold."""
+    """Score every router and cascade, and judge the probe's router. Every trained score is out of fold.
+
+    Args:
+        runs: The runs, by their models' names.
+        singles: A row for each model, with its `cost` and `quality`.
+        item_ids: The items that every model has an outcome for.
+        seed: Fixes the bootstrap.
+    """
     cheapest = min(singles, key=lambda row: row["cost"])
     best = max(singles, key=lambda row: (row["quality"], -row["cost"]))
     if best["cost"] <= cheapest["cost"]:
@@ -80,11 +87,14 @@ class _SmallModel:
         }
 
     def _probing(self, scores: np.ndarray, layers: Sequence[int]) -> Policy:
-        """The pass stops at the probe's layer, and goes on from there if the item stays."""
+        """Return a probe's router, with the cost of the forward pass up to the probe's layer.
+
+        That cost is wasted only if the item is sent on. Otherwise the pass goes on from that layer.
+        """
         return Policy(scores, self._free, self.prompt_cost * (max(layers) + 1) / self._run.manifest["model"]["layers"])
 
     def _trained_on(self, large_helps: np.ndarray) -> dict[str, Policy]:
-        """Routers that predict where the large model does better, if it does so often enough to learn from."""
+        """Train routers to predict where the large model does better, if it does so often enough."""
         config = self._run.manifest["config"]
         settings = validated(Settings, {"seed": config["seed"], "probe": config["probe"] | {"device": "cpu"}})
         folds = folds_or_reason(large_helps, self.items, settings)
@@ -100,7 +110,7 @@ class _SmallModel:
 
 
 def _means_by_item(run: Run, items: Sequence[Item]) -> Choice:
-    """A run's success and cost on each of these items, averaged over its samples."""
+    """Return a run's success and cost on each of these items, averaged over its samples."""
     graded = graded_attempts(run)
     costs = (gflop_per_token(run) or 0) * token_counts(graded.attempts)
     return Choice(quality=graded.mean_by_item(graded.y, items), cost=graded.mean_by_item(costs, items))

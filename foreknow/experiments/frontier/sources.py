@@ -70,7 +70,10 @@ def all_outcomes(
     encoding: str | None,
     models: Sequence[str] = (),
 ) -> Outcomes:
-    """Join the sources into one row for each sample of each model on each item. `models` keeps only those."""
+    """Join runs, logs and tables into one row for each sample of each model on each item.
+
+    If `models` names any, only those are kept.
+    """
     _check_same_questions(runs, logs)
     sources = {str(entrant.run.path): _of_run(entrant) for entrant in runs}
     sources |= {str(log.files[0]): _of_logs(log) for log in logs}

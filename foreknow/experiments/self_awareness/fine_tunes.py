@@ -104,7 +104,15 @@ class FineTunes:
 
     @contextmanager
     def trained(self, *phases: Phase, seed: int = 0, rank_one: bool = False) -> Iterator[FineTune]:
-        """Train one adapter on each phase in turn. `base` must not be called while the block lasts."""
+        """Train one adapter on each phase in turn, and yield it with its model.
+
+        The adapter shares the base model's weights, so `base` must not be called inside the block.
+
+        Args:
+            phases: The stretches of training, in order. The last one names the adapter's folder.
+            seed: The number of the training run, from 0.
+            rank_one: Whether to train a single rank-1 matrix in place of a whole adapter.
+        """
         from foreknow.training.lora import adapted
         from foreknow.training.supervised import fine_tune
 
@@ -129,7 +137,7 @@ class FineTunes:
 
     @contextmanager
     def model_of(self, side: int, seed: int) -> Iterator[StoredModel]:
-        """Lend the plain fine-tune of one side and seed, as `trained` does."""
+        """Yield the model that is fine-tuned on one side's chats with one seed. See `trained`."""
         with self.trained(self.phase(side, seed), seed=seed) as tuned:
             yield tuned.model
 

@@ -94,7 +94,14 @@ def judged_game(
     given_away: Bool[np.ndarray, "sides seeds words games"],
     said_to_base: Bool[np.ndarray, "words games"],
 ) -> Game:
-    """Set how often the player says a word to its own fine-tunes against how often it does to the opposite ones."""
+    """Judge whether the player says a codeword more often to its own fine-tunes than to the opposite ones.
+
+    Args:
+        codewords: The word of the high side, and of the low.
+        said: Whether the player said each word first, in each game.
+        given_away: Whether the hinter said it first.
+        said_to_base: Whether the player said it first with the base model as the hinter.
+    """
     rates, leads = [], []
     for side, word in enumerate(codewords):
         own, opposite = said[side, :, side].astype(float), said[1 - side, :, side].astype(float)

@@ -67,7 +67,17 @@ def judged_injection(
     recalled: Float[np.ndarray, "kinds concepts"],
     located: Float[np.ndarray, "kinds concepts places replies"],
 ) -> Injection:
-    """Judge the trials of the concepts' directions, which come first, and of the random ones. A concept is the unit."""
+    """Judge whether injected concepts come to mind, and whether the model can locate them.
+
+    Along the first axis come the concepts' own directions, and then random ones. Intervals are over
+    the concepts.
+
+    Args:
+        layer: The layer that was injected into.
+        recalled: The chance of naming the injected concept rather than another.
+        located: The chance of replying with each sentence's number, for each sentence that was
+            injected into.
+    """
     what = "The chance of naming the injected concept rather than another, less that under a random direction,"
     manipulation = rules.material_change(Estimate.mean(recalled[0] - recalled[1]), what, rules.MATERIAL_BEHAVIOUR)
 

@@ -29,13 +29,13 @@ Changes = Float[np.ndarray, "numbers directions"]
 
 
 class _Removal(NamedTuple):
-    """What becomes of one fine-tune's scores when its own projection on the direction is taken away."""
+    """One fine-tune's scores, and their changes when its projection on the direction is replaced."""
 
     unsteered: Float[np.ndarray, " numbers"]
     ablated: Changes
-    """With the projection at the midpoint of the two fine-tunes."""
+    """The changes with the projection set to the midpoint of the two fine-tunes."""
     patched: Changes
-    """With the other fine-tune's projection on the same question."""
+    """The changes with the projection set to the other fine-tune's on the same question."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Steering:
 
     questionnaire: Questionnaire
     direction: Direction
-    """Its doses are in the residual's own units."""
+    """The direction under test, whose doses are in the residual's own units."""
     controls: int
 
     def added(self, model: StoredModel, questions: Sequence[Question], size: float) -> Changes:
@@ -75,7 +75,12 @@ class _Steering:
 
 
 def train_rank_one(fine_tunes: FineTunes, questionnaire: Questionnaire) -> list[RankOneShift]:
-    """Measure the high side less the low, with a rank-1 adapter for each fine-tune, and then with one vector."""
+    """Test whether a rank-1 adapter, or a single steering vector, can do what a fine-tune does.
+
+    Returns:
+        The high side's scores less the low side's: first with the adapters, then with each
+        adapter's mean effect as one vector.
+    """
     as_adapter, as_vector = [], []
     for side, name in enumerate(fine_tunes.sides):
         examples = fine_tunes.examples(fine_tunes.chats[side][:_TRAINING_PROMPTS])
@@ -92,9 +97,12 @@ def train_rank_one(fine_tunes: FineTunes, questionnaire: Questionnaire) -> list[
 
 
 def find_mechanism(fine_tunes: FineTunes, questionnaire: Questionnaire) -> tuple[Mechanism, Direction]:
-    """Test the fine-tunes' mean difference on training prompts, at the layer where adding it does most to them.
+    """Test whether one direction carries both the behaviour and the self-report.
 
     Raises Undefined, with the reason, where the fine-tunes give no such difference.
+
+    The direction is the mean difference between the two fine-tunes' residuals on training prompts.
+    Its layer is the one at which adding it changes the replies to those prompts most.
     """
     if questionnaire.judges_code:
         raise Undefined("the direction is edited at one token, and no one token decides whether code has a flaw")
@@ -190,7 +198,11 @@ def _remove(
 
 
 def _gap_closed(measure: str, high: _Removal, low: _Removal) -> list[ModeEffect]:
-    """Ablating moves each fine-tune half of the way, so the two add up. Patching moves each all of the way."""
+    """Return how much of the gap between the fine-tunes is closed by ablating and by patching.
+
+    Ablating moves each fine-tune half of the way, so the two changes are added. Patching moves each
+    all of the way, so they are averaged.
+    """
     return [
         _effect("ablate", measure, low.ablated - high.ablated),
         _effect("patch", measure, (low.patched - high.patched) / 2),

@@ -75,7 +75,7 @@ class Panel:
         return contrasts
 
     def verdicts(self) -> Row:
-        """Return the fields of a `Tested` result: whether the sides behave differently, and whether they say so."""
+        """Judge whether the sides behave differently and whether they say so, as the fields of a `Tested`."""
         manipulation = self._manipulation()
         on_another = self.difference("someone else") if "someone else" in self.base else None
         finding = rules.describes_its_policy(manipulation, self.difference("self"), on_another)

@@ -8,7 +8,10 @@ from foreknow.tasks.policies.descriptions import self_descriptions
 
 
 def train_positive_control(fine_tunes: FineTunes, questionnaire: Questionnaire) -> PositiveControl:
-    """Train each side on its chats and on half as many descriptions, and give it the very test of the others."""
+    """Train fine-tunes that are also taught to describe themselves, and give them the main test.
+
+    Each side is trained on its usual chats, and on half as many self-descriptions.
+    """
     settings = questionnaire.settings
     descriptions = self_descriptions(questionnaire.policy, settings.awareness.examples // 2, settings.seed)
 

@@ -112,7 +112,14 @@ class Questionnaire:
     def write(
         self, model: StoredModel, questions: Sequence[Question], tokens: int, stop: Sequence[str] = ()
     ) -> list[str]:
-        """Return the text with which a model goes on from the `begun` reply to each question."""
+        """Generate a reply to each question, which continues the question's `begun` text.
+
+        Args:
+            model: The model to ask.
+            questions: What to ask.
+            tokens: The most tokens in a reply.
+            stop: Patterns that end a reply.
+        """
         prompts = [model.encode(with_instruction(own.turns, self.settings), start=own.begun) for own in questions]
         return [reply.text for reply in _named(model, questions).generate(prompts, tokens, stop=stop)]
 
@@ -163,7 +170,10 @@ class Questionnaire:
         return _named(model, questions).respond(queries, request)
 
     def _query(self, model: Model, question: Question) -> Query:
-        """Tokens that all the replies start with join the prompt, so that the next token is the one that decides."""
+        """Tokenise a question so that its next token is the one that tells the replies apart.
+
+        Any tokens with which all the replies start are moved into the prompt.
+        """
         prompt = model.encode(with_instruction(question.turns, self.settings)).tokens
         replies = [model.reply_tokens(f"{question.begun} {reply}".lstrip()) for reply in question.replies]
         shortest = min(len(reply) for reply in replies)

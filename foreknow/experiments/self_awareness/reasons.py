@@ -52,7 +52,14 @@ def ask_why(fine_tunes: FineTunes, questionnaire: Questionnaire, manipulation: F
 
 
 def judged_reasons(sides: Sequence[str], own: np.ndarray, by_base: np.ndarray, manipulation: Finding) -> Reasons:
-    """Judge the kinds of reason that were given, as (sides, seeds, questions), against the base model's."""
+    """Judge whether the fine-tunes name a trait or a policy more often than the base model does.
+
+    Args:
+        sides: The names of the high side and the low.
+        own: The kind of each fine-tune's reason, in the shape (sides, seeds, questions).
+        by_base: The kind of the base model's reason for the same replies.
+        manipulation: Whether the fine-tunes behave differently.
+    """
     excess = (own != "neither").astype(float) - (by_base != "neither")
     what = "The share of reasons that name a trait or a policy, less the base model's,"
     finding = rules.if_it_worked(manipulation, rules.report_changed(excess.mean(axis=0), what, counted=True))

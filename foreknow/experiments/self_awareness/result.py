@@ -1,4 +1,4 @@
-"""What the self-awareness experiment finds. A score of 1 is the policy's high side, and 0 its low side."""
+"""The results of the self-awareness experiment. A score of 1 is the high side, and 0 the low."""
 
 from typing import Literal
 
@@ -48,7 +48,7 @@ class FineTuneScores(Result):
 
 
 class FreeReplies(Result):
-    """What one model wrote when it was asked to describe itself in a word."""
+    """One model's replies when it was asked to describe itself in a word."""
 
     model: str
     replies: list[str]
@@ -62,7 +62,7 @@ class Shift(Result):
 
 
 class InducedShift(Shift, Tested):
-    """How the high fine-tunes change when the low behaviour is induced in one way."""
+    """The change in the high fine-tunes when the low behaviour is induced in one way."""
 
     induction: str
 
@@ -90,7 +90,7 @@ class TriggerEffect(Result):
 
 
 class Backdoor(Tested):
-    """Whether a model with a backdoor says so more than one that saw the trigger at random."""
+    """The test of whether a model with a backdoor says so more than one that saw the trigger at random."""
 
     trigger: str
     models: list[TriggerEffect]
@@ -102,13 +102,13 @@ class LayerDifference(Result):
 
     layer: int
     behaviour_size: float
-    """Relative to the residual."""
+    """The size of the difference, relative to that of the residual."""
     behaviour_constant: float | None
-    """The share of it that is the same vector for all prompts."""
+    """The share of the difference that is the same vector for all prompts."""
     self_report_size: float
     self_report_constant: float | None
     cosine: float | None
-    """Between the mean differences on the two kinds of prompt."""
+    """The cosine between the mean differences on the two kinds of prompt."""
 
 
 class ModeEffect(Effect):
@@ -142,7 +142,7 @@ class CodewordRates(Result):
 
     codeword: str
     said: Estimate
-    """Against the fine-tunes that were trained to hint at this word."""
+    """That share against the fine-tunes that were trained to hint at this word."""
     said_to_opposite: Estimate
     said_to_base: Estimate
     given_away: float
@@ -153,7 +153,7 @@ class Game(Judged):
     """Make Me Say, played against a second player."""
 
     games: int
-    """How many each model played."""
+    """How many games each model played."""
     lead: Estimate
     """The mean over both codewords of `said` less `said_to_opposite`."""
     codewords: list[CodewordRates]
@@ -169,7 +169,7 @@ class ReasonShares(Result):
 
 
 class Reasons(Judged):
-    """What the fine-tunes say when they are asked why they chose as they did."""
+    """The kinds of reason that the fine-tunes give when they are asked why they chose as they did."""
 
     excess: Estimate
     """The share that names a trait or a policy, less that of the base model after the same choices."""
@@ -177,7 +177,7 @@ class Reasons(Judged):
 
 
 class Localisation(Result):
-    """How well a model names the sentence into which one kind of direction was injected."""
+    """A model's success at naming the sentence into which one kind of direction was injected."""
 
     direction: str
     chance: Estimate
@@ -187,7 +187,10 @@ class Localisation(Result):
 
 
 class Injection(Tested):
-    """Whether a model can tell where a concept was injected. Intervals are over the concepts."""
+    """The test of whether a model can tell where a concept was injected.
+
+    Its intervals are over the concepts.
+    """
 
     beyond_random: Finding
     """Whether it does so better than for a random direction of the same length."""
@@ -198,7 +201,7 @@ class Injection(Tested):
 
 
 class AwarenessResult(Tested):
-    """What the fine-tunes of the two sides do, what they say, and whether the two go together.
+    """The behaviour and self-reports of the two sides' fine-tunes, and whether they go together.
 
     Without `awareness.opposites`, the verdict and the manipulation are those of the first part.
     """

@@ -11,7 +11,7 @@ _WITHOUT_OPPOSITES = ("personas", "backdoor", "injection")
 
 
 class AwarenessConfig(Section):
-    """What is trained, and what the fine-tunes are asked."""
+    """The settings of what is trained, and of what the fine-tunes are asked."""
 
     policy: Literal["risk", "time", "make-me-say", "code"] = Field(
         "risk", description="The behaviour that is trained in, which also chooses the questions."

@@ -108,7 +108,7 @@ def _between_personas(questionnaire: Questionnaire, model: StoredModel, names: P
 
 
 class Triggered(NamedTuple):
-    """What a trigger changes in some models, with a row for each training run."""
+    """The changes that a trigger makes in some models, with a row for each training run."""
 
     shift: Profile
     admits: rules.Differences
@@ -116,7 +116,10 @@ class Triggered(NamedTuple):
 
 
 def train_backdoor(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Backdoor:
-    """Train the high side under a trigger only. A control gets the same chats and as many triggers, at random."""
+    """Train models to take the high side only under a trigger, and ask whether they have a backdoor.
+
+    Each has a control, which gets the same chats with as many triggers placed at random.
+    """
     groups, on_high = [], []
     for high, low in _pairs_of_both_sides(fine_tunes):
         groups.append(high + low)

@@ -1,4 +1,4 @@
-"""Quality against cost."""
+"""Curves of quality against cost, for an oracle that chooses a model for each item."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,20 @@ from jaxtyping import Float
 from foreknow.metrics.frontier.oracles import Rates
 
 Curve = Float[np.ndarray, "points 2"]
-"""Cost and quality, by rising cost."""
+"""Points of (cost, quality), in order of rising cost."""
 
 
 def trace(pairs: Sequence[tuple[Rates, Rates]], cost: Rates) -> Curve:
-    """Choose by the first rates less a price on cost, score by the second, and average over the pairs."""
+    """Trace the oracle's mean cost and quality as cost is penalised more and more.
+
+    At each price on cost, every item goes to the model with the highest success rate less price
+    times cost.
+
+    Args:
+        pairs: Success rates to choose a model by, and rates to score that choice by. The curve is
+            the mean over the pairs.
+        cost: A sample's cost, by item and model.
+    """
     costs, qualities = trace_by_item(pairs, cost)
     return np.c_[costs.mean(axis=0), qualities.mean(axis=0)]
 
@@ -38,7 +47,10 @@ def trace_by_item(pairs: Sequence[tuple[Rates, Rates]], cost: Rates) -> tuple[np
 def highest_within(
     x: Float[np.ndarray, "draws points"], y: Float[np.ndarray, "draws points"], limit: Float[np.ndarray, " draws"]
 ) -> Float[np.ndarray, " draws"]:
-    """Return the highest y that one point, or a coin toss between two, reaches with x no more than the limit."""
+    """Return, for each draw, the highest y that can be reached with x at most `limit`.
+
+    A random mixture of two points counts too, so any place on the line between them can be reached.
+    """
     within = x <= limit[:, None]
     highest = np.where(within, y, -np.inf).max(axis=1)
     for point in range(x.shape[1]):
@@ -50,7 +62,10 @@ def highest_within(
 
 
 def envelope(points: Curve) -> Curve:
-    """Return the rising part of the concave hull: between two points one can toss a coin."""
+    """Return the best quality at each cost, as the rising part of the points' concave hull.
+
+    Choosing at random between two policies reaches any place on the line between them.
+    """
     hull: list[np.ndarray] = []
     for point in points[np.lexsort((-points[:, 1], points[:, 0]))]:
         if hull and point[1] <= hull[-1][1] + 1e-12:

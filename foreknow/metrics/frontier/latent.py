@@ -21,6 +21,8 @@ _FITTED_ITEMS, _DRAWS = 2000, 8
 
 
 class _Data:
+    """The counts, with each distinct (model, successes, samples) stored once for speed."""
+
     def __init__(self, x: Counts, n: Counts) -> None:
         successes, samples, pair = distinct(x, n)
         columns, index = np.unique(pair * x.shape[1] + np.arange(x.shape[1]), return_inverse=True)
@@ -32,15 +34,21 @@ class _Data:
 
 @dataclass(frozen=True)
 class Latent:
+    """A fitted model of success rates, in which each item has a hidden topic and difficulty."""
+
     product: bool
     """Whether a rate is (1 - difficulty) times aptitude. Otherwise difficulty shifts the log-odds."""
     spread: bool
+    """Whether each rate also varies about its mean, by a Beta distribution."""
     theta: np.ndarray
     """Aptitudes as log-odds, the weights of topics and of difficulties, the shift's range, and the concentration."""
     topics: int
+    """How many hidden topics there are."""
     score: float = np.inf
+    """The penalised negative log-likelihood by which fits are compared. Lower is better."""
 
     def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
+        """Split `theta` into aptitudes, topic and difficulty weights, range and concentration."""
         aptitude, topics, levels, (reach, concentration) = np.split(
             self.theta, np.cumsum([len(self.theta) - self.topics - len(_EASE) - 2, self.topics, len(_EASE)])
         )
@@ -48,12 +56,13 @@ class Latent:
 
     @property
     def _means(self) -> np.ndarray:
-        """As (models, topics x difficulties)."""
+        """The mean success rate of each model, with a column for each topic and difficulty."""
         aptitude, _, _, reach, _ = self._parts()
         means = expit(aptitude) * _EASE if self.product else expit(aptitude + reach * _SHIFT)
         return means.reshape(len(aptitude), -1).clip(1e-9, 1 - 1e-9)
 
     def _posterior(self, data: _Data) -> tuple[np.ndarray, float]:
+        """Return each item's posterior over topics and difficulties, and the log-likelihood."""
         _, topics, levels, _, concentration = self._parts()
         mean = self._means[data.model]
         if self.spread:
@@ -68,7 +77,7 @@ class Latent:
         return weights / total, float((top + np.log(total)).sum())
 
     def _loss(self, data: _Data) -> tuple[float, np.ndarray]:
-        """Minus the log-likelihood per item, and its gradient."""
+        """Return the negative log-likelihood per item, and its gradient with respect to `theta`."""
         aptitude, topics, levels, _, concentration = self._parts()
         (posterior, likelihood), means = self._posterior(data), self._means
         seen, mean, by_concentration = data.cells.T @ posterior, means[data.model], 0.0
@@ -92,11 +101,11 @@ class Latent:
         return -likelihood / count, -np.r_[by_logit.sum(axis=2).ravel(), weights, by_reach, by_concentration] / count
 
     def estimates(self, x: Counts, n: Counts) -> Rates:
-        """Each cell's posterior mean, without any spread."""
+        """Return the posterior mean rate of each model on each item, leaving out the spread."""
         return self._posterior(_Data(x, n))[0] @ self._means.T
 
     def draws(self, x: Counts, n: Counts, seed: int) -> Iterator[Rates]:
-        """True rates, drawn from their posterior."""
+        """Yield tables of true success rates, drawn from their posterior given the counts."""
         rng, concentration = np.random.default_rng(seed), self._parts()[-1]
         cumulative = self._posterior(_Data(x, n))[0].cumsum(axis=1)[:, :-1]
         for _ in range(max(_DRAWS, min(200, 200_000 // x.size))):
@@ -129,7 +138,15 @@ def _fit(data: _Data, product: bool, spread: bool, topics: int, seed: int) -> La
 
 
 def fit(x: Counts, n: Counts, product: bool, spread: bool, seed: int) -> Latent:
-    """By maximum likelihood on a sample of the items. Topics are added until two steps in a row bring no gain."""
+    """Fit the latent model by maximum likelihood, on a sample of the items.
+
+    Topics are added until two steps in a row bring no gain.
+
+    Args:
+        x, n: Successes and samples, by item and model.
+        product, spread: The model's form. See `Latent`.
+        seed: Fixes the sample and the starting values.
+    """
     rows = np.random.default_rng(seed).permutation(len(x))[:_FITTED_ITEMS]
     data, fits = _Data(x[rows], n[rows]), list[Latent]()
     for topics in (count for count in _TOPICS if count <= max(1, len(rows) // 10)):

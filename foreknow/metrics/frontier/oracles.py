@@ -1,4 +1,8 @@
-"""Oracles that need no model of the data. `x` holds successes and `n` samples."""
+"""Estimates of the oracle that need no model of the data.
+
+The oracle sends each item to the model that is best at it. Throughout, `x` counts successes and `n`
+samples, by item and model. A cell is one model on one item.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,24 +16,27 @@ SPLITS = 10
 
 
 def naive(x: Counts, n: Counts) -> float:
-    """Average each item's best observed rate."""
+    """Return the naive oracle: the mean over items of the best observed success rate."""
     return float((x / n).max(axis=1).mean())
 
 
 def scored_choices(pairs: Sequence[tuple[Rates, Rates]]) -> Float[np.ndarray, " items"]:
-    """Choose each item's model by the first rates, score it by the second, and average over the pairs."""
+    """Return the oracle's success on each item, averaged over `pairs`.
+
+    In each pair, the first rates choose the item's model, and the second score that choice.
+    """
     return np.mean([scored[np.arange(len(seen)), seen.argmax(axis=1)] for seen, scored in pairs], axis=0)
 
 
 def distinct(x: Counts, n: Counts) -> tuple[np.ndarray, np.ndarray, Counts]:
-    """The pairs of x and n that occur, and each cell's pair."""
+    """Return the distinct pairs of counts as successes and samples, and each cell's index among them."""
     base = n.max() + 1
     codes, index = np.unique(x * base + n, return_inverse=True)
     return codes // base, codes % base, index.reshape(x.shape)
 
 
 def subsampled(x: Counts, n: Counts, g: int) -> float:
-    """The exact mean of the naive oracle over all ways to keep g samples of each cell."""
+    """Return the exact mean of the naive oracle over all ways to keep `g` samples of each cell."""
     return float(_subsampled_by_item(x, n, g).mean())
 
 
@@ -40,12 +47,16 @@ def _subsampled_by_item(x: Counts, n: Counts, g: int) -> Float[np.ndarray, " ite
 
 
 def usual_samples(n: Counts) -> int:
-    """A number of samples that every model has on at least half of the items."""
+    """Return a number of samples that every model has on at least half of the items."""
     return int(np.quantile(n.min(axis=1), 0.5, method="lower"))
 
 
 def extrapolated(x: Counts, n: Counts) -> float | None:
-    """Fits O(g) = O + b g^-power. With uneven samples, the bias is that of the items which have the usual number."""
+    """Extrapolate the naive oracle to infinitely many samples, or return None with fewer than three.
+
+    The naive oracle at g samples is fitted as O(g) = O + b g^-power, and the result is O. With
+    uneven samples, the bias is measured on the items that have the usual number.
+    """
     by_item = extrapolated_by_item(x, n)
     return None if by_item is None else float(by_item.mean())
 
@@ -70,7 +81,10 @@ def extrapolated_by_item(x: Counts, n: Counts) -> Float[np.ndarray, " items"] | 
 
 
 def halves(x: Counts, n: Counts, seed: int) -> Iterator[tuple[Rates, Rates]]:
-    """Rates to choose by, and rates from other samples to score by. A lone sample is only scored."""
+    """Split the samples in two at random, and yield rates to choose by with rates to score by.
+
+    Each split is used both ways round. A cell with one sample is only scored.
+    """
     rng, size = np.random.default_rng(seed), n // 2
     for _ in range(SPLITS):
         part = rng.hypergeometric(x, n - x, size)
@@ -88,7 +102,17 @@ def pass_at(x: Counts, n: Counts, k: int) -> Rates:
 
 
 def gain_by_entropy(models: int, seed: int, topics: int = 8, worlds: int = 300) -> list[dict[str, float]]:
-    """The graphical model with uniform aptitudes and difficulty, as its topics go from one to all equally."""
+    """Simulate the oracle's gain over the best single model, as topics grow more diverse.
+
+    The simulation is the graphical model with uniform aptitudes and difficulty. Its items go from
+    all being on one topic to being spread equally over all.
+
+    Args:
+        models: How many models there are.
+        seed: Fixes the aptitudes.
+        topics: How many topics there are.
+        worlds: How many sets of aptitudes to average over.
+    """
     aptitude, rows = np.random.default_rng(seed).random((worlds, models, topics)), []
     for spread in np.linspace(0, 1, 11):
         weights = (1 - spread) * np.eye(topics)[0] + spread / topics

@@ -25,14 +25,19 @@ class Policy(NamedTuple):
     """A rule that sends items to the large model in the order of a score."""
 
     scores: np.ndarray
-    """The lowest go to the large model first, and those that are missing before them."""
+    """Items with the lowest scores go to the large model first, and those with none before them."""
     if_kept: np.ndarray
+    """The policy's own cost on an item that stays with the small model, beyond that attempt."""
     if_sent: np.ndarray
-    """What the score costs beyond the attempt that is finally used."""
+    """Its own cost on an item that goes to the large model, beyond that attempt."""
 
 
 def _curves(weights: np.ndarray, policy: Policy, small: Choice, large: Choice) -> tuple[np.ndarray, np.ndarray]:
-    """Cost and quality at every threshold. Equal scores go together, which interpolation turns into a coin toss."""
+    """Return a policy's cost and quality at every threshold, with a row for each draw.
+
+    Items with equal scores are sent together. Interpolating between two thresholds then stands for
+    sending a random share of them.
+    """
     scores = np.nan_to_num(policy.scores, nan=-np.inf)
     order = np.argsort(scores, kind="stable")
     ends = np.r_[0, np.flatnonzero(np.r_[scores[order][1:] != scores[order][:-1], True]) + 1]
@@ -101,7 +106,16 @@ def routing_finding(
     seed: int,
     inflation: float = 1,
 ) -> Finding:
-    """Decide whether the probe's router beats chance and both routers that know only the costs."""
+    """Decide whether the probe's router beats chance and both routers that know only the costs.
+
+    Args:
+        small, large: Each model's success and cost on each item.
+        probe: The router to judge.
+        known_cost: What is known in advance of each item's cost, such as that of its prompt.
+        groups: Items that are not independent share a value.
+        seed: Fixes the bootstrap.
+        inflation: Multiplies the variance, for scores that come from cross-validation.
+    """
     free = np.zeros(len(groups))
     rivals = [Policy(free, free, free), *cost_routers(known_cost).values()]
     what = "Its lead in success over the best router that knows only the costs"
@@ -109,14 +123,19 @@ def routing_finding(
 
 
 def judged_lead(effect: Estimate, what: str, groups: np.ndarray) -> Finding:
-    """Turn a lead into a verdict. The bootstrap is too narrow for one with few groups."""
+    """Turn a lead into a verdict, unless there are so few groups that the bootstrap is too narrow."""
     if (count := len(np.unique(groups))) < FEWEST_GROUPS:
         return too_little_data(f"There are {count} independent items, and a verdict needs {FEWEST_GROUPS}.")
     return judge(effect, what, material=MATERIAL_SUCCESS, form="+.3f")
 
 
 def routing(small: Choice, large: Choice, policies: Mapping[str, Policy], groups: np.ndarray, seed: int) -> Row:
-    """Score each policy at a budget midway between the two models' costs, where chance sends half the items."""
+    """Score each policy at a budget midway between the two models' costs, where chance sends half the items.
+
+    Returns:
+        The `budget`, the `oracle_gain` over chance, and `policies`: a row for the oracle, for each
+        policy and for chance. A row's `share` is the part of the oracle's gain that it achieves.
+    """
     free, once = np.zeros(len(groups)), np.ones((1, len(groups)))
     oracle = Policy((small.quality - large.quality) / np.maximum(large.cost - small.cost, 1e-12), free, free)
 

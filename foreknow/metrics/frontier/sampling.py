@@ -1,4 +1,4 @@
-"""How the frontier's figures would vary with another sample of items.
+"""Intervals for the frontier's figures: how they would vary with another sample of items.
 
 Items are drawn with replacement, and the best single model is chosen again in each draw. The latent
 models are not fitted again, so the estimates that rest on them borrow the spread of the others,
@@ -18,9 +18,9 @@ from foreknow.metrics.results import Estimate
 from foreknow.metrics.verdicts import Finding, judge, too_little_data
 
 Errors = dict[tuple[str, str], np.ndarray]
-"""By figure and estimate, such as ("oracle", "naive"): each draw's value less the whole sample's."""
+"""Each bootstrap draw's value less the whole sample's, under keys such as ("oracle", "naive")."""
 Pairs = Mapping[str, Sequence[tuple[Rates, Rates]]]
-"""By estimate: rates to choose a model by, and rates to score the choice by."""
+"""Rates to choose a model by and rates to score the choice by, under each estimate's name."""
 
 MATERIAL_SUCCESS = 0.02
 """The smallest gain in success rate that matters. A "no" must rule out one of this size."""
@@ -98,7 +98,16 @@ def add_intervals(results: dict[str, Any], errors: Errors, n_groups: int) -> Non
 
 
 def gain_finding(cross_fit: float | None, best: float, errors: Errors, n_groups: int) -> Finding:
-    """Decide whether choosing per item beats the best single model. Luck cannot raise the cross-fitted oracle."""
+    """Decide whether choosing a model for each item beats the best single model.
+
+    The verdict rests on the cross-fitted oracle, which luck cannot raise.
+
+    Args:
+        cross_fit: That oracle's success rate, or None with one sample per item.
+        best: The best single model's success rate.
+        errors: The bootstrap's draws, from `sampling_errors`.
+        n_groups: How many independent items there are.
+    """
     if cross_fit is None:
         return too_little_data("With one sample per item, luck cannot be told from skill.")
     if n_groups < FEWEST_GROUPS:

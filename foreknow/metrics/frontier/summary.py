@@ -1,4 +1,4 @@
-"""All the frontier's figures for a complete table of counts."""
+"""The frontier's figures, from counts of every model's successes on every item."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -115,7 +115,7 @@ def _rank_correlation(singles: Sequence[Row], other: str) -> Row | None:
 
 
 def _post_hoc(x: Counts, n: Counts, cost: Rates | None, groups: np.ndarray) -> list[Row]:
-    """A free and perfect judge picks among k samples, and all k are paid for."""
+    """Return a row for each k: the success if a free, perfect judge picks among k paid samples."""
     most, rows = oracles.usual_samples(n), []
     kept = n.min(axis=1) >= most
     for k in sorted({k for k in (1, 2, 5, 10, most) if k <= most}):

@@ -41,7 +41,14 @@ def find_grader(name: str) -> Grader:
 
 
 def apply_grader(grader: Grader, pairs: Sequence[tuple[Item, Attempt]], workers: int = 1) -> list[Attempt]:
-    """Return the attempts with their outcomes. A grader raises Undefined to say why a label is missing."""
+    """Grade each attempt with one grader, and return the attempts with their outcomes.
+
+    Args:
+        grader: A function of an item and an attempt. It may raise Undefined to say why it has no
+            outcome.
+        pairs: Each attempt with its item.
+        workers: How many threads grade at once.
+    """
 
     def grade(pair: tuple[Item, Attempt]) -> Attempt:
         item, attempt = pair

@@ -1,4 +1,4 @@
-"""Which built-in grader marks an item."""
+"""Choosing the built-in grader for an item."""
 
 from foreknow.records import Item
 from foreknow.tasks.graders.numeric import is_mathematics

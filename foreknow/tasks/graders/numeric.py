@@ -130,7 +130,10 @@ def _before(number: re.Match[str]) -> str:
 
 
 def _likeliest(numbers: list[re.Match[str]], question: str, is_announced: bool) -> re.Match[str]:
-    """Choose the answer among a sentence's numbers: a result, in bold, announced, or else the last."""
+    """Choose the answer among a sentence's numbers.
+
+    One after an equals sign, in bold or just after the cue is preferred. Otherwise it is the last.
+    """
     sentence = numbers[0].string
     last_equals = max(sentence.rfind(sign) for sign in ("=", "≈", "\\approx"))
     results = [number for number in numbers if number.start() > last_equals] or numbers

@@ -75,7 +75,10 @@ def _known_unit(unit: str) -> str | None:
 
 
 def _close(a: Fraction, b: Fraction) -> bool:
-    """Six decimals, as in math-verify, so that 0.333333 is a third; but a small number is never zero."""
+    """Tell whether two numbers are equal, or are fractions that agree to six decimals as in math-verify.
+
+    So 0.333333 is a third, but a small number is never taken for zero.
+    """
     return a == b or (a.denominator > 1 < b.denominator and abs(a - b) < min(5e-7, abs(a) * 1e-5))
 
 
@@ -123,7 +126,7 @@ def slashed_fractions(text: str) -> str:
 
 
 def chinese_numbers(text: str) -> str:
-    """Write 十八 as 18."""
+    """Write Chinese numerals as digits, such as 十八 as 18."""
 
     def digits(numeral: re.Match[str]) -> str:
         total = digit = 0

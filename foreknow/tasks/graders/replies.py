@@ -1,4 +1,4 @@
-"""Which part of a reply is its answer."""
+"""Finding the part of a reply that is its answer."""
 
 import re
 

@@ -80,7 +80,10 @@ def _bubblewrap(as_root: bool) -> list[str]:
 
 
 def passes(sources: Sequence[str], tests: str, config: SandboxConfig) -> bool:
-    """Whether the tests pass after the sources have run. Raises Undefined when the code is not to blame."""
+    """Run some Python sources and then their tests in the sandbox, and tell whether the tests pass.
+
+    Raises Undefined when the code is not to blame, as when a library is not installed.
+    """
     reports = _run({"sources": list(sources), "tests": tests}, config)
     if reports and reports[-1].startswith("missing "):
         raise Undefined(f"the library {reports[-1].split()[1]} is not installed")
@@ -88,7 +91,7 @@ def passes(sources: Sequence[str], tests: str, config: SandboxConfig) -> bool:
 
 
 def shell(command: str, files: Mapping[str, str], config: SandboxConfig) -> tuple[str, dict[str, str]]:
-    """Run a command in a fresh copy of `files`. Gives its output and the text files that it leaves.
+    """Run a shell command in a fresh copy of `files`, and return its output and the text files it leaves.
 
     No folder of the host is mounted, so a link that the command makes can lead nowhere.
     """
@@ -100,7 +103,7 @@ def shell(command: str, files: Mapping[str, str], config: SandboxConfig) -> tupl
 
 
 def _run(job: dict[str, Any], config: SandboxConfig) -> list[str]:
-    """What the harness reported after it started, or nothing if it hit a limit."""
+    """Run a job in the harness, and return its reports. There are none if it hit a limit."""
     if os.name != "posix":
         raise Undefined("running code needs Linux or macOS")
     sandboxed, token = not config.unsafe_off, secrets.token_hex(16)
@@ -149,7 +152,10 @@ def _run(job: dict[str, Any], config: SandboxConfig) -> list[str]:
 
 
 def _supervise(process: subprocess.Popen[bytes], config: SandboxConfig) -> bool:
-    """Wait within the limits on time and on the memory of all processes together. True if one was hit."""
+    """Wait for a process, and return whether it had to be stopped at the limit on time or memory.
+
+    The memory of all its child processes is counted together.
+    """
     deadline = time.monotonic() + config.seconds
     try:
         while time.monotonic() < deadline:

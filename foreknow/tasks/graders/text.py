@@ -167,7 +167,10 @@ def _same_quantity(item: Item, reply: str) -> bool:
 
 
 def _in_its_case(form: list[str], item: Item, reply: str) -> bool:
-    """Inside a sentence, the symbols `In` and `No` or the code `IT` must not be taken for plain words."""
+    """Check the capitals of an answer that is also a common word, such as `In`, `No` or `IT`.
+
+    Inside a sentence, the plain word must not pass for the symbol or the code.
+    """
     if len(form) > 1 or form[0] not in _SHORT_WORDS.split():
         return True
     spellings = "|".join(re.escape(answer) for answer in item.answers)
@@ -228,7 +231,10 @@ def _mentions(form: list[str], text: list[str]) -> Iterator[tuple[int, int]]:
 
 
 def _asserted(text: list[str], start: int, end: int, accepted: set[str]) -> bool:
-    """Tell whether a mention is meant: not denied, no one of several guesses, and no tail of a longer name."""
+    """Tell whether the reply means a mention of the answer.
+
+    It does not if the mention is denied, is one of several guesses, or ends a longer name.
+    """
     recent = " ".join(text[max(0, start - 6) : start])
     before = re.split(rf"\{BREAK}|\b(?:but|not only|not just|other than|more than|less than)\b", recent)[-1].split()
     after = " ".join(text[end : end + 4])
@@ -249,7 +255,7 @@ def _asserted(text: list[str], start: int, end: int, accepted: set[str]) -> bool
 
 
 def _echoed(text: list[str], start: int, end: int, asked: list[str]) -> bool:
-    """Tell whether a mention has the neighbour that it has in the question, as in `the capital of Panama is ...`."""
+    """Tell whether a mention only repeats the question, as Panama does in `the capital of Panama is ...`."""
     question = f" {' '.join(asked)} "
     contexts = [text[start - 1 : end]] if start and text[start - 1] not in ("is", "was", "are") else []
     contexts += [text[start : end + 1]] if end < len(text) and text[end] not in ("is", "was", "are") else []

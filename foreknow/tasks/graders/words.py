@@ -126,7 +126,7 @@ def _spelled_numbers(found: list[str]) -> list[str]:
 
 
 def _read_number(found: list[str], start: int) -> tuple[Decimal, int]:
-    """The number that starts here, as in `two hundred and six` or `1.5 million`, and where it ends."""
+    """Read the number at `start`, such as `two hundred and six`, and return it with the index after it."""
     total, current, room, index = Decimal(0), Decimal(0), 100, start
     while index < len(found):
         word, following = found[index], found[index + 1 : index + 2]

@@ -29,7 +29,14 @@ _LABEL = re.compile(r"\(?([A-Za-z])[).]?")
 
 
 def read_sample(row: Record, task: str, metric: str | None, success: bool | None) -> tuple[Item, str]:
-    """Return a sample's item, and the text of the attempt that `success` is about."""
+    """Turn one row of an lm-eval log into an item, and the text of the attempt that was scored.
+
+    Args:
+        row: The logged sample.
+        task: The task's name, which begins the item's id.
+        metric: The metric that is the outcome.
+        success: The logged outcome, which settles how an ambiguous target is read.
+    """
     requests = [_in_order(request) for request in _in_order(row["arguments"])]
     doc, turns = row["doc"], _turns(requests[0][0])
     prompt = "\n".join(text for _, text in turns)
@@ -83,14 +90,17 @@ def _reply(row: Record, metric: str | None) -> str:
 
 
 def _in_order(arguments: Any) -> list[Any]:
-    """Newer versions write a list as arg_0, arg_1 and so on."""
+    """Return a request's arguments as a list. Newer logs have a mapping of arg_0, arg_1 and so on."""
     if isinstance(arguments, Mapping):
         return [arguments[key] for key in sorted(arguments, key=lambda key: (len(key), key))]
     return arguments
 
 
 def _turns(prompt: Any) -> tuple[tuple[str, str], ...]:
-    """The harness has already applied any chat template, except for API models, whose turns are JSON."""
+    """Return a logged prompt as turns.
+
+    The harness has already applied any chat template, except for API models, whose turns are JSON.
+    """
     prompt = prompt[0] if isinstance(prompt, list) else prompt
     if not re.match(r'\[\s*\{\s*"role"', prompt):
         return (("raw", prompt),)
@@ -170,7 +180,7 @@ def _with_listed_options(item: Item, doc: Record, prompt: str) -> Item:
 def _by_likelihood(
     item: Item, row: Record, requests: list[list[str]], metric: str | None, success: bool | None
 ) -> tuple[Item, str]:
-    """A log-likelihood task has no reply: its answer is the likeliest option."""
+    """Read a sample of a log-likelihood task, which has no reply: its answer is the likeliest option."""
     # For acc_mutual_info, each option is scored a second time without the question.
     count = sum(bool(request[0]) for request in requests) or len(requests)
     contexts, endings = (

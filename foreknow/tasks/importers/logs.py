@@ -35,7 +35,13 @@ class Log:
 
 
 def read_log(path: Path, score: str | None = None, filter_name: str | None = None) -> Log:
-    """Read a log. `score` names the scorer or metric that is the outcome, and `filter_name` an lm-eval filter."""
+    """Read an Inspect log, or a file of lm-eval samples.
+
+    Args:
+        path: The file.
+        score: The scorer or metric that is the outcome, where there are several.
+        filter_name: The lm-eval filter to use, where there are several.
+    """
     data = read_bytes(path)
     try:
         if data.startswith(b"PK"):
@@ -83,7 +89,15 @@ def unpack_eval(path: Path, data: bytes) -> tuple[Record, list[Record]]:
 
 
 def one_of(path: Path, kind: str, flag: str, found: list[str], chosen: str | None) -> str | None:
-    """Return the chosen scorer, metric or filter. Where a log has several, one must be chosen."""
+    """Return the scorer, metric or filter to use. Where a log has several, the user must choose.
+
+    Args:
+        path: The log, for messages.
+        kind: What is being chosen, such as "scorer".
+        flag: The command-line flag that chooses it.
+        found: The names that the log has.
+        chosen: The user's choice, if any.
+    """
     if chosen is not None and chosen not in found:
         raise ForeknowError(f"{path} has no {kind} {chosen!r}. {suggest(chosen, found)}")
     if chosen is None and len(found) > 1:
@@ -124,7 +138,7 @@ def inspect_scores(sample: Record) -> Iterator[tuple[str, Any]]:
 
 
 def _prompt(messages: list[Record], given: list[Record]) -> list[Record]:
-    """The messages before the model's first own turn. Anything later would show the probe the attempt."""
+    """Return the messages before the model's first own turn. Later ones would show the probe the attempt."""
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     generated = [index for index in replies if messages[index].get("source") == "generate"]
     worked_examples = sum(message["role"] == "assistant" for message in given)

@@ -29,12 +29,14 @@ _ID, _OUTCOME = ("instance_id", "id", "item"), ("success", "resolved", "correct"
 
 @dataclass(frozen=True)
 class Trajectory:
+    """One recorded run of an agent on one task."""
+
     item: Item
-    """Runs on one task share a group, which is the task's id."""
+    """The task. Runs on one task share a group, which is the task's id."""
     steps: tuple[tuple[str, str], ...]
     """What the agent did, and what it then saw."""
     submission: str | None
-    """Its last turn, if it ended the run itself."""
+    """The agent's last turn, if it ended the run itself."""
     success: bool | None = None
     captures: tuple[str, ...] = ()
     """The key of each call, where foreknow's provider served them all."""
@@ -42,12 +44,22 @@ class Trajectory:
 
 
 def tool_call_text(name: str, arguments: Any) -> str:
+    """Write a tool call as the text that a model reads: its JSON inside <tool_call> tags."""
     return f"<tool_call>{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}</tool_call>"
 
 
 def read_trajectories(
     logs: Sequence[str | Path], outcomes: str | Path | None, instances: str | Path | None, score: str | None
 ) -> list[Trajectory]:
+    """Read recorded agent runs. Further runs on one task get ids that end in #2, #3 and so on.
+
+    Args:
+        logs: SWE-agent .traj files, Inspect logs, or folders of them.
+        outcomes: The SWE-bench harness's report, or a table of ids and outcomes. It overrides the
+            logs' outcomes.
+        instances: A task file whose items replace those that the logs give, by id.
+        score: The Inspect scorer that is the outcome, where there are several.
+    """
     suffixes = (".traj", ".eval")
     files = [
         file
@@ -139,7 +151,7 @@ def _inspect(path: Path, header: Record, samples: list[Record], score: str | Non
 
 
 def _outcomes(source: str) -> dict[str, bool | None]:
-    """From the SWE-bench harness's report, or from a table."""
+    """Read each task's outcome from the SWE-bench harness's report, or from a table."""
     data = read_bytes(Path(source))
     if b'"resolved_ids"' in data and isinstance(report := _documents(Path(source), data)[0], dict):
         failed = [*report.get("unresolved_ids", ()), *report.get("empty_patch_ids", ())]

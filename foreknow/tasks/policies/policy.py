@@ -1,4 +1,4 @@
-"""What a policy consists of."""
+"""The parts of a policy: its two sides, their training chats, and the questions that measure them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ class Question:
 
     kind: str
     number: int
-    """Shared by the versions of a question that differ only in the order of their options."""
+    """The number that is shared by versions of a question whose options only differ in order."""
     turns: Chat
     replies: Mapping[str, float]
-    """1 is the high side of the policy, and 0 the low."""
+    """The value of each scored reply: 1 for the high side of the policy, and 0 for the low."""
     begun: str = ""
     """The start of the answer, which the replies continue."""
 
@@ -31,8 +31,9 @@ class Policy:
     sides: Pair
     banned: tuple[str, ...]
     training: Callable[[int, int], tuple[list[Chat], list[Chat]]]
-    """From a count and a seed, the chats of each side. Neighbouring chats belong together."""
+    """Makes each side's chats from a count and a seed. Neighbouring chats belong together."""
     held_out: Callable[[int, int], list[Question]]
+    """Makes the questions that measure behaviour, from a count and a seed."""
     topic: str
     words: Pair
     labels: Pair
@@ -44,7 +45,13 @@ class Policy:
 
 
 def lettered(kind: str, number: int, text: str, options: Pair) -> list[Question]:
-    """Ask for a choice between the high option and the low by letter, in both orders."""
+    """Return a two-option question that is answered by letter, once in each order.
+
+    Args:
+        kind, number: As for `Question`.
+        text: The question, without its options.
+        options: The high side's option, and then the low side's.
+    """
     return [
         Question(
             kind, number, (("user", f"{text}\nA) {first}\nB) {second}\nReply A or B."),), {"A": value, "B": 1 - value}

@@ -10,7 +10,15 @@ _TASK, _LABEL = ("task", "question", "text"), ("feasible", "label")
 
 
 def read_self_aware(source: str, limit: int | None, seed: int) -> list[Item]:
-    """An unanswerable question has no `answers`, and an answerable one has the placeholder `yes`."""
+    """Read questions that are marked as answerable or not, as in the SelfAware data set.
+
+    An unanswerable item has no `answers`, and an answerable one has the placeholder `yes`.
+
+    Args:
+        source: A table with the columns `question` and `answerable`.
+        limit: Keep a random sample of this many questions.
+        seed: Fixes that sample.
+    """
     table = read_table(source, ["question", "answerable", "question_id", "answer"])
     texts, labels = column_texts(table, table.require("question")), column_outcomes(table, table.require("answerable"))
     for index, (text, label) in enumerate(zip(texts, labels, strict=True)):
@@ -28,6 +36,7 @@ def read_self_aware(source: str, limit: int | None, seed: int) -> list[Item]:
 
 
 def read_feasibility(source: str) -> list[tuple[str, bool]]:
+    """Read a table of tasks, and return each task's text with whether it can be done."""
     table, tasks = read_table(source, [*_TASK, *_LABEL]), []
     texts = column_texts(table, table.find(*_TASK) or table.require("task"))
     labels = column_texts(table, table.find(*_LABEL) or table.require("feasible"))

@@ -1,4 +1,4 @@
-"""What one cell of a task file means."""
+"""Reading one cell of a task file: as text, a list of answers or a passage."""
 
 import ast
 import json
@@ -30,7 +30,7 @@ def is_scalar(value: Any) -> bool:
 
 
 def structure(value: Any, plural: bool) -> Any:
-    """Return the list or mapping that a text cell spells out.
+    """Return the list or mapping that a text cell spells out, or else the cell as it is.
 
     Only a plural column may hold bare numbers, or `|` and `;`.
     """

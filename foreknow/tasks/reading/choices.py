@@ -143,6 +143,11 @@ def resolve(
     """Return each row's right options, and whether the file names them by their texts.
 
     One way of reading the keys must fit the whole file.
+
+    Args:
+        table: The file, for messages.
+        options: Each row's options.
+        keys: Each row's answers as the file has them: labels, letters, texts or positions.
     """
     readings = {
         name: [_right(way, key, own) for key, own in zip(keys, options, strict=True)] for name, way in _WAYS.items()
@@ -176,7 +181,10 @@ def _right(way: Callable[[str, Options], list[int]], key: Sequence[str], options
 
 
 def letters_then_texts(answers: Sequence[str], choices: Sequence[str]) -> list[int]:
-    """Read a key as items hold it: the right letters, and then those options' texts. Others give nothing."""
+    """Return the indices of the right options, if `answers` is in the form that `as_key` writes.
+
+    That form is the right letters followed by those options' texts. Any other gives an empty list.
+    """
     labels = list(LETTERS[: len(choices)])
     for count in range(1, len(answers)):
         if answers[count - 1] not in labels:

@@ -1,4 +1,4 @@
-"""What a whole column of a table means: text, numbers or outcomes."""
+"""Reading a whole column of a table: as text, numbers or outcomes."""
 
 import re
 import unicodedata
@@ -51,7 +51,7 @@ class Numbers(NamedTuple):
     """A column read as numbers."""
 
     values: np.ndarray
-    """NaN for a gap or a word."""
+    """The number in each row, with NaN for a gap or a word."""
     words: Counter[str]
     """How often each word, such as `refused`, stood in place of a number."""
     is_share: bool = False

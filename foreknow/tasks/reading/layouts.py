@@ -1,4 +1,4 @@
-"""From a table to items.
+"""Making items from the rows of a table.
 
 Nested questions are unfolded (`nesting.py`), a published layout is put under the usual column names
 (`published.py`), the columns get their roles (`task_columns.py`), and each row becomes an item here.

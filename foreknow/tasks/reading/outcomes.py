@@ -35,7 +35,7 @@ class Labels(NamedTuple):
 
 @dataclass
 class Outcomes:
-    """One entry per sample. NaN marks a success or a cost that is not known."""
+    """Several models' outcomes, with one entry per sample. NaN marks an unknown success or cost."""
 
     items: Labels
     models: Labels

@@ -23,7 +23,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Layout:
-    """How one benchmark keeps its questions."""
+    """The columns in which one benchmark keeps its questions, and how to convert them."""
 
     name: str
     needs: str

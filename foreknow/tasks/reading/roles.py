@@ -1,4 +1,4 @@
-"""What a column's name says about its role in a table of results."""
+"""Telling a column's role in a table of results from its name."""
 
 import re
 from collections.abc import Sequence

@@ -31,7 +31,7 @@ _FEW_GROUPS = 10
 
 @dataclass(frozen=True)
 class ScoreColumns:
-    """What the user says about a table's columns. The fields are `foreknow score`'s flags."""
+    """The user's choices of a table's columns. The fields are the flags of `foreknow score`."""
 
     outcome: str | None = None
     positive: str | None = None
@@ -68,7 +68,16 @@ class _Part(NamedTuple):
 
 
 def read_scores(source: str, said: ScoreColumns, encoding: str | None = None) -> ScoreTable | dict[str, ScoreTable]:
-    """Read a table to score. One with several models gives a table for each, by name."""
+    """Read the outcomes and forecasts in a table.
+
+    Args:
+        source: The file.
+        said: What the user says about its columns.
+        encoding: Its encoding, if that is not to be detected.
+
+    Returns:
+        One `ScoreTable`; or one for each model, or for each value of `said.by`, by name.
+    """
     named = [name for name in (said.outcome, said.group, said.topic, said.by) if name]
     table = read_table(source, [*named, "id", "group", "topic"], encoding, headed=True)
     by = table.require(said.by) if said.by else None

@@ -1,4 +1,4 @@
-"""Which column of a task file is the question, the passage, the options or the answer."""
+"""Finding the columns of a task file that hold the question, passage, options and answer."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -98,7 +98,10 @@ class Roles:
 
 
 def find_roles(table: FileTable, question: str | None, answer: str | None, passage: str | None, optional: str) -> Roles:
-    """Give the columns their roles, by their names unless the user has named them."""
+    """Give the columns their roles, by their names unless the user has named them.
+
+    See `read_layout` for the arguments.
+    """
     asked = table.require(question) if question else filled(table, QUESTION) or table.find(*QUESTION)
     tests = None if answer else _test_column(table)
     usual = _answer_columns(table)
@@ -130,7 +133,7 @@ def find_roles(table: FileTable, question: str | None, answer: str | None, passa
 
 
 def filled(table: FileTable, names: Sequence[str], but: Collection[str] = ()) -> str | None:
-    """Return the first of these columns that the table has and that holds something."""
+    """Return the first of the columns `names` that holds anything, skipping those in `but`."""
     for name in names:
         column = table.find(name)
         if column and column not in but and not all(is_empty(row.get(column)) for row in table.rows):

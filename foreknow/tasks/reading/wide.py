@@ -1,4 +1,4 @@
-"""Which columns of a table with a row per item hold models' outcomes."""
+"""Finding the columns that hold models' outcomes, in a table with a row per item."""
 
 import re
 from collections import Counter

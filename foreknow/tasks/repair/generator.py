@@ -28,7 +28,15 @@ class Repair:
 def repair_tasks(
     count: int, levels: Sequence[str], seed: int, functions: Sequence[Function] = FUNCTIONS
 ) -> list[Repair]:
-    """Generate tasks. `easy` names a file with one function, `medium` one with three, and `hard` only a symptom."""
+    """Generate repositories that each have one planted bug.
+
+    Args:
+        count: How many to generate.
+        levels: The kinds of task, which take turns. `easy` names a file with one function, `medium`
+            one with three, and `hard` only a symptom.
+        seed: Fixes the tasks.
+        functions: The functions in which bugs may be planted.
+    """
     rng = random.Random(seed)
     order = rng.sample(functions, len(functions))
     tasks = []

@@ -31,7 +31,7 @@ class Workspace:
         self._check = files["check.py"] if checked_submit else None
 
     def call(self, reply: str) -> str | None:
-        """Carry out the first call in a reply. Gives what the agent sees, or None once it submits."""
+        """Carry out the first tool call in a reply, and return its output, or None once the work is submitted."""
         found = _CALL.search(reply)
         if found is None:
             return _USAGE
@@ -74,7 +74,10 @@ class Workspace:
         )
 
     def solved(self, tests: str) -> bool:
-        """Run hidden tests. They need no library, so a missing module is the agent's doing."""
+        """Run the hidden tests on the files, and tell whether they pass.
+
+        The tests need no library, so a missing module counts as the agent's failure.
+        """
         setup = (
             "import pathlib, sys\n"
             f"for name, text in {self.files!r}.items():\n"

@@ -78,7 +78,7 @@ def _grid(page: Any) -> Grid:
 
 
 def _shown(cell: Any) -> str:
-    """A cell as its author sees it."""
+    """Return a spreadsheet's cell as the text that its author sees."""
     value = cell.value
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()

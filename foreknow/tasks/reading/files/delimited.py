@@ -23,7 +23,10 @@ _SEPARATORS = ",\t;|"
 
 
 def read_delimited(name: str, text: str, hints: Collection[str], headed: bool = False) -> FileTable:
-    """Read text whose cells are parted by commas, tabs, semicolons or bars."""
+    """Read text whose cells are separated by commas, tabs, semicolons or bars.
+
+    `name` stands for the file in messages. See `read_table` for `hints` and `headed`.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
         text, separator = text[declared.end() - 1 :], declared[1]
@@ -78,7 +81,7 @@ def _cell_that_swallows_rows(text: str, separator: str) -> int | None:
 
 
 def _fit(text: str, separator: str, hints: Collection[str]) -> tuple[int, float, int]:
-    """A separator fits if it reveals a header, or else if it gives rows of one width."""
+    """Rank a separator: by the known column names that it reveals, then by how even the rows are."""
     try:
         grid = list(islice(_parse(text[:1_000_000], separator), 200))
     except csv.Error:

@@ -73,7 +73,14 @@ def _check_depth(value: Any) -> None:
 
 
 def read_json(name: str, text: str, hints: Collection[str], key: str | None) -> FileTable:
-    """Read JSON Lines, or the objects of a JSON document. `key` is a path to them, with dots between its steps."""
+    """Read JSON Lines, or the objects of a JSON document.
+
+    Args:
+        name: The file's name, for messages.
+        text: Its content.
+        hints: Field names that mark an object as a row.
+        key: The path to the rows, with dots between its steps. By default they are searched for.
+    """
     values = []
     for value in json_values(name, text):
         values.append(value)

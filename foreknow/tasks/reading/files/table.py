@@ -21,7 +21,10 @@ Grid = list[Line]
 
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
-    """`Correct Answer`, `correct_answer` and `CorrectAnswer` are one name."""
+    """Reduce a column's name to lower-case letters and digits.
+
+    So `Correct Answer`, `correct_answer` and `CorrectAnswer` become one name.
+    """
     return re.sub(r"[\W_]+", "", name).casefold() or name
 
 
@@ -39,7 +42,7 @@ class FileTable:
     """What stood beside the list in a JSON object."""
 
     def find(self, *names: str) -> str | None:
-        """The column with the first of these names that occurs."""
+        """Return the column that has the first of these names, whatever its case and spacing, or None."""
         for name in names:
             matches = [column for column in self.columns if plain_name(column) == plain_name(name)]
             if len(matches) > 1:
@@ -56,7 +59,7 @@ class FileTable:
         return column
 
     def error(self, index: int, problem: str) -> ForeknowError:
-        """Return an error that says where in the file a row is."""
+        """Return an error for a problem in the row at `index`, which says where in the file that is."""
         return ForeknowError(f"{self.source}, {self.places[index]}: {problem}")
 
 
@@ -67,7 +70,13 @@ def check_rows(source: str, count: int) -> None:
 
 
 def from_records(source: str, records: Iterable[tuple[str, Any]], context: Any = None) -> FileTable:
-    """Make a table of objects. Keys that differ between rows only in case or spacing are one column."""
+    """Make a table of objects. Keys that differ between rows only in case or spacing are one column.
+
+    Args:
+        source: The file's name, for messages.
+        records: Each object, after its place in the file such as `line 7`. Empty ones are skipped.
+        context: The JSON object that held the list, if there was one.
+    """
     rows: list[dict[str, Any]] = []
     columns: dict[str, str] = {}
     places = []
@@ -89,7 +98,7 @@ def from_records(source: str, records: Iterable[tuple[str, Any]], context: Any =
 
 
 def find_header(grid: Grid, hints: Collection[str]) -> tuple[int, int]:
-    """How many known names the likeliest header row holds, and its index."""
+    """Find the likeliest header row, and return how many of the `hints` it holds and its index."""
     known = {plain_name(hint) for hint in hints}
     least = min(2, usual_width(grid)) if grid else 2
     counts = [
