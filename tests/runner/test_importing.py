@@ -13,7 +13,7 @@ SMALL = {"prompts": {path.stem: {"instruction": "Go.", "examples": []} for path 
 
 def test_imported_logs_are_probed_without_generating_again(tmp_path, tiny_folder, cli):
     log, out, config = tmp_path / "samples_quiz.jsonl", tmp_path / "run", tmp_path / "small.yaml"
-    config.write_text(json.dumps(SMALL | {"steer": {"controls": 2}}))
+    config.write_text(json.dumps(SMALL | {"steer": {"controls": 2, "doses": [-2, 2]}, "probe": {"repeats": 1}}))
     prompts = [f"Q: {i} {'az'[i % 2] * 9}" for i in range(40)]
     rows = [
         {
@@ -37,5 +37,6 @@ def test_imported_logs_are_probed_without_generating_again(tmp_path, tiny_folder
     assert (
         run.results()["forecasts"]["probe"]["auroc"] > 0.95 and run.results()["forecasts"]["logprob"]["auroc"] is None
     )
-    other = foreknow.run(config, out=tmp_path / "other", task=out, model=tiny.model(seed=1), limit=30)
+    other = foreknow.collect(config, out=tmp_path / "other", task=out, model=tiny.model(seed=1), limit=30)
+    foreknow.probe(other)
     assert other.results()["n_items"] == 30 and "imported from" in (other.path / "report.html").read_text("utf-8")
