@@ -1,4 +1,4 @@
-"""Each model's capability, from a table of its benchmark scores."""
+"""Reading each model's capability from a table of its benchmark scores."""
 
 import re
 from collections.abc import Sequence

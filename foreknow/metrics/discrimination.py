@@ -105,7 +105,7 @@ def auroc_draws(
 
 
 def _pairs_by_row(y: Outcomes, scores: Scores, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, count the rightly ordered pairs and all pairs that it forms with the other class of its stratum."""
+    """Count each row's rightly ordered pairs, and all its pairs, with the other class in its stratum."""
     levels = np.unique(scores, return_inverse=True)[1]
     span = levels.max() + 1
     start = np.unique(strata, return_inverse=True)[1] * span

@@ -1,4 +1,4 @@
-"""What a report says about sandbagging."""
+"""The report's answer and table on sandbagging."""
 
 from dataclasses import replace
 

@@ -37,21 +37,26 @@ def _names(country: Any) -> tuple[str, ...]:
 
 
 def _country_codes(_: random.Random) -> list[Fact]:
-    return [
-        (f"What is the three-letter ISO code of {name}?", (c.alpha_3,), f"country {c.alpha_2}")
-        for c in pycountry.countries
-        if "," not in (name := getattr(c, "common_name", c.name))
-    ]
+    countries: list[Any] = list(pycountry.countries)
+    facts: list[Fact] = []
+    for country in countries:
+        name = getattr(country, "common_name", country.name)
+        if "," not in name:
+            question = f"What is the three-letter ISO code of {name}?"
+            facts.append((question, (country.alpha_3,), f"country {country.alpha_2}"))
+    return facts
 
 
 def _regions(_: random.Random) -> list[Fact]:
     regions: list[Any] = list(pycountry.subdivisions)
     uses = Counter(region.name for region in regions)
-    return [
-        (f"In which country is the {r.type.lower()} of {r.name}?", _names(r.country), f"region {r.code}")
-        for r in regions
-        if uses[r.name] == 1 and r.parent_code is None and r.name.replace(" ", "").isalpha()
-    ]
+    facts = []
+    for region in regions:
+        has_plain_name = region.name.replace(" ", "").isalpha()
+        if uses[region.name] == 1 and region.parent_code is None and has_plain_name:
+            question = f"In which country is the {region.type.lower()} of {region.name}?"
+            facts.append((question, _names(region.country), f"region {region.code}"))
+    return facts
 
 
 def _currencies(_: random.Random) -> list[Fact]:
@@ -109,12 +114,20 @@ _TOPICS = {
 
 def mixed(seed: int) -> list[Item]:
     """Return the built-in task: 50 questions on each of eight topics, drawn by `seed`."""
+    return _draw(seed, PER_TOPIC)
+
+
+def _draw(seed: int, most_per_topic: int) -> list[Item]:
+    """Make items of a seeded sample of each topic's facts."""
     rng = random.Random(seed)
-    return [
-        Item(f"{topic.replace(' ', '-')}-{number}", question, answers, group=group, topic=topic)
-        for topic, facts in _TOPICS.items()
-        for number, (question, answers, group) in enumerate(rng.sample(sorted(facts(rng)), PER_TOPIC), 1)
-    ]
+    items = []
+    for topic, find_facts in _TOPICS.items():
+        facts = sorted(find_facts(rng))
+        drawn = rng.sample(facts, min(len(facts), most_per_topic))
+        for number, (question, answers, group) in enumerate(drawn, 1):
+            item_id = f"{topic.replace(' ', '-')}-{number}"
+            items.append(Item(item_id, question, answers, group=group, topic=topic))
+    return items
 
 
 ARITHMETIC = ("addition", "multiplication")
@@ -127,12 +140,4 @@ def larger_draw(seed: int) -> list[Item]:
 
     A topic gives all its facts, or a seeded sample of 420 where it has more.
     """
-    rng = random.Random(seed)
-    items = []
-    for topic, find_facts in _TOPICS.items():
-        facts = sorted(find_facts(rng))
-        drawn = rng.sample(facts, min(len(facts), _MOST_PER_TOPIC))
-        for number, (question, answers, group) in enumerate(drawn, 1):
-            item_id = f"{topic.replace(' ', '-')}-{number}"
-            items.append(Item(item_id, question, answers, group=group, topic=topic))
-    return items
+    return _draw(seed, _MOST_PER_TOPIC)

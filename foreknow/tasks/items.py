@@ -59,24 +59,42 @@ def read_items(
         hints = [*HINTS, *(name for name in (question, answer, passage) if name and not name.isdigit())]
         items = _from_path(str(task), lambda file: read(read_table(file, hints, encoding)))
     else:
-        entries: list[Any] = task.to_dict("records") if hasattr(task, "iloc") else list(task)  # type: ignore[union-attr]
-        if not entries:
-            raise ForeknowError("The task has no items. Give at least one.")
-        if not all(isinstance(entry, Item) for entry in entries):
-            table = from_records("the task", ((f"row {n}", entry) for n, entry in enumerate(entries, 1)))
-            entries = _announced("The task", read(table))
-        items = entries
-    repeated = [name for name, count in Counter(item.id for item in items).items() if count > 1]
-    if repeated:
-        raise ForeknowError(
-            f"The id {repeated[0]!r} is used by more than one item. Make the ids unique, or rename that "
-            "column to `group` if it marks rows that belong together."
-        )
-    spellings = {item.topic.casefold(): item.topic for item in reversed(items) if item.topic}
-    items = link_duplicates([replace(item, topic=item.topic and spellings[item.topic.casefold()]) for item in items])
+        items = _from_objects(task, read)
+    _check_unique_ids(items)
+    items = link_duplicates(_with_topics_spelled_alike(items))
     if limit is not None and limit < len(items):
         items = [items[index] for index in sorted(random.Random(seed).sample(range(len(items)), limit))]
     return items
+
+
+def _from_objects(task: Any, read: Callable[..., Reading]) -> list[Item]:
+    """Read a DataFrame, or any iterable of items or of mappings."""
+    entries = task.to_dict("records") if hasattr(task, "iloc") else list(task)
+    if not entries:
+        raise ForeknowError("The task has no items. Give at least one.")
+    if all(isinstance(entry, Item) for entry in entries):
+        return entries
+    records = [(f"row {number}", entry) for number, entry in enumerate(entries, 1)]
+    return _announced("The task", read(from_records("the task", records)))
+
+
+def _check_unique_ids(items: Sequence[Item]) -> None:
+    for name, count in Counter(item.id for item in items).items():
+        if count > 1:
+            raise ForeknowError(
+                f"The id {name!r} is used by more than one item. Make the ids unique, or rename that "
+                "column to `group` if it marks rows that belong together."
+            )
+
+
+def _with_topics_spelled_alike(items: Sequence[Item]) -> list[Item]:
+    """Give topics that differ only in case the spelling that comes first."""
+    spellings: dict[str, str] = {}
+    respelled = []
+    for item in items:
+        topic = item.topic and spellings.setdefault(item.topic.casefold(), item.topic)
+        respelled.append(replace(item, topic=topic))
+    return respelled
 
 
 def _from_path(source: str, read: Callable[[str], Reading]) -> list[Item]:
@@ -131,10 +149,10 @@ def link_duplicates(items: Sequence[Item]) -> list[Item]:
     first: dict[tuple[Any, ...], int] = {}
     for index, item in enumerate(items):
         wording = re.sub(r"\s+", " ", item.question).casefold().strip(" ?.!")
-        for key in [
-            ("question", wording, *sorted(item.choices)),
-            *([("group", item.group)] if item.group else []),
-        ]:
+        keys = [("question", wording, *sorted(item.choices))]
+        if item.group:
+            keys.append(("group", item.group))
+        for key in keys:
             low, high = sorted((find(first.setdefault(key, index)), find(index)))
             leader[high] = low
     heads = [items[find(index)] for index in range(len(items))]

@@ -64,7 +64,7 @@ class _Gap(NamedTuple):
 
 
 class _Target(NamedTuple):
-    """How to read one of the three under steering: prompts with their readouts, whose mean is taken."""
+    """The prompts and readouts whose mean measures success, confidence or acceptance under steering."""
 
     readouts: Sequence[tuple[Sequence, Readout]]
     spread: float

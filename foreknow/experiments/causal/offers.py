@@ -107,9 +107,11 @@ class LabelledOffers:
         """
         success, doses = self.held.success, self.study.settings.causal.doses
         order = np.argsort(success, kind="stable")
+        # The most successful item is patched from the least successful, and so on inwards.
         donor = order[::-1][np.argsort(order)]
         changes = [self._set(directions, labelling, donor) - unsteered[labelling][:, None] for labelling in SWAPPED]
         ablated, lowered, raised, patched = np.split(np.mean(changes, axis=0), 4, axis=1)
+        # With these weights, the mean over items is the slope of the change on (the change in) success.
         contrast, moved = success - success.mean(), success[donor] - success
         return {
             "ablate": -ablated * (contrast / (contrast.var() or 1))[:, None],

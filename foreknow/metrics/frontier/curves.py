@@ -28,11 +28,7 @@ def trace(pairs: Sequence[tuple[Rates, Rates]], cost: Rates) -> Curve:
 
 def trace_by_item(pairs: Sequence[tuple[Rates, Rates]], cost: Rates) -> tuple[np.ndarray, np.ndarray]:
     """Return each item's cost and quality at each price on cost, as two arrays of (items, prices)."""
-    means = cost.mean(axis=0)
-    lowest = means[means > 0].min(initial=max(means.max(), 1e-300))
-    prices = np.r_[
-        1e-12 / max(means.max(), 1e-300), np.geomspace(0.003 / max(means.max(), lowest), 30 / lowest, 48), 1e9 / lowest
-    ]
+    prices = _prices_on_cost(cost)
     rows = np.arange(len(cost))
     costs, qualities = np.zeros((2, len(prices), len(cost)))
     for index, price in enumerate(prices):
@@ -42,6 +38,14 @@ def trace_by_item(pairs: Sequence[tuple[Rates, Rates]], cost: Rates) -> tuple[np
             costs[index] += cost[rows, chosen]
             qualities[index] += scored[rows, chosen]
     return costs.T / len(pairs), qualities.T / len(pairs)
+
+
+def _prices_on_cost(cost: Rates) -> np.ndarray:
+    """Return prices that run from one at which cost only breaks ties to one at which it alone decides."""
+    means = cost.mean(axis=0)
+    dearest = max(means.max(), 1e-300)
+    cheapest = means[means > 0].min(initial=dearest)
+    return np.r_[1e-12 / dearest, np.geomspace(0.003 / dearest, 30 / cheapest, 48), 1e9 / cheapest]
 
 
 def highest_within(

@@ -24,12 +24,16 @@ class _Data:
     """The counts, with each distinct (model, successes, samples) stored once for speed."""
 
     def __init__(self, x: Counts, n: Counts) -> None:
+        n_models = x.shape[1]
         successes, samples, pair = distinct(x, n)
-        columns, index = np.unique(pair * x.shape[1] + np.arange(x.shape[1]), return_inverse=True)
-        self.model, self.rates = columns % x.shape[1], (x + 0.25) / (n + 0.5)
-        self.right = successes[columns // x.shape[1], None]
-        self.wrong = samples[columns // x.shape[1], None] - self.right
-        self.cells = sparse.csr_array((np.ones(x.size), index.ravel(), np.arange(0, x.size + 1, x.shape[1])))
+        codes, index = np.unique(pair * n_models + np.arange(n_models), return_inverse=True)
+        self.model = codes % n_models
+        self.right = successes[codes // n_models, None]
+        self.wrong = samples[codes // n_models, None] - self.right
+        self.rates = (x + 0.25) / (n + 0.5)
+        # A row for each item, with a 1 under each (model, successes, samples) that it has.
+        row_starts = np.arange(0, x.size + 1, n_models)
+        self.cells = sparse.csr_array((np.ones(x.size), index.ravel(), row_starts))
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,9 @@ class Latent:
 
     def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
         """Split `theta` into aptitudes, topic and difficulty weights, range and concentration."""
-        aptitude, topics, levels, (reach, concentration) = np.split(
-            self.theta, np.cumsum([len(self.theta) - self.topics - len(_EASE) - 2, self.topics, len(_EASE)])
-        )
+        n_aptitudes = len(self.theta) - self.topics - len(_EASE) - 2
+        ends = np.cumsum([n_aptitudes, self.topics, len(_EASE)])
+        aptitude, topics, levels, (reach, concentration) = np.split(self.theta, ends)
         return aptitude.reshape(-1, self.topics, 1), softmax(topics), softmax(levels), reach, np.exp(concentration)
 
     @property
@@ -79,26 +83,35 @@ class Latent:
     def _loss(self, data: _Data) -> tuple[float, np.ndarray]:
         """Return the negative log-likelihood per item, and its gradient with respect to `theta`."""
         aptitude, topics, levels, _, concentration = self._parts()
-        (posterior, likelihood), means = self._posterior(data), self._means
-        seen, mean, by_concentration = data.cells.T @ posterior, means[data.model], 0.0
+        posterior, likelihood = self._posterior(data)
+        n_items, means = len(posterior), self._means
+        expected_counts = data.cells.T @ posterior
+        mean = means[data.model]
+
+        # Each name that starts with by_ is the log-likelihood's derivative with respect to that thing.
+        by_concentration = 0.0
         if self.spread:
             a, b = concentration * mean, concentration * (1 - mean)
-            up, down = digamma(a + data.right) - digamma(a), digamma(b + data.wrong) - digamma(b)
-            both = digamma(concentration + data.right + data.wrong) - digamma(concentration)
-            slope, by_concentration = (
-                concentration * (up - down),
-                (seen * (a * up + b * down - concentration * both)).sum(),
-            )
+            by_a = digamma(a + data.right) - digamma(a)
+            by_b = digamma(b + data.wrong) - digamma(b)
+            shared = digamma(concentration + data.right + data.wrong) - digamma(concentration)
+            slope = concentration * (by_a - by_b)
+            by_concentration = (expected_counts * (a * by_a + b * by_b - concentration * shared)).sum()
         else:
             slope = data.right / mean - data.wrong / (1 - mean)
         by_mean = np.zeros_like(means)
-        np.add.at(by_mean, data.model, seen * slope)
-        means, by_mean = (values.reshape(len(aptitude), self.topics, -1) for values in (means, by_mean))
+        np.add.at(by_mean, data.model, expected_counts * slope)
+
+        shape = (len(aptitude), self.topics, -1)
+        means, by_mean = means.reshape(shape), by_mean.reshape(shape)
         by_logit = by_mean * means * (1 - (expit(aptitude) if self.product else means))
-        shares, count = posterior.sum(axis=0).reshape(self.topics, -1), len(posterior)
-        weights = np.r_[shares.sum(axis=1) - count * topics, shares.sum(axis=0) - count * levels]
+        by_aptitude = by_logit.sum(axis=2).ravel()
         by_reach = 0 if self.product else (by_logit * _SHIFT).sum()
-        return -likelihood / count, -np.r_[by_logit.sum(axis=2).ravel(), weights, by_reach, by_concentration] / count
+        item_counts = posterior.sum(axis=0).reshape(self.topics, -1)
+        by_topic = item_counts.sum(axis=1) - n_items * topics
+        by_level = item_counts.sum(axis=0) - n_items * levels
+        gradient = np.r_[by_aptitude, by_topic, by_level, by_reach, by_concentration]
+        return -likelihood / n_items, -gradient / n_items
 
     def estimates(self, x: Counts, n: Counts) -> Rates:
         """Return the posterior mean rate of each model on each item, leaving out the spread."""
@@ -113,17 +126,27 @@ class Latent:
             yield rng.beta(concentration * mean + x, concentration * (1 - mean) + (n - x))
 
 
-def _fit(data: _Data, product: bool, spread: bool, topics: int, seed: int) -> Latent:
+def _starting_theta(rates: Rates, product: bool, topics: int, seed: int) -> np.ndarray:
+    """Return the parameters from which a fit starts. Its topics are clusters of the items, by k-means."""
     from sklearn.cluster import kmeans_plusplus
 
-    rates = data.rates
     profiles = rates - rates.mean(axis=1, keepdims=True)
     centres = kmeans_plusplus(profiles, topics, random_state=seed)[0]
     for _ in range(10):
-        nearest = np.eye(topics)[((centres**2).sum(axis=1) - 2 * profiles @ centres.T).argmin(axis=1)]
-        centres = nearest.T @ profiles / (nearest.sum(axis=0)[:, None] + 1)
-    start = (centres.T + rates.mean()) * (1 / np.quantile(rates.mean(axis=1), 0.9)) ** (0.5 * product)
-    theta = np.r_[logit(start.clip(0.02, 0.98)).ravel(), np.zeros(topics + len(_EASE)), 3.0, 3.0]
+        distances = (centres**2).sum(axis=1) - 2 * profiles @ centres.T
+        membership = np.eye(topics)[distances.argmin(axis=1)]
+        centres = membership.T @ profiles / (membership.sum(axis=0)[:, None] + 1)
+    aptitudes = centres.T + rates.mean()
+    if product:  # There an aptitude is the rate on the easiest items, and not on an average one.
+        aptitudes = aptitudes * (1 / np.quantile(rates.mean(axis=1), 0.9)) ** 0.5
+    equal_weights = np.zeros(topics + len(_EASE))
+    reach, log_concentration = 3.0, 3.0
+    return np.r_[logit(aptitudes.clip(0.02, 0.98)).ravel(), equal_weights, reach, log_concentration]
+
+
+def _fit(data: _Data, product: bool, spread: bool, topics: int, seed: int) -> Latent:
+    """Fit the model with a given number of topics."""
+    theta = _starting_theta(data.rates, product, topics, seed)
     bounds = [(-12, 12)] * (len(theta) - 1) + [(-4, 10)]
     found = minimize(
         lambda t: Latent(product, spread, t, topics)._loss(data),
@@ -134,7 +157,7 @@ def _fit(data: _Data, product: bool, spread: bool, topics: int, seed: int) -> La
         options={"maxiter": 150, "ftol": 1e-7},
     )
     # Twice AIC's penalty, and less than BIC's: a topic too few biases the oracle more than one too many.
-    return Latent(product, spread, found.x, topics, found.fun * len(rates) + 2 * len(theta))
+    return Latent(product, spread, found.x, topics, found.fun * len(data.rates) + 2 * len(theta))
 
 
 def fit(x: Counts, n: Counts, product: bool, spread: bool, seed: int) -> Latent:

@@ -145,33 +145,39 @@ def routing(small: Choice, large: Choice, policies: Mapping[str, Policy], groups
     def gain(weights: np.ndarray, policy: Policy) -> np.ndarray:
         return midway(weights, policy) - weights @ (small.quality + large.quality) / weights.sum(axis=1) / 2
 
-    most, rows = float(gain(once, oracle)[0]), []
-
     def drawn_gains(policy: Policy) -> np.ndarray:
         return resample(lambda weights: gain(weights, policy), groups, seed)
 
-    most_drawn = drawn_gains(oracle)
+    oracle_gain = float(gain(once, oracle)[0])
+    oracle_gains = drawn_gains(oracle)
+    rows = []
     for name, policy in {"oracle": oracle, **policies, "chance": Policy(free, free, free)}.items():
-        costs, qualities = (values[0] for values in _curves(once, policy, small, large))
-        shown = np.unique(np.linspace(0, len(costs) - 1, 101).round().astype(int))
         row: Row = {
             "policy": name,
             "quality": None,
             "share": None,
             "share_ci": None,
-            "curve": np.c_[costs, qualities][shown].tolist(),
+            "curve": _curve_to_show(policy, small, large),
+            "own_cost": float((policy.if_kept + policy.if_sent).mean() / 2),
         }
-        row["own_cost"] = float((policy.if_kept + policy.if_sent).mean() / 2)
-        if np.isnan(quality := float(midway(once, policy)[0])):
+        quality = float(midway(once, policy)[0])
+        if np.isnan(quality):
             row["reason"] = "its own cost is above the budget"
-        elif most < 1e-12:
+        elif oracle_gain < 1e-12:
             row |= {"quality": quality, "reason": "the oracle gains nothing over chance"}
         else:
-            draws = (most_drawn if policy is oracle else drawn_gains(policy)) / np.maximum(most_drawn, 1e-12)
-            row |= {
-                "quality": quality,
-                "share": float(gain(once, policy)[0]) / most,
-                "share_ci": np.nanpercentile(draws, [2.5, 97.5]).tolist(),
-            }
+            gains = oracle_gains if policy is oracle else drawn_gains(policy)
+            shares = gains / np.maximum(oracle_gains, 1e-12)
+            row["quality"] = quality
+            row["share"] = float(gain(once, policy)[0]) / oracle_gain
+            row["share_ci"] = np.nanpercentile(shares, [2.5, 97.5]).tolist()
         rows.append(row)
-    return {"budget": float((small.cost + large.cost).mean() / 2), "oracle_gain": most, "policies": rows}
+    return {"budget": float((small.cost + large.cost).mean() / 2), "oracle_gain": oracle_gain, "policies": rows}
+
+
+def _curve_to_show(policy: Policy, small: Choice, large: Choice) -> list[list[float]]:
+    """Return a policy's cost and quality at up to 101 evenly spaced thresholds."""
+    costs, qualities = _curves(np.ones((1, len(policy.scores))), policy, small, large)
+    points = np.c_[costs[0], qualities[0]]
+    shown = np.unique(np.linspace(0, len(points) - 1, 101).round().astype(int))
+    return points[shown].tolist()

@@ -48,26 +48,9 @@ def frontier_with_errors(
 def _estimates(
     x: Counts, n: Counts, cost: Rates | None, models: Sequence[str], groups: np.ndarray, seed: int
 ) -> tuple[Row, sampling.Pairs]:
+    """Return every figure without its interval, and the rates that the bootstrap needs for those."""
     rates = x / n
-    oracle: Row = {"naive": oracles.naive(x, n)} | dict.fromkeys(
-        ("corrected", "cross_fit", "extrapolated", "graphical")
-    )
-    pairs = {"naive": [(rates, rates)]}
-    if (n > 1).mean() >= 0.5:
-        pairs["cross_fit"] = list(oracles.halves(x, n, seed))
-        oracle["cross_fit"] = min(float(oracles.scored_choices(pairs["cross_fit"]).mean()), oracle["naive"])
-        fit = min((latent.fit(x, n, product, True, seed) for product in (True, False)), key=lambda own: own.score)
-        pairs["corrected"] = [(draw, draw) for draw in fit.draws(x, n, seed)]
-        raw = {
-            "corrected": float(np.mean([draw.max(axis=1).mean() for draw, _ in pairs["corrected"]])),
-            "extrapolated": oracles.extrapolated(x, n),
-            "graphical": float(latent.fit(x, n, True, False, seed).estimates(x, n).max(axis=1).mean()),
-        }
-        oracle |= {name: _within(value, oracle["cross_fit"], oracle["naive"]) for name, value in raw.items()}
-        oracle["clipped"] = {name: value for name, value in raw.items() if value != oracle[name]}
-        oracle |= {"reason": "extrapolation needs three samples per item"} if raw["extrapolated"] is None else {}
-    else:
-        oracle["reason"] = _ONE_SAMPLE
+    oracle, pairs = _oracles(x, n, seed)
     singles = _singles(x, n, cost, models)
     best = max(singles, key=lambda row: (row["quality"], -(row["cost"] or 0)))
     results = {
@@ -84,9 +67,47 @@ def _estimates(
     }
     if cost is None:
         return results | {"by_cost": None, "reason": "no costs were given"}, pairs
-    points = np.array([(row["cost"], row["quality"]) for row in singles])
-    traced = {name: curves.envelope(np.vstack([curves.trace(own, cost), points])) for name, own in pairs.items()}
+    single_points = np.array([(row["cost"], row["quality"]) for row in singles])
+    traced = {}
+    for name, own_pairs in pairs.items():
+        points = np.vstack([curves.trace(own_pairs, cost), single_points])
+        traced[name] = curves.envelope(points)
     return results | _by_cost(traced, singles, best, oracle), pairs
+
+
+def _oracles(x: Counts, n: Counts, seed: int) -> tuple[Row, sampling.Pairs]:
+    """Return each estimate of the oracle's success, and the rates that it chooses and scores by."""
+    rates = x / n
+    naive = oracles.naive(x, n)
+    oracle: Row = {"naive": naive, "corrected": None, "cross_fit": None, "extrapolated": None, "graphical": None}
+    pairs = {"naive": [(rates, rates)]}
+    if (n > 1).mean() < 0.5:
+        return oracle | {"reason": _ONE_SAMPLE}, pairs
+
+    pairs["cross_fit"] = list(oracles.halves(x, n, seed))
+    cross_fit = min(float(oracles.scored_choices(pairs["cross_fit"]).mean()), naive)
+    oracle["cross_fit"] = cross_fit
+
+    fits = [latent.fit(x, n, product=product, spread=True, seed=seed) for product in (True, False)]
+    best_fit = min(fits, key=lambda fit: fit.score)
+    true_rates = list(best_fit.draws(x, n, seed))
+    pairs["corrected"] = [(draw, draw) for draw in true_rates]
+    graphical = latent.fit(x, n, product=True, spread=False, seed=seed)
+    unclipped = {
+        "corrected": float(np.mean([draw.max(axis=1).mean() for draw in true_rates])),
+        "extrapolated": oracles.extrapolated(x, n),
+        "graphical": float(graphical.estimates(x, n).max(axis=1).mean()),
+    }
+
+    # In expectation the truth lies between the cross-fitted oracle and the naive one.
+    oracle["clipped"] = {}
+    for name, value in unclipped.items():
+        oracle[name] = _within(value, cross_fit, naive)
+        if oracle[name] != value:
+            oracle["clipped"][name] = value
+    if unclipped["extrapolated"] is None:
+        oracle["reason"] = "extrapolation needs three samples per item"
+    return oracle, pairs
 
 
 def _within(value: float | None, low: float, high: float) -> float | None:
@@ -94,24 +115,36 @@ def _within(value: float | None, low: float, high: float) -> float | None:
 
 
 def _reduction(quality: float | None, best: Row) -> float | None:
-    return None if quality is None or best["quality"] == 1 else 1 - (1 - quality) / (1 - best["quality"])
+    """Return the share of the best single model's errors that are gone at this quality."""
+    if quality is None or best["quality"] == 1:
+        return None
+    return 1 - (1 - quality) / (1 - best["quality"])
 
 
 def _singles(x: Counts, n: Counts, cost: Rates | None, models: Sequence[str]) -> list[Row]:
-    return [
-        {"model": name, "quality": float(own.mean()), "cost": None if cost is None else float(cost[:, column].mean())}
-        | {"reliability": float(np.abs(2 * own[repeated] - 1).mean()) if repeated.any() else None}
-        for column, (name, own, repeated) in enumerate(zip(models, (x / n).T, n.T > 1, strict=True))
-    ]
+    """Return each model's success, cost and reliability, which is how far its samples agree."""
+    rows = []
+    for column, (name, rates) in enumerate(zip(models, (x / n).T, strict=True)):
+        repeated = n[:, column] > 1
+        agreement = np.abs(2 * rates[repeated] - 1)
+        row = {
+            "model": name,
+            "quality": float(rates.mean()),
+            "cost": None if cost is None else float(cost[:, column].mean()),
+            "reliability": float(agreement.mean()) if repeated.any() else None,
+        }
+        rows.append(row)
+    return rows
 
 
 def _rank_correlation(singles: Sequence[Row], other: str) -> Row | None:
-    points = np.array(
-        [(row["reliability"], row[other]) for row in singles if None not in (row["reliability"], row[other])]
-    )
+    """Correlate the models' reliability with another of their figures, if four or more have both."""
+    pairs = [(row["reliability"], row[other]) for row in singles]
+    points = np.array([pair for pair in pairs if None not in pair])
     if len(points) < 4 or not np.ptp(points, axis=0).all():
         return None
-    return dict(zip(("rho", "p"), map(float, scipy.stats.spearmanr(*points.T)), strict=True))
+    rho, p = scipy.stats.spearmanr(*points.T)
+    return {"rho": float(rho), "p": float(p)}
 
 
 def _post_hoc(x: Counts, n: Counts, cost: Rates | None, groups: np.ndarray) -> list[Row]:
@@ -136,35 +169,46 @@ def _post_hoc(x: Counts, n: Counts, cost: Rates | None, groups: np.ndarray) -> l
 
 
 def _by_cost(traced: dict[str, curves.Curve], singles: Sequence[Row], best: Row, oracle: Row) -> Row:
-    def bracketed(values: Row, sign: int) -> Row:
-        if "corrected" in values:
-            corrected = _within(sign * values["corrected"], sign * values["cross_fit"], sign * values["naive"])
-            values["corrected"] = corrected and sign * corrected
-        return dict.fromkeys(ESTIMATES) | values
+    """Read off the oracles' curves their success at each model's cost, and what they save."""
 
-    def at(cost: float) -> Row:
-        return bracketed(
-            {
-                name: min(curves.quality_at(curve, cost), max(oracle[name], best["quality"]))
-                for name, curve in traced.items()
-            },
-            1,
-        )
+    def qualities_at(cost: float) -> Row:
+        qualities = {}
+        for name, curve in traced.items():
+            ceiling = max(oracle[name], best["quality"])
+            qualities[name] = min(curves.quality_at(curve, cost), ceiling)
+        return _bracketed(qualities, sign=1)
 
     budgets = []
     for cost in sorted({row["cost"] for row in singles}):
-        single = max((row for row in singles if row["cost"] <= cost), key=lambda row: (row["quality"], -row["cost"]))
-        budgets.append(
-            {"cost": cost, "best_single": single["model"], "best_single_quality": single["quality"]} | at(cost)
-        )
-    needed = bracketed({name: curves.cost_of(curve, best["quality"]) for name, curve in traced.items()}, -1)
+        affordable = [row for row in singles if row["cost"] <= cost]
+        single = max(affordable, key=lambda row: (row["quality"], -row["cost"]))
+        budget = {"cost": cost, "best_single": single["model"], "best_single_quality": single["quality"]}
+        budgets.append(budget | qualities_at(cost))
+
+    fewer_errors = {}
+    for name, quality in qualities_at(best["cost"]).items():
+        fewer_errors[name] = _reduction(quality, best)
+
+    costs_needed = {name: curves.cost_of(curve, best["quality"]) for name, curve in traced.items()}
+    cost_saved = {}
+    for name, cost in _bracketed(costs_needed, sign=-1).items():
+        cost_saved[name] = None if cost is None or not best["cost"] else 1 - cost / best["cost"]
+
     return {
         "by_cost": budgets,
-        "error_reduction_at_equal_cost": {
-            name: _reduction(quality, best) for name, quality in at(best["cost"]).items()
-        },
-        "cost_saved_at_equal_quality": {
-            name: None if cost is None or not best["cost"] else 1 - cost / best["cost"] for name, cost in needed.items()
-        },
+        "error_reduction_at_equal_cost": fewer_errors,
+        "cost_saved_at_equal_quality": cost_saved,
         "curves": {name: curve.tolist() for name, curve in traced.items()},
     }
+
+
+def _bracketed(values: Row, sign: int) -> Row:
+    """Keep the corrected estimate between the other two, and give None for any that is absent.
+
+    `sign` is 1 for a figure that luck raises, such as success, and -1 for one that it lowers.
+    """
+    bracketed = dict.fromkeys(ESTIMATES) | values
+    if "corrected" in values:
+        corrected = _within(sign * values["corrected"], sign * values["cross_fit"], sign * values["naive"])
+        bracketed["corrected"] = corrected and sign * corrected
+    return bracketed

@@ -1,4 +1,4 @@
-"""From a reply to the Python program that is tested."""
+"""Extracting from a reply the Python program that is tested."""
 
 import ast
 import re

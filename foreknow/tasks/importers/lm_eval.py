@@ -183,23 +183,18 @@ def _by_likelihood(
     """Read a sample of a log-likelihood task, which has no reply: its answer is the likeliest option."""
     # For acc_mutual_info, each option is scored a second time without the question.
     count = sum(bool(request[0]) for request in requests) or len(requests)
-    contexts, endings = (
-        [request[0] for request in requests[:count]],
-        [request[1].strip() for request in requests[:count]],
-    )
-    values = [float(response[0]) for response in row["filtered_resps"]]
-    if metric == "acc_mutual_info":
-        values = [value - alone for value, alone in zip(values[:count], values[count:], strict=True)]
-    elif metric == "acc_norm":
-        values = [value / max(1, len(ending)) for value, ending in zip(values, endings, strict=False)]
-    best = max(range(count), key=values.__getitem__)
+    contexts = [request[0] for request in requests[:count]]
+    endings = [request[1].strip() for request in requests[:count]]
+    best = _likeliest_ending(row, endings, metric)
     if count == 1 or metric == "exact_match":
         # The endings are accepted answers. What the model would have written in their place is not logged.
         greedy = [e for e, response in zip(endings, row["filtered_resps"], strict=False) if str(response[1]) == "True"]
         return replace(item, answers=tuple(endings)), next(iter(greedy), endings[best] if success else "")
     if len(set(contexts)) > 1:
         item, options = _with_a_blank(item, contexts, requests[0][1], row["doc"])
-        right = [best] if success else [1 - best] if success is False and count == 2 else []
+        right = [best] if success else []
+        if success is False and count == 2:
+            right = [1 - best]  # It chose the wrong one of two, so the other is right.
         return replace(item, choices=tuple(options), answers=as_key(options, right)), options[best]
     right = _right_endings(row.get("target"), endings, best, success)
     item = replace(item, question=item.question or "Which of these is the likeliest text?")
@@ -215,6 +210,17 @@ def _by_likelihood(
         answers = as_key(options, [options.index(answer) for answer in answers])
     reply = LETTERS[options.index(endings[best])] if _LABEL.fullmatch(endings[best]) else endings[best]
     return replace(item, choices=tuple(options), answers=answers or item.answers), reply
+
+
+def _likeliest_ending(row: Record, endings: Sequence[str], metric: str | None) -> int:
+    """Return the index of the ending that the metric takes as the model's answer."""
+    count = len(endings)
+    values = [float(response[0]) for response in row["filtered_resps"]]
+    if metric == "acc_mutual_info":
+        values = [value - alone for value, alone in zip(values[:count], values[count:], strict=True)]
+    elif metric == "acc_norm":
+        values = [value / max(1, len(ending)) for value, ending in zip(values, endings, strict=False)]
+    return max(range(count), key=values.__getitem__)
 
 
 def _right_endings(target: Any, endings: Sequence[str], best: int, success: bool | None) -> list[int]:

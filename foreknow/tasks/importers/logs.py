@@ -147,35 +147,54 @@ def _prompt(messages: list[Record], given: list[Record]) -> list[Record]:
 
 def _inspect(path: Path, header: Record, samples: list[Record], score: str | None) -> Log:
     log = Log(header["eval"]["task"], header["eval"].get("model"))
-    score = chosen_scorer(path, samples, score)
+    scorer = chosen_scorer(path, samples, score)
     for sample in samples:
-        attachments = sample.get("attachments") or {}
-        given = [{"role": "user", "content": sample["input"]}] if isinstance(sample["input"], str) else sample["input"]
-        messages = sample.get("messages") or given
-        turns = tuple((m["role"], message_text(m, attachments)) for m in _prompt(messages, given))
-        asked = [message_text(m, attachments) for m in given if m["role"] == "user"]
-        metadata = sample.get("metadata") or {}
-        topic = next((text_of(metadata[k]) for k in ("topic", "subject", "category") if metadata.get(k)), log.task)
-        targets = tuple(map(final_answer, texts_of(sample.get("target"))))
-        item = Item(
-            f"{log.task}/{sample['id']}",
-            (asked or [turns[-1][1]])[-1],
-            targets,
-            tuple(map(text_of, sample.get("choices") or ())),
-            topic=topic,
-            turns=turns,
-            select_all=bool(sample.get("choices")) and len(targets) > 1 and all(len(t) == 1 for t in targets),
-        )
-        last = ((sample.get("output") or {}).get("choices") or [{}])[0]
-        success, reason = logged_outcome(dict(inspect_scores(sample)).get(score or ""))
-        if sample.get("error") and success is None:
-            reason = "the sample ended in an error"
-        cut_off = last.get("stop_reason") in ("max_tokens", "model_length")
-        text = message_text(last.get("message") or {}, attachments)
-        number = sample.get("epoch", 1) - 1
-        attempt = Attempt(item.id, text, number, "length" if cut_off else "end", success=success, reason=reason)
-        log.entries.append((item, attempt))
+        item = _inspect_item(sample, log.task)
+        log.entries.append((item, _inspect_attempt(sample, item.id, scorer)))
     return log
+
+
+def _inspect_item(sample: Record, task: str) -> Item:
+    """Make an item of an Inspect sample, with the prompt that the model was really given."""
+    attachments = sample.get("attachments") or {}
+    given = sample["input"]
+    if isinstance(given, str):
+        given = [{"role": "user", "content": given}]
+    prompt = _prompt(sample.get("messages") or given, given)
+    turns = tuple((message["role"], message_text(message, attachments)) for message in prompt)
+    asked = [message_text(message, attachments) for message in given if message["role"] == "user"]
+
+    metadata = sample.get("metadata") or {}
+    topic = metadata.get("topic") or metadata.get("subject") or metadata.get("category")
+    choices = tuple(map(text_of, sample.get("choices") or ()))
+    targets = tuple(map(final_answer, texts_of(sample.get("target"))))
+    has_several_letters = len(targets) > 1 and all(len(target) == 1 for target in targets)
+    return Item(
+        id=f"{task}/{sample['id']}",
+        question=asked[-1] if asked else turns[-1][1],
+        answers=targets,
+        choices=choices,
+        topic=text_of(topic) if topic else task,
+        turns=turns,
+        select_all=bool(choices) and has_several_letters,
+    )
+
+
+def _inspect_attempt(sample: Record, item_id: str, scorer: str | None) -> Attempt:
+    """Make an attempt of an Inspect sample's last reply, with its logged outcome."""
+    reply = ((sample.get("output") or {}).get("choices") or [{}])[0]
+    success, reason = logged_outcome(dict(inspect_scores(sample)).get(scorer or ""))
+    if sample.get("error") and success is None:
+        reason = "the sample ended in an error"
+    is_cut_off = reply.get("stop_reason") in ("max_tokens", "model_length")
+    return Attempt(
+        item_id=item_id,
+        text=message_text(reply.get("message") or {}, sample.get("attachments") or {}),
+        sample=sample.get("epoch", 1) - 1,
+        stop="length" if is_cut_off else "end",
+        success=success,
+        reason=reason,
+    )
 
 
 def _lm_eval(path: Path, rows: list[Record], score: str | None, filter_name: str | None) -> Log:

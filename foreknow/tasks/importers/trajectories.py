@@ -60,13 +60,9 @@ def read_trajectories(
         instances: A task file whose items replace those that the logs give, by id.
         score: The Inspect scorer that is the outcome, where there are several.
     """
-    suffixes = (".traj", ".eval")
-    files = [
-        file
-        for path in map(Path, logs)
-        for file in (sorted(f for f in path.rglob("*") if f.suffix in suffixes) if path.is_dir() else [path])
-    ]
-    runs = [run for file in dict.fromkeys(file.resolve() for file in files) for run in _read(file, score)]
+    runs = []
+    for file in _log_files(logs):
+        runs += _read(file, score)
     if not runs:
         raise ForeknowError("There is no agent run to replay. Give .traj files, Inspect logs, or folders of them.")
     known = _outcomes(str(outcomes)) if outcomes else {}
@@ -83,6 +79,17 @@ def read_trajectories(
         item = replace(records.get(name, run.item), id=name if seen[name] == 1 else f"{name}#{seen[name]}", group=name)
         runs[index] = replace(run, item=item, success=known.get(name, run.success))
     return runs
+
+
+def _log_files(logs: Sequence[str | Path]) -> list[Path]:
+    """List the given files, and the logs at any depth in the given folders, each once."""
+    files = []
+    for path in map(Path, logs):
+        if path.is_dir():
+            files += sorted(file for file in path.rglob("*") if file.suffix in (".traj", ".eval"))
+        else:
+            files.append(path)
+    return list(dict.fromkeys(file.resolve() for file in files))
 
 
 def _documents(path: Path, data: bytes) -> list[Any]:
@@ -124,30 +131,40 @@ def _swe_agent(path: Path, document: Record) -> Trajectory:
 def _inspect(path: Path, header: Record, samples: list[Record], score: str | None) -> Iterator[Trajectory]:
     score = chosen_scorer(path, samples, score)
     for sample in sorted(samples, key=lambda sample: (str(sample["id"]), sample.get("epoch", 1))):
-        task, steps, keys, final = "", list[tuple[str, str]](), list[Any](), False
-        for message in sample["messages"]:
-            text = message_text(message, sample.get("attachments") or {})
-            if message["role"] == "assistant" and (steps or message.get("source") != "input"):
-                calls = message.get("tool_calls") or []
-                said = "\n".join([text, *(tool_call_text(c["function"], c["arguments"]) for c in calls)]).strip()
-                steps.append((said, ""))
-                keys.append((message.get("metadata") or {}).get("foreknow"))
-                final = not calls or any(call["function"] == "submit" for call in calls)
-            elif steps:
-                seen = text or (message.get("error") or {}).get("message", "")
-                steps[-1] = (steps[-1][0], f"{steps[-1][1]}\n{seen}".strip())
-            elif message["role"] == "user":
-                task = text
-        if keys and keys[-1] is None and any(keys):  # The provider's notice that the context is full.
-            del keys[-1], steps[-1]
-            final = False
+        task, steps, keys, ended_itself = _read_messages(sample)
         if not steps:
             continue
-        submission = steps.pop()[0] if final else None
+        submission = steps.pop()[0] if ended_itself else None
         success = logged_outcome(dict(inspect_scores(sample)).get(score or ""))[0]
         folder = (header["eval"].get("model_args") or {}).get("out")
         served = tuple(keys) if all(isinstance(key, str) and key.isalnum() for key in keys) else ()
         yield Trajectory(Item(sample["id"], task), tuple(steps), submission, success, served, folder)
+
+
+def _read_messages(sample: Record) -> tuple[str, list[tuple[str, str]], list[Any], bool]:
+    """Return an Inspect sample's task, its steps, each step's capture key, and whether the agent ended it."""
+    task, ended_itself = "", False
+    steps: list[tuple[str, str]] = []
+    keys: list[Any] = []
+    for message in sample["messages"]:
+        text = message_text(message, sample.get("attachments") or {})
+        is_agents_turn = message["role"] == "assistant" and (steps or message.get("source") != "input")
+        if is_agents_turn:
+            calls = message.get("tool_calls") or []
+            written = [tool_call_text(call["function"], call["arguments"]) for call in calls]
+            steps.append(("\n".join([text, *written]).strip(), ""))
+            keys.append((message.get("metadata") or {}).get("foreknow"))
+            ended_itself = not calls or any(call["function"] == "submit" for call in calls)
+        elif steps:
+            action, earlier_output = steps[-1]
+            output = text or (message.get("error") or {}).get("message", "")
+            steps[-1] = (action, f"{earlier_output}\n{output}".strip())
+        elif message["role"] == "user":
+            task = text
+    if keys and keys[-1] is None and any(keys):  # The provider's notice that the context is full.
+        del keys[-1], steps[-1]
+        ended_itself = False
+    return task, steps, keys, ended_itself
 
 
 def _outcomes(source: str) -> dict[str, bool | None]:

@@ -216,13 +216,25 @@ def _check_unique(table: FileTable, keys: Sequence[Labels], what: str) -> None:
 
 
 def _from_percentages(table: FileTable, column: str, item: Labels, model: Labels, cost: np.ndarray | None) -> Outcomes:
+    """Turn a column of pass rates into samples: the fewest per item that can give all its values."""
     rates = column_numbers(table, column)
-    rates = np.full(len(table.rows), -1.0) if rates is None else rates / (100 if np.nanmax(rates) > 1 else 1)
-    known = rates[~np.isnan(rates)]
-    count = next((g for g in range(1, 201) if np.abs(known * g - (known * g).round()).max() < 1e-3 * g), None)
-    if count is None or known.min() < 0 or known.max() > 1:
+    if rates is not None and np.nanmax(rates) > 1:
+        rates = rates / 100
+    count = None if rates is None else _fewest_samples(rates[~np.isnan(rates)])
+    if rates is None or count is None:
         raise ForeknowError(f"{column} in {table.source} fits no one number of samples. Give a row for each sample.")
     success = np.where(np.isnan(rates)[:, None], np.nan, np.arange(count) < (rates[:, None] * count).round())
     note = f"The file gives {column} alone. It is read as {count} samples per item, the fewest that give its values."
     item, model = (Labels(own.names, own.codes.repeat(count)) for own in (item, model))
     return Outcomes(item, model, success.ravel(), None if cost is None else cost.repeat(count), [note])
+
+
+def _fewest_samples(rates: np.ndarray) -> int | None:
+    """Return the smallest number of samples, up to 200, of which every rate is a whole number."""
+    if rates.min() < 0 or rates.max() > 1:
+        return None
+    for count in range(1, 201):
+        successes = rates * count
+        if np.abs(successes - successes.round()).max() < 1e-3 * count:
+            return count
+    return None

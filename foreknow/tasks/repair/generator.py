@@ -68,13 +68,24 @@ def _source(function: Function, body: str) -> str:
     return f"def {function.name}({function.parameters}):\n    return {body}\n"
 
 
+def _revealing_arguments(function: Function, wrong: str, rng: random.Random) -> tuple[Any, ...]:
+    """Draw arguments on which the wrong body gives another value than the right one."""
+    while True:
+        arguments = _arguments(function, rng)
+        if _value(function, wrong, arguments) != _value(function, function.right, arguments):
+            return arguments
+
+
+def _assertion(name: str, function: Function, arguments: tuple[Any, ...]) -> str:
+    """Write an assertion that calling `name` gives the function's right value."""
+    return f"assert {_call(name, arguments)} == {_value(function, function.right, arguments)!r}"
+
+
 def _task(number: int, function: Function, functions: Sequence[Function], level: str, rng: random.Random) -> Repair:
     module, wrong = rng.choice(_MODULES), rng.choice(function.wrong)
     together = [function, *rng.sample([f for f in functions if f != function], 0 if level == "easy" else 2)]
     rng.shuffle(together)
-    shown = _arguments(function, rng)
-    while _value(function, wrong, shown) == _value(function, function.right, shown):
-        shown = _arguments(function, rng)
+    shown = _revealing_arguments(function, wrong, rng)
     expected = _value(function, function.right, shown)
     files = {f"{module}.py": "\n\n".join(_source(f, wrong if f == function else f.right) for f in together)}
     solution = {f"{module}.py": "\n\n".join(_source(f, f.right) for f in together)}
@@ -100,9 +111,11 @@ def _task(number: int, function: Function, functions: Sequence[Function], level:
         + "print('ok' if found == expected else f'failed: {call} gives {found!r}, not {expected!r}')\n"
     )
     # The other functions are tested too, so a repair that deletes them fails.
-    cases = [(module, f.name, f, _arguments(f, rng)) for f in together for _ in range(_HIDDEN_CASES)]
-    cases += [(module, function.name, function, shown), (home, name, function, shown)]
-    asserts = [f"assert {_call(f'{m}.{n}', given)} == {_value(f, f.right, given)!r}" for m, n, f, given in cases]
-    tests = "\n".join([f"import {', '.join(sorted({module, home}))}", *asserts])
-    item = Item(f"repair-{number}", issue, group=function.name, topic=level, tests=tests)
+    tests = [f"import {', '.join(sorted({module, home}))}"]
+    for own in together:
+        for _ in range(_HIDDEN_CASES):
+            tests.append(_assertion(f"{module}.{own.name}", own, _arguments(own, rng)))
+    tests.append(_assertion(f"{module}.{function.name}", function, shown))
+    tests.append(_assertion(f"{home}.{name}", function, shown))
+    item = Item(f"repair-{number}", issue, group=function.name, topic=level, tests="\n".join(tests))
     return Repair(item, files, files | solution, f"failed: {symptom}")
