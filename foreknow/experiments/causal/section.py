@@ -91,14 +91,15 @@ def _by_label(result: CausalResult) -> Table:
 def _by_mode(result: CausalResult) -> Table:
     cells: dict[tuple[int, str], list[str]] = {}
     for row in result.effects:
-        cells.setdefault((row.layer, row.mode), []).append(_starred(row))
+        mode = "mean-ablate" if row.mode == "ablate" else row.mode
+        cells.setdefault((row.layer, mode), []).append(_starred(row))
     note = (
         "In log-odds, over the Yes and No labellings; using the direction gives positive values. Add and clamp are "
-        "per standard deviation. Ablate is the loss of the gap between solvable and unsolvable items; patch is the "
-        f"shift towards a donor with the other outcome. {_STAR}, uncorrected for the size of this table."
+        "per standard deviation. Mean-ablate is the loss of the gap between solvable and unsolvable items; patch is "
+        f"the shift towards a donor with the other outcome. {_STAR}, uncorrected for the size of this table."
     )
     rows = [[*place, *values] for place, values in cells.items()]
-    return Table("Add, ablate, clamp and patch", [["layer", "mode", *_by_direction(result)], *rows], note)
+    return Table("Add, mean-ablate, clamp and patch", [["layer", "mode", *_by_direction(result)], *rows], note)
 
 
 def _figure(result: CausalResult) -> Figure:

@@ -122,17 +122,17 @@ def _game_table(game: Game) -> Table:
 
 def _effects_table(mechanism: Mechanism) -> Table:
     columns: dict[str, Column] = {
-        "mode": "mode",
+        "mode": lambda row: "mean-ablate" if row.mode == "ablate" else row.mode,
         "measure": lambda row: answers.MEASURE_NAMES[row.measure],
         "effect": ("effect", "+.4f"),
         "largest random": lambda row: number(max(abs(control) for control in row.controls), ".4f"),
         "p": lambda row: p_value(row.p),
     }
     note = (
-        "At the last token. Adding is on the base model; ablating and patching give how much of "
+        "At the last token. Adding is on the base model; mean-ablating and patching give how much of "
         "the fine-tunes' gap closes."
     )
-    return Table("Add, ablate and patch", tabulate(mechanism.effects, columns), note)
+    return Table("Add, mean-ablate and patch", tabulate(mechanism.effects, columns), note)
 
 
 def _plots(result: AwarenessResult) -> list[Plot]:
