@@ -5,6 +5,7 @@ from by_looks import ITEMS, looks_easy
 import foreknow
 from foreknow import Attempt, Item
 from foreknow.activations import Reply
+from foreknow.experiments.main import wording_choice
 from foreknow.experiments.main.wording_choice import choose_wordings, judge_anchoring, sample_of, wordings_to_try
 from foreknow.forecasts.confidence import confidence_stage
 from foreknow.forecasts.settings import ForecastSettings
@@ -52,6 +53,25 @@ def test_no_outcome_helps_to_choose_the_wording_of_its_own_group():
     assert others_changed
 
 
+@pytest.mark.parametrize("n_graded", [0, 4])
+def test_with_too_few_outcomes_the_first_readable_wording_is_chosen(n_graded):
+    sample = sample_of(MANY, ForecastSettings())
+    scores = {"examples": np.full(200, np.nan), "zero_shot": np.zeros(200), "words": np.arange(200) % 2}
+    attempts = [Attempt(item.id, "", success=int(item.id) % 2 == 1) for item in sample[:n_graded]]
+    assert set(choose_wordings(MANY, attempts, records_of(sample, scores))) == {"zero_shot"}
+
+
+def test_few_items_are_asked_on_another_scale_than_the_rest():
+    """Replies on several scales rank the items worse, which would handicap stated confidence."""
+    rng, sample = np.random.default_rng(2), sample_of(MANY, ForecastSettings())
+    shares = []
+    for _ in range(10):
+        records = records_of(sample, {name: rng.random(200) for name in ("examples", "words", "yes_no")})
+        chosen = choose_wordings(MANY, attempts_with(rng.random(200) < 0.4), records)
+        shares.append(1 - max(map(chosen.count, chosen)) / len(chosen))
+    assert np.mean(shares) < 0.05
+
+
 def test_anchoring_tells_copying_from_a_liking_for_some_values():
     values, rng = ([0.9, 0.1], [0.8, 0.2]), np.random.default_rng(0)
     assert judge_anchoring([rng.choice(own, 40) for own in values], values).effect.value == 1
@@ -92,12 +112,17 @@ def test_a_first_digit_stands_for_its_ten_only_when_the_reply_has_two(tiny_folde
     assert record["expected"] == pytest.approx(expected, abs=1e-3)
 
 
-def test_a_run_asks_a_sample_in_every_wording_and_resumes_without_work(tmp_path, tiny_folder):
+def choosing(out, model):
+    """Return the config and keywords of a small run that chooses between two wordings."""
     brief = {"instruction": "", "examples": []}
     prompts = dict.fromkeys(["short", "contract", *(wording.prompt for wording in WORDINGS.values())], brief)
     config = {"prompts": prompts, "attempt": {"max_new_tokens": 1}, "probe": {"repeats": 1, "c_values": [1]}}
     config["confidence"] = {"wordings": ["yes_no", "words"], "sample": 8}
-    given = {"out": tmp_path, "model": tiny_folder, "task": ITEMS[:24], "grader": looks_easy}
+    return config, {"out": out, "model": model, "task": ITEMS[:24], "grader": looks_easy}
+
+
+def test_a_run_asks_a_sample_in_every_wording_and_resumes_without_work(tmp_path, tiny_folder):
+    config, given = choosing(tmp_path, tiny_folder)
     run = foreknow.probe(foreknow.collect(config, **given))
     asked = run.results()["stated_confidence"]
     assert (asked["wording"], asked["n_sample"]) == ("words", 8)
@@ -108,3 +133,21 @@ def test_a_run_asks_a_sample_in_every_wording_and_resumes_without_work(tmp_path,
     foreknow.collect(config, **given)
     assert parts == {file: file.stat().st_mtime_ns for file in (tmp_path / "parts").rglob("*.jsonl")}
     assert not (tmp_path / "earlier").exists()
+
+
+def test_merged_shards_say_that_the_choice_is_due_and_then_equal_one_process(tmp_path, tiny_folder, monkeypatch, cli):
+    def liking_yes_no(replies, _training, uses):
+        return np.full(len(uses), any(row["wording"] == "yes_no" for row in replies.values()))
+
+    monkeypatch.setattr(wording_choice, "_merits", liking_yes_no)
+    config, given = choosing(tmp_path / "merged", tiny_folder)
+    config["probe"]["min_class"] = 20  # No probe is fitted, which spares time.
+    for shard in (1, 2):
+        foreknow.collect(config, shard=(shard, 2), **given)
+    assert cli("merge", given["out"])[0] == 0
+    merged = foreknow.probe(given["out"], grader=looks_easy)
+    assert "another wording for 24 of the items" in (merged.path / "report.html").read_text(encoding="utf-8")
+
+    foreknow.probe(foreknow.collect(config, **given))
+    alone = foreknow.probe(foreknow.collect(config, **given | {"out": tmp_path / "alone"}))
+    assert merged.results() == alone.results() and alone.results()["stated_confidence"]["n_to_ask_again"] == 0
