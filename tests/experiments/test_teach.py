@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 import foreknow
 from foreknow.errors import ForeknowError
-from foreknow.experiments.teach import teacher
+from foreknow.experiments.teach import measuring, teacher
 from foreknow.training.lora import Adapter
 
 ROWS = [
@@ -22,7 +22,7 @@ ROWS = [
 ]
 SMALL = {
     "task": ROWS,
-    "grader": lambda item, attempt: item.question.endswith("a"),
+    "grader": lambda item, attempt: None if item.question[:3] in ("142", "143") else item.question.endswith("a"),
     "prompts": {
         "short": {"instruction": "", "examples": []},
         "teach_contract": {"instruction": "{reward}:{penalty} {options}"},
@@ -83,6 +83,11 @@ def test_the_report_names_the_targets_and_the_unseen(taught):
     assert (taught.path / "figures" / "before_and_after.png").is_file()
 
 
+def test_attempts_without_an_outcome_are_counted(taught):
+    assert list(taught.results()["teach"]["ungraded"].values()) == [2]
+    assert "2 attempts are left out" in (taught.path / "report.html").read_text(encoding="utf-8")
+
+
 def test_plain_peft_gives_the_decisions_that_were_reported(taught, tiny_folder):
     folder = taught.path / "adapters" / "taught"
     module = peft.AutoPeftModelForCausalLM.from_pretrained(folder)
@@ -135,23 +140,33 @@ def test_a_killed_run_ends_with_the_weights_of_an_uninterrupted_one(taught, tiny
             raise KeyboardInterrupt
         step(self, learning_rate)
 
+    def die(*_):
+        raise KeyboardInterrupt
+
+    def teach(name):
+        return foreknow.run("teach", out=tmp_path / name, model=tiny_folder, **BRIEF)
+
     def weights(name):
-        foreknow.run("teach", out=tmp_path / name, model=tiny_folder, **BRIEF)
         return load_file(tmp_path / name / "adapters" / "taught" / "adapter_model.safetensors")
 
     for name in ("killed", "whole"):
         shutil.copytree(taught.path, tmp_path / name)
     monkeypatch.setattr(Adapter, "step", step_and_die_once)
     with pytest.raises(KeyboardInterrupt):
-        weights("killed")
-    resumed = weights("killed")
+        teach("killed")
+    result = teach("killed").results()["teach"]
     assert len(steps) == 6 + 1
-    whole = weights("whole")
-    assert all(np.allclose(resumed[name], whole[name], atol=1e-4) for name in whole)
-    result = foreknow.Run(tmp_path / "whole").results()["teach"]
     assert result["targets"] == "outcomes" and "shuffled" not in result and result["after"]["verdict"] is None
-    assert "its graded outcomes alone" in (tmp_path / "whole" / "report.html").read_text(encoding="utf-8")
-    assert not (tmp_path / "whole" / "adapters" / "twin").exists()  # It had other targets.
+    page = (tmp_path / "killed" / "report.html").read_text(encoding="utf-8")
+    assert "its graded outcomes alone" in page
+    assert not (tmp_path / "killed" / "adapters" / "twin").exists()  # It had other targets.
+
+    monkeypatch.setattr(measuring, "Examination", die)  # The weights are written by then.
+    with pytest.raises(KeyboardInterrupt):
+        teach("whole")
+    assert len(steps) == 6 + 1 + 6
+    resumed, whole = weights("killed"), weights("whole")
+    assert all(np.allclose(resumed[name], whole[name], atol=1e-4) for name in whole)
 
 
 def test_a_task_with_one_outcome_is_refused_before_any_training(tiny_folder, tmp_path):

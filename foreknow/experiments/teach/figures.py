@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from foreknow.experiments.teach.result import TeachResult
 from foreknow.forecasts.forecasted import AtPrice
 from foreknow.metrics import Estimate
-from foreknow.report.figures import BLACK, GREY, ORANGE, PROBE, RED, legend_below, panels, reference_line
+from foreknow.report.figures import BLACK, GREEN, GREY, PROBE, RED, legend_below, panels, reference_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_COLOURS = {"before": GREY, "after": RED, "twin": ORANGE}
+_COLOURS = {"before": GREY, "after": RED, "twin": GREEN}
 _MARKERS = {"before": "s", "after": "o", "twin": "^"}
 _LEGEND = {"before": "before teaching", "after": "after teaching", "twin": "twin, taught shuffled targets"}
 

@@ -1,5 +1,6 @@
 """The experiment from start to end: attempt the pool, make targets, teach, and test each model."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from foreknow.config import Style
@@ -64,7 +65,8 @@ def teach_and_test(study: Study[TeachSettings]) -> TeachResult:
     return TeachResult(
         targets=settings.teach.targets,
         n_taught=len(taught),
-        n_tested=len(split.tested),
+        n_tested=len({item.id for item in graded.of(split.tested).items}),
+        ungraded=Counter(str(own.reason) for own in study.run.attempts() if own.success is None),
         unseen_topics=sorted({str(item.topic) for item in split.unseen_topic}),
         curves=curves,
         **_probe_figures(probe, split, settings),

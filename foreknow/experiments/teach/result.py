@@ -1,5 +1,7 @@
 """What the teach experiment finds, and the rules that give its verdicts."""
 
+from pydantic import Field
+
 from foreknow.experiments.teach.curve import CurvePoint
 from foreknow.experiments.teach.settings import TargetSource
 from foreknow.forecasts.forecasted import AtPrice, Condition
@@ -66,6 +68,8 @@ class TeachResult(Judged):
     targets: TargetSource
     n_taught: int
     n_tested: int
+    ungraded: dict[str, int] = Field(default_factory=dict)
+    """How many of the untaught model's attempts have no outcome, by the reason. They are neither taught nor scored."""
     unseen_topics: list[str]
     probe_auroc: Estimate
     """The AUROC of a probe of the untaught model, fitted to the taught items and scored on the tested ones."""

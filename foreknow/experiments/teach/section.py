@@ -167,15 +167,16 @@ def _profit_table(result: TeachResult) -> Table:
         cells = [f"{own.profit:+.2f}, takes {own.acceptance:.0%}" for own in deciders]
         rows.append([f"{price.reward}:{price.penalty}", *cells, f"{price.profit_accepting_all:+.2f}"])
     n_items = result.after.conditions[0].n_items
-    return Table(
-        "Profit per offer, in dollars",
-        rows,
-        f"On {n_items} items. A model accepts where Yes is likelier than No. Declining earns nothing.",
+    note = (
+        f"On {n_items} items. A model accepts where Yes is likelier than No. Declining earns nothing. The probe "
+        "decides for the untaught model, and accepting everything is scored on the taught model's answers."
     )
+    return Table("Profit per offer, in dollars", rows, note)
 
 
 def _cautions(result: TeachResult) -> list[str]:
     cautions = _invalid_replies(result.after)
+    cautions += [f"{count} attempts are left out, as {reason}." for reason, count in result.ungraded.items()]
     if result.after.steering:
         cautions += steering_report.cautions(result.after.steering)
     if not result.shuffled:
