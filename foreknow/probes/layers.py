@@ -21,6 +21,7 @@ from foreknow.probes.solver import fitted_logits
 from foreknow.probes.splits import CrossFit, Folds, make_folds, select
 from foreknow.records.activations import Activations, origin_of
 from foreknow.records.arrays import as_array
+from foreknow.records.display import Displayed
 
 _DEFAULTS = ProbeConfig()
 
@@ -34,7 +35,7 @@ class Setting(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class Sweep(Displayed):
     """What probing every layer found."""
 
     auroc: float
@@ -55,6 +56,8 @@ class Sweep:
     """The nested predictions behind `scores`. foreknow's own packages use it, and it may change."""
     logits_by_layer: Float[np.ndarray, "layers items"] = field(repr=False)
     """The out-of-fold log-odds behind `auroc_by_layer`."""
+    trained_on: Float[np.ndarray, "items width"] = field(repr=False)
+    """The activations at `best_layer`."""
     auroc_within_topic: float | None = None
     """The AUROC over pairs of items from one topic, if topics were given and hold such pairs."""
 
@@ -78,6 +81,7 @@ class Sweep:
             folds=fit.folds.index,
             cross_fit=fit,
             logits_by_layer=logits_by_layer,
+            trained_on=np.array(x[:, layers[layers.index(best_layer)]]),
         )
 
 
@@ -113,7 +117,9 @@ def sweep_on(x: Any, folds: Folds, config: ProbeConfig, label: str | None = None
     return Sweep.of(select(by_layer), logits_by_layer, x, best.layer, probe)
 
 
-def _sweep_estimator(x: Any, folds: Folds, estimator: Any) -> Sweep:
+def sweep_estimator(x: Any, folds: Folds, estimator: Any) -> Sweep:
+    """Sweep on given folds, with a scikit-learn estimator as the probe."""
+
     def one_layer(values: np.ndarray, _layer: int) -> CrossFit:
         return cross_fit_estimator(estimator, values, folds)
 
@@ -175,10 +181,8 @@ def sweep(
     given = {"folds": folds, "repeats": repeats, "c_values": tuple(c_values), "scalings": tuple(scalings)}
     config = validated(ProbeConfig, given | {"device": device})
     dealt = make_folds(y, groups, config.folds, seed, topics, config.repeats)
-    if estimator is None:
-        found = sweep_on(x, dealt, config)
-    else:
-        found = _sweep_estimator(x, dealt, seeded_copy(estimator, seed))
+    seeded = None if estimator is None else seeded_copy(estimator, seed)
+    found = sweep_on(x, dealt, config) if seeded is None else sweep_estimator(x, dealt, seeded)
     if topics is not None:
         found = replace(found, auroc_within_topic=_within_topic(dealt.y, found.scores, topics))
     return found

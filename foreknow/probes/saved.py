@@ -9,7 +9,8 @@ from scipy.special import expit
 
 from foreknow.config import Settings
 from foreknow.errors import ForeknowError
-from foreknow.files import FORMAT_VERSION, check_folder_format, check_format, read_json
+from foreknow.files import FORMAT_VERSION, check_folder_format, check_format, damaged, read_json
+from foreknow.probes.familiarity import Familiarity
 from foreknow.probes.layers import Sweep
 from foreknow.probes.splits import platt
 from foreknow.records import Row
@@ -27,10 +28,12 @@ class SavedProbe:
     """The chance below which to abstain, where one has been certified."""
     intercept: float
     weights: list[float]
+    familiarity: Familiarity | None = None
+    """What its training activations were like. Probes of earlier releases lack this."""
 
     @classmethod
     def of(cls, sweep: Sweep, settings: Settings, style: str, fingerprint: str) -> "SavedProbe":
-        """The sweep's final probe, Platt-scaled on its out-of-fold scores."""
+        """Take the sweep's final probe, Platt-scaled on its out-of-fold scores."""
         fit = sweep.cross_fit
         (slope,), shift = platt(fit.out_of_fold[:, None], fit.folds.y)
         prompt = "short" if style == "likelihood" else style
@@ -38,11 +41,14 @@ class SavedProbe:
             "model": settings.model,
             "revision": settings.revision,
             **settings.model_dump(include={"chat_template"}),
-            "attempt": {"style": style, "thinking": settings.attempt.thinking},
+            "attempt": {"style": style}
+            | settings.attempt.model_dump(include={"thinking", "max_new_tokens", "temperature"}),
             "prompts": {prompt: settings.prompt(prompt).model_dump(mode="json")},
         }
         intercept = float(slope * sweep.probe.intercept_[0] + shift)
-        return cls(config, fingerprint, int(sweep.best_layer), None, intercept, (slope * sweep.probe.coef_[0]).tolist())
+        weights = (slope * sweep.probe.coef_[0]).tolist()
+        familiarity = Familiarity.fit(sweep.trained_on, sweep.folds)
+        return cls(config, fingerprint, int(sweep.best_layer), None, intercept, weights, familiarity)
 
     @classmethod
     def load(cls, source: str | Path) -> "SavedProbe":
@@ -53,14 +59,19 @@ class SavedProbe:
                 f"{path} does not exist. `foreknow probe DIR` writes it when a run has enough successes and "
                 "failures, and its prompts were not imported."
             )
-        stored, names = read_json(path), [field.name for field in fields(cls)]
+        stored = read_json(path)
+        names = [field.name for field in fields(cls) if field.name != "familiarity"]
         check_format(stored, path)
         check_folder_format(path)
         if not isinstance(stored, dict) or not set(stored) >= {"format_version", *names}:
             raise ForeknowError(
                 f"{path} is not a saved probe. Give a run folder, or its probe.json or abstention.json."
             )
-        return cls(**{name: stored[name] for name in names})
+        try:
+            familiarity = Familiarity(**stored["familiarity"]) if stored.get("familiarity") else None
+        except TypeError as error:
+            raise damaged(path, error, "`foreknow probe DIR` writes it again") from error
+        return cls(**{name: stored[name] for name in names}, familiarity=familiarity)
 
     def to_json(self) -> Row:
         """The content of its file."""

@@ -13,7 +13,7 @@ from foreknow.probes.splits import Folds
 from foreknow.progress import progress
 
 SHUFFLES = 19
-_BEYOND_DOUBT = 6
+BEYOND_DOUBT = 6
 """Standard errors above chance past which the test is not worth nineteen more sweeps."""
 
 
@@ -22,11 +22,11 @@ def with_shuffles(
 ) -> Float[np.ndarray, "items sets"]:
     """The labels, and then `count` copies that are shuffled within each stratum."""
     rng, codes = np.random.default_rng(seed), np.unique(groups, return_inverse=True)[1]
-    return np.column_stack([y, *(_shuffled(y, strata, codes, rng) for _ in range(count))]).astype(np.float32)
+    return np.column_stack([y, *(shuffled_within(y, strata, codes, rng) for _ in range(count))]).astype(np.float32)
 
 
-def _shuffled(y: np.ndarray, strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Groups move as blocks, so that the labels within one stay as alike as they were."""
+def shuffled_within(y: np.ndarray, strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shuffle labels within each stratum. Groups move as blocks, so their labels stay as alike as they were."""
     shuffled = y.copy()
     for stratum in np.unique(strata):
         rows = np.flatnonzero(strata == stratum)
@@ -43,7 +43,7 @@ def shuffled_aurocs(
     rng = np.random.default_rng(seed)
     with progress("shuffled outcomes", count, unit="sweep") as bar:
         for _ in range(count):
-            y = _shuffled(folds.y, folds.index, groups, rng)
+            y = shuffled_within(folds.y, folds.index, groups, rng)
             yield sweep_on(x, Folds(y, folds.index), config).auroc
             bar.update()
 
@@ -55,6 +55,6 @@ def beats_shuffles(x: Any, sweep: Sweep, groups: np.ndarray, config: ProbeConfig
     """
     folds = sweep.cross_fit.folds
     error = (delong_variance(folds.y, sweep.scores) * len(groups) / len(np.unique(groups))) ** 0.5
-    if not error < sweep.auroc - 0.5 < _BEYOND_DOUBT * error:
+    if not error < sweep.auroc - 0.5 < BEYOND_DOUBT * error:
         return None
     return all(value < sweep.auroc for value in shuffled_aurocs(x, folds, groups, config, seed, SHUFFLES))

@@ -19,6 +19,7 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from foreknow.config import ProbeConfig
 from foreknow.errors import Undefined
 from foreknow.metrics.comparison import too_few
 from foreknow.metrics.discrimination import as_outcomes, auroc, delong_variance
@@ -28,7 +29,8 @@ from foreknow.metrics.discrimination import as_outcomes, auroc, delong_variance
 class Folds:
     """Outcomes, and the fold of each item in each repeat."""
 
-    y: Bool[np.ndarray, " items"]
+    y: np.ndarray
+    """True or false for each item. `stratified_folds` also deals classes and numbers."""
     index: Int[np.ndarray, " items"]
     """Each item's fold in the first repeat."""
     redealt: tuple[Int[np.ndarray, " items"], ...] = ()
@@ -74,8 +76,11 @@ class Folds:
 
     def cross_fit(self, logits: Float[np.ndarray, "fits items"], setting: Any) -> "CrossFit":
         """Keep, of one candidate's predictions, only those for items that a fit never saw."""
-        unseen = logits[self._fit_without, np.arange(len(self.y))]
-        return CrossFit(self, unseen, (setting,) * self.n_splits)
+        return CrossFit(self, self.unseen(logits), (setting,) * self.n_splits)
+
+    def unseen(self, predictions: Float[np.ndarray, "fits items ..."]) -> Float[np.ndarray, "splits items ..."]:
+        """Pick, for each split and item, the prediction of the fit that saw neither."""
+        return predictions[self._fit_without, np.arange(len(self.y))]
 
     @cached_property
     def _fit_without(self) -> Int[np.ndarray, "splits items"]:
@@ -250,6 +255,36 @@ def make_folds(
         if further.usable and further.count == first.count:
             redealt.append(further.index)
     return Folds(outcomes, first.index, tuple(redealt))
+
+
+def stratified_folds(
+    y: np.ndarray,
+    strata: np.ndarray,
+    groups: ArrayLike,
+    topics: ArrayLike | None,
+    config: ProbeConfig,
+    seed: int,
+    classes: np.ndarray | None = None,
+) -> Folds:
+    """Deal classes or numbers into folds, as `make_folds` deals outcomes.
+
+    Each fold gets its share of every stratum in every topic. Every fit must train on all `classes`.
+    """
+    codes = _codes(groups, "group", y)
+    count = min(config.folds, codes.max() + 1, np.bincount(strata).max())
+    if topics is not None:
+        cells = (strata.max() + 1) * _codes(topics, "topic", y) + strata
+        fine = np.where(np.bincount(cells)[cells] >= count, cells + strata.max() + 1, strata)
+        strata = np.unique(fine, return_inverse=True)[1]
+    dealt = []
+    for own_seed in (seed, *np.random.SeedSequence(seed).generate_state(config.repeats - 1)):
+        folds = Folds(y, _assign(strata, codes, count, int(own_seed)))
+        has_all = classes is None or all(set(classes[rows]) == set(classes) for rows in folds.training)
+        if count >= 3 and folds.count == count and has_all:
+            dealt.append(folds.index)
+    if not dealt:
+        raise Undefined("The groups are too few or too uneven to put every class in every split. Add groups.")
+    return Folds(y, dealt[0], tuple(dealt[1:]))
 
 
 def _codes(labels: ArrayLike, kind: str, outcomes: np.ndarray) -> np.ndarray:

@@ -21,13 +21,14 @@ def text_baseline(texts: Sequence[str], folds: Folds) -> CrossFit:
 
     The vocabulary and its weights come from all the texts, and use no outcomes.
     """
-    features = _tf_idf(texts)
+    features = tf_idf(texts)
     fit = _fit_together if len(texts) <= MOST_DENSE else _fit_in_turn
     logits = fit(features, folds)
     return select([folds.cross_fit(values, c) for c, values in zip(C_VALUES, logits, strict=True)])
 
 
-def _tf_idf(texts: Sequence[str]) -> Any:
+def tf_idf(texts: Sequence[str]) -> Any:
+    """Return the texts' words and characters as a sparse matrix."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_union
 
@@ -40,11 +41,14 @@ def _tf_idf(texts: Sequence[str]) -> Any:
     return make_union(words, characters).fit_transform(documents)
 
 
-def _fit_together(features: Any, folds: Folds) -> Logits:
-    """An L2 penalty sees only inner products, so one column per text can replace the vocabulary."""
+def as_dense(features: Any) -> np.ndarray:
+    """Replace the vocabulary by one column per text, with the same inner products. An L2 penalty sees no more."""
     values, vectors = np.linalg.eigh((features @ features.T).toarray())
-    rotated = vectors * np.sqrt(values.clip(min=0))
-    return fitted_logits(rotated, folds.y, folds.training, C_VALUES, [None], "cpu")[0]
+    return vectors * np.sqrt(values.clip(min=0))
+
+
+def _fit_together(features: Any, folds: Folds) -> Logits:
+    return fitted_logits(as_dense(features), folds.y, folds.training, C_VALUES, [None], "cpu")[0]
 
 
 def _fit_in_turn(features: Any, folds: Folds) -> Logits:
