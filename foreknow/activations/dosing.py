@@ -20,12 +20,13 @@ from foreknow.progress import progress
 from foreknow.records import Direction
 from foreknow.records.arrays import as_array
 from foreknow.records.direction import random_units
+from foreknow.records.display import Displayed
 
 Readout = NextToken | Callable[[Model, Sequence[Any], list[Intervention]], ArrayLike]
 
 
 @dataclass(frozen=True, eq=False)
-class DoseResponse:
+class DoseResponse(Displayed):
     """The result of `dose_response`: a readout for each prompt, direction and dose.
 
     Along the second axis of its arrays come the named directions, and then the controls.

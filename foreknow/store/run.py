@@ -12,6 +12,7 @@ from foreknow.errors import Damaged, ForeknowError, suggest
 from foreknow.files import check_format, damaged, read_json
 from foreknow.progress import notice
 from foreknow.records import Attempt, Item, Row
+from foreknow.records.display import Displayed
 from foreknow.store import migrations
 from foreknow.store.parts import PROMPTS, Part, Parts, unpacked
 
@@ -28,7 +29,7 @@ RUN_AGAIN = "Repeat the `foreknow run` command that made this run; finished work
 _IMPORT_AGAIN = "Repeat the `foreknow import` command that made this run, and then any `foreknow run` after it"
 
 
-class Run:
+class Run(Displayed):
     """A run folder, opened for reading. It needs no model.
 
     Read it with `items()`, `attempts()`, `residuals()`, `results()`, `prompts()` and `manifest`.
