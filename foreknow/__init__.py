@@ -42,11 +42,14 @@ if TYPE_CHECKING:
         steer,
         transfer,
     )
+    from foreknow.api.labels import probe_activations
     from foreknow.checking import check
     from foreknow.config import Settings
     from foreknow.errors import ForeknowError
     from foreknow.forecasts.attempting import attempt
+    from foreknow.forecasts.predicting import Prediction, Predictor
     from foreknow.forecasts.stated_confidence import read_confidence
+    from foreknow.integrations.llama_cpp import export_control_vector
     from foreknow.metrics import Estimate, Result
     from foreknow.metrics.effects import Effect
     from foreknow.records import Attempt, Direction, Forecast, Item
@@ -63,11 +66,14 @@ _NAMES_BY_HOME = {
     "activations": "Activations Divergence DoseResponse Expectation Intervention LogOdds Model Reply dose_response",
     "aggregate.frames": "dataframe",
     "api": "causal collect compare controls frontier pool predict probe profit replay run run_seeds steer transfer",
+    "api.labels": "probe_activations",
     "checking": "check",
     "config": "Settings",
     "errors": "ForeknowError",
     "forecasts.attempting": "attempt",
+    "forecasts.predicting": "Prediction Predictor",
     "forecasts.stated_confidence": "read_confidence",
+    "integrations.llama_cpp": "export_control_vector",
     "metrics": "Estimate Result",
     "metrics.effects": "Effect",
     "records": "Attempt Direction Forecast Item",
@@ -97,6 +103,8 @@ __all__ = [
     "LogOdds",
     "Model",
     "Plot",
+    "Prediction",
+    "Predictor",
     "Reply",
     "Result",
     "Run",
@@ -113,10 +121,12 @@ __all__ = [
     "controls",
     "dataframe",
     "dose_response",
+    "export_control_vector",
     "frontier",
     "pool",
     "predict",
     "probe",
+    "probe_activations",
     "profit",
     "read_confidence",
     "read_items",

@@ -65,15 +65,39 @@ def collect(config: Source = None, *, out: str | Path, shard: tuple[int, int] | 
     return folder
 
 
-def probe(folder: Folder, *, forecasts: Sequence[OwnForecast] = (), **settings: Any) -> Run:
+def probe(
+    folder: Folder,
+    *,
+    forecasts: Sequence[OwnForecast] = (),
+    label: str | None = None,
+    kind: str | None = None,
+    table: Any = None,
+    estimator: Any = None,
+    **settings: Any,
+) -> Run:
     """Probe a collected run and compare the forecasts, without its model.
 
     Args:
         folder: A run of the main job.
         forecasts: As for `run`.
+        label: A column of the task or a stored forecast to probe for instead. The result goes under
+            `results["labels"][label]`, and the main result stays as it is.
+        kind: `binary`, `classes` or `numeric`, if the label's kind is not to be inferred.
+        table: A file, DataFrame or list of mappings that has the label, beside the run's questions or ids.
+        estimator: A scikit-learn estimator, or its class's name, in place of the linear probe.
+            Without a label it probes for the label `success`.
         settings: `grader`, `judge`, `sandbox` and `probe`. The first three grade the attempts again.
     """
     stored = _main_run(folder)
+    if label is None and (kind is not None or table is not None):
+        raise ForeknowError("A kind or a table belongs to a label. Name the column with --label.")
+    if label is not None or estimator is not None:
+        from foreknow.api.labels import probe_run
+
+        if forecasts:
+            raise ForeknowError("Add your forecasts in a call of their own, and then probe for the label.")
+        label = "success" if label is None else label
+        return probe_run(stored, label, kind, table, estimator, _allowed(settings, "probe"))
     from foreknow.api.follow_ups import reanalyse
 
     return reanalyse(stored, _allowed(settings, "grader", "judge", "sandbox", "probe"), forecasts)
@@ -219,14 +243,10 @@ def predict(probe: Folder, questions: Sequence[str | Item], **settings: Any) -> 
         questions: Texts or `Item`s.
         settings: The model's keywords, as for `steer`.
     """
-    from foreknow.forecasts.predicting import predict as chances
-    from foreknow.probes.saved import SavedProbe
+    from foreknow.forecasts.predicting import Predictor, as_items
 
-    if isinstance(questions, str) or not len(questions):
-        raise ForeknowError("predict takes a list of one or more questions.")
-    items = [q if isinstance(q, Item) else Item(str(n), q) for n, q in enumerate(questions, 1)]
-    saved = SavedProbe.load(probe.path if isinstance(probe, Run) else probe)
-    return chances(saved, items, _allowed(settings, *_MODEL_KEYS))
+    items = as_items(questions)
+    return Predictor.load(probe, **_allowed(settings, *_MODEL_KEYS)).score(items)
 
 
 def _follow_up(folder: Folder, name: str, overrides: Mapping[str, Any]) -> Run:

@@ -100,7 +100,29 @@ def probe_command(args: Namespace) -> None:
     """Fit a run's probes and compare its forecasts, and print a summary."""
     from foreknow import api
 
-    _show_report(api.probe(args.folder, **_settings(args)))
+    settings = _settings(args)
+    if args.folder.is_file() or (not args.folder.is_dir() and "#" in args.folder.name) or args.out:
+        if args.folder.is_dir() or not (args.table and args.label and args.out):
+            raise ForeknowError("A file of activations needs --table, --label and --out, and a run takes no --out.")
+        from foreknow.api.labels import summarise_activations
+
+        found = summarise_activations(
+            args.folder, args.table, args.label, args.out, args.kind, args.estimator, settings
+        )
+        _show_summary(Namespace(json=False, out=args.out), found)
+        return
+    run = api.probe(
+        args.folder, label=args.label, kind=args.kind, table=args.table, estimator=args.estimator, **settings
+    )
+    _show_report(run, "labels" if args.label or args.estimator else None)
+
+
+def export_command(args: Namespace) -> None:
+    """Write a direction as a control vector for llama.cpp."""
+    from foreknow.integrations.llama_cpp import export_control_vector
+
+    export_control_vector(args.direction, args.out, args.dose)
+    _show(f"Wrote {args.out}. Give llama.cpp --control-vector {args.out}")
 
 
 def steer_command(args: Namespace) -> None:
@@ -123,18 +145,25 @@ controls_command = transfer_command = causal_command = profit_command = _follow_
 
 def predict_command(args: Namespace) -> None:
     """Print the chance of success of each question in a file, as JSONL."""
-    from foreknow import api
+    from foreknow.forecasts.predicting import Predictor
     from foreknow.probes.saved import SavedProbe
     from foreknow.tasks.reading.files import read_table
     from foreknow.tasks.reading.layouts import HINTS, read_layout
 
-    settings, threshold = _settings(args), SavedProbe.load(args.folder).threshold
+    SavedProbe.load(args.folder)  # A wrong folder is refused before the file is read.
+    settings = _settings(args)
     table = read_table(args.file, [*HINTS, args.question or "question"], settings.pop("encoding", None))
     columns = {name: settings.pop(name) for name in ("question", "passage", "ignore") if name in settings}
     items = read_layout(table, optional="answer", **columns).items
-    for item, chance in zip(items, api.predict(args.folder, items, **settings).tolist(), strict=True):
-        decision = {} if threshold is None else {"abstain": chance < threshold}
-        _show_rows([{"id": item.id, "question": item.question, "chance": chance} | decision])
+    predictor = Predictor.load(args.folder, threshold=args.threshold, **settings)
+    predictions = predictor.answer(items) if args.with_answers else predictor.assess(items)
+    for item, found in zip(items, predictions, strict=True):
+        row = {"id": item.id, "question": item.question, "chance": found.chance, "unfamiliar": found.unfamiliar}
+        if predictor.threshold is not None:
+            row["abstain"] = found.abstain
+        if args.with_answers:
+            row |= {"answer": found.answer, "cut_off": found.cut_off}
+        _show_rows([row])
 
 
 def replay_command(args: Namespace) -> None:

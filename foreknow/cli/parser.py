@@ -157,6 +157,13 @@ def _add_follow_ups(command: AddCommand) -> None:
     """Add the commands that work on a run of the main job."""
     parser = command("probe", "train probes and compare forecasts, without the model", folder=True)
     parser.add_argument("--device", dest="probe_device", help="where to fit the probes: cpu or cuda")
+    parser.add_argument("--label", metavar="COLUMN", help="probe for a column of the task or a stored forecast")
+    parser.add_argument("--kind", help="binary, classes or numeric (default: inferred from the label)")
+    parser.add_argument("--table", metavar="FILE", help="a table that has the label (default: the run's task)")
+    parser.add_argument("--estimator", metavar="CLASS", help="a scikit-learn estimator, such as SVC, as the probe")
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, help="for the report, with a NumPy, safetensors or HDF5 file in place of DIR"
+    )
     _grading(parser)
     _any_setting(parser)
 
@@ -187,10 +194,17 @@ def _add_follow_ups(command: AddCommand) -> None:
 
     parser = with_model("predict", "the chance of success for new questions, as JSONL")
     parser.add_argument("file", metavar="FILE", help="a table with a question column")
+    parser.add_argument("--threshold", type=float, metavar="CHANCE", help="abstain below this chance")
+    parser.add_argument("--with-answers", action="store_true", help="also answer, in the same pass")
     parser.add_argument("--question", metavar="COL", help="the column of questions")
     parser.add_argument("--passage", metavar="COL", help="the column to show before each question")
     parser.add_argument("--ignore", metavar="COL", action="append", help="a column to leave out; repeatable")
     parser.add_argument("--encoding", help="the file's encoding, if it is not Unicode")
+
+    parser = command("export", "write a direction as a control vector for llama.cpp")
+    parser.add_argument("direction", metavar="DIR_OR_FILE", type=Path, help="a run folder or a saved direction")
+    parser.add_argument("--out", required=True, metavar="FILE.gguf", type=Path)
+    parser.add_argument("--dose", type=float, default=1.0, help="in units of the direction's spread (default: 1)")
 
 
 def _add_comparing(command: AddCommand) -> None:
