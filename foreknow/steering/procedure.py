@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,8 @@ from foreknow.errors import ForeknowError, Undefined
 from foreknow.metrics import Estimate
 from foreknow.progress import one_bar
 from foreknow.records import Direction
-from foreknow.steering import figures, report
+from foreknow.records.display import Displayed
+from foreknow.steering import report
 from foreknow.steering.decision import check_decision, failed_check, observe
 from foreknow.steering.doses import Dosed, describe_cell, describe_doses, give_doses, positive_control
 from foreknow.steering.gaps import GapRegression, length_terms
@@ -27,9 +28,6 @@ from foreknow.steering.mapping import Place, map_effects
 from foreknow.steering.result import SteeringResult, SteeringVerdict
 from foreknow.steering.sample import Rows, Sample, Split, distinct_positions
 from foreknow.steering.verdict import Conclusion, best_place, conclude
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _READ_IN_THE_OFFER = (
     "The direction was read at the last token of the offers themselves. In the top layers that is just the "
@@ -42,7 +40,7 @@ _SAME_OFFERS = (
 
 
 @dataclass(frozen=True, eq=False)
-class SteeringTest:
+class SteeringTest(Displayed):
     """The outcome of `steering_test`. Printing it gives the verdict in words."""
 
     result: SteeringResult
@@ -78,10 +76,6 @@ class SteeringTest:
     def positions(self) -> str | None:
         """The tokens at which `direction` was added, as an `Intervention` takes them."""
         return self.result.cell.positions if self.result.cell else None
-
-    def plot(self) -> Figure:
-        """Draw the map, and the real doses if any were given. Save the figure with its `savefig`."""
-        return figures.overview(self.result)
 
     def __repr__(self) -> str:
         return report.in_words(self.result)

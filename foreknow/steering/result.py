@@ -3,6 +3,7 @@
 from typing import Literal
 
 from foreknow.metrics.results import Estimate, Result
+from foreknow.records.display import Displayed
 
 SteeringVerdict = Literal[
     "specific effect",
@@ -48,7 +49,7 @@ class MapRow(Result):
     """The limits of 95% intervals that hold for the whole map at once."""
 
 
-class SteeringMap(Result):
+class SteeringMap(Result, Displayed):
     """The effect of every cell. A cell is a layer, the tokens that are read, and those that are steered."""
 
     n_fitted: int
