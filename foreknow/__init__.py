@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from foreknow import activations as activations
+    from foreknow import circuits as circuits
     from foreknow import metrics as metrics
     from foreknow import probes as probes
     from foreknow.activations import (
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
         causal,
         collect,
         compare,
+        components,
         controls,
         frontier,
         pool,
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
         run,
         run_seeds,
         steer,
+        tokens,
         transfer,
     )
     from foreknow.api.labels import probe_activations
@@ -65,7 +68,8 @@ __version__ = "0.1.0"
 _NAMES_BY_HOME = {
     "activations": "Activations Divergence DoseResponse Expectation Intervention LogOdds Model Reply dose_response",
     "aggregate.frames": "dataframe",
-    "api": "causal collect compare controls frontier pool predict probe profit replay run run_seeds steer transfer",
+    "api": "causal collect compare components controls frontier pool predict probe profit replay run run_seeds "
+    "steer tokens transfer",
     "api.labels": "probe_activations",
     "checking": "check",
     "config": "Settings",
@@ -83,7 +87,7 @@ _NAMES_BY_HOME = {
     "store": "Run",
     "tasks": "read_items",
 }
-_PACKAGES = ("activations", "metrics", "probes")
+_PACKAGES = ("activations", "circuits", "metrics", "probes")
 
 __all__ = [
     "Activations",
@@ -118,6 +122,7 @@ __all__ = [
     "check",
     "collect",
     "compare",
+    "components",
     "controls",
     "dataframe",
     "dose_response",
@@ -135,6 +140,7 @@ __all__ = [
     "run_seeds",
     "steer",
     "steering_test",
+    "tokens",
     "transfer",
 ]
 

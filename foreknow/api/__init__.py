@@ -144,6 +144,26 @@ def profit(folder: Folder, **settings: Any) -> Run:
     return _follow_up(folder, "profit", _allowed(settings, *_MODEL_KEYS, "steer"))
 
 
+def components(folder: Folder, **settings: Any) -> Run:
+    """Find the heads and MLPs that write and read the success direction, and add them to the run's report.
+
+    Args:
+        folder: A run of the main job.
+        settings: `components`, and the model's keywords as for `steer`.
+    """
+    return _follow_up(folder, "components", _allowed(settings, *_MODEL_KEYS, "components"))
+
+
+def tokens(folder: Folder, **settings: Any) -> Run:
+    """Read the probe at every token of the question and the reply, and add that to the run's report.
+
+    Args:
+        folder: A run of the main job.
+        settings: `tokens`, and the model's keywords as for `steer`.
+    """
+    return _follow_up(folder, "tokens", _allowed(settings, *_MODEL_KEYS, "tokens"))
+
+
 def transfer(folder: Folder, *others: Folder) -> Run:
     """Test whether a probe that is trained on one task or topic predicts success on another.
 

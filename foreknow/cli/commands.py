@@ -141,6 +141,7 @@ def _follow_up_command(args: Namespace) -> None:
 
 
 controls_command = transfer_command = causal_command = profit_command = _follow_up_command
+components_command = tokens_command = _follow_up_command
 
 
 def predict_command(args: Namespace) -> None:

@@ -192,6 +192,9 @@ def _add_follow_ups(command: AddCommand) -> None:
 
     with_model("profit", "held-out profit of thresholds and closed-loop steering")
 
+    with_model("components", "the heads and MLPs that write and read the direction, and the tokens that it promotes")
+    with_model("tokens", "the probe's score through the question and the reply, with AUROC by position")
+
     parser = with_model("predict", "the chance of success for new questions, as JSONL")
     parser.add_argument("file", metavar="FILE", help="a table with a question column")
     parser.add_argument("--threshold", type=float, metavar="CHANCE", help="abstain below this chance")
