@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -50,7 +52,7 @@ def find_circuit(
         readout: Such as `LogOdds("Yes", "No")`. The effect to explain is what adding the direction does to it.
         dose: With `readout`, how much of the direction is added, in units of its spread.
         positions: With `y`, the one token that is read. With `readout`, the tokens at which the direction is added.
-        top: How many components are tested. At most half of all the components are.
+        top: How many components are tested. At most a third of all the components are.
         controls: How many random sets they are compared with: 19 or more.
         groups: Prompts that are not independent share a value here.
         topics: With `y`, prompts are compared only within a topic.
@@ -84,7 +86,7 @@ def find_circuit(
         sign = 1 if np.mean(totals) >= 0 else -1
         order = np.argsort(-sign * attributions, kind="stable")
         ranked = [components[place] for place in order]
-        size = min(top, len(ranked) // 2)
+        size = min(top, max(1, len(ranked) // 3))
         sets = _sets_to_test(ranked, size, controls, rng)
         tested = _for_each("patching", testing, lambda rows: contrast.test(rows, sets))
 
@@ -115,20 +117,31 @@ def find_circuit(
 
 
 def verdict_of(total: Estimate, patching: Effect, ablation: Effect, sign: int) -> CircuitVerdict:
-    """Confirm a circuit if both tests beat the random sets, with the sign that the ranking half expected."""
+    """Confirm a circuit if both tests beat the random sets, with the sign that the ranking half expected.
+
+    A small model may have too few sets for a p of 0.05. All of them were then tried, and must all be beaten.
+    """
     if not total.sign():
         return "no effect to explain"
-    passed = [test.exceeds_controls and test.effect.sign() == sign for test in (patching, ablation)]
+    passed = []
+    for test in (patching, ablation):
+        beats_controls = test.exceeds_controls or not test.n_controls_as_large
+        passed.append(beats_controls and test.effect.sign() == sign)
     return "confirmed" if all(passed) and total.sign() == sign else "not confirmed"
 
 
 def _sets_to_test(ranked: list[Component], size: int, controls: int, rng: np.random.Generator) -> list[set[Component]]:
-    """List each top component alone, then all of them together, and then the random sets of other components."""
+    """List each top component alone, then all of them together, and then distinct random sets of others."""
     top, others = ranked[:size], ranked[size:]
     sets = [*({component} for component in top), set(top)]
-    for _ in range(controls):
-        sets.append({others[place] for place in rng.choice(len(others), size, replace=False)})
-    return sets
+    if comb(len(others), size) <= controls:
+        return sets + [set(chosen) for chosen in combinations(others, size)]
+    drawn: list[set[Component]] = []
+    while len(drawn) < controls:
+        chosen = {others[place] for place in rng.choice(len(others), size, replace=False)}
+        if chosen not in drawn:
+            drawn.append(chosen)
+    return sets + drawn
 
 
 def _for_each(name: str, cases: Sequence[Case], work: Callable[[Sequence[int]], Any]) -> list[Any]:

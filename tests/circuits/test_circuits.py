@@ -113,6 +113,7 @@ def test_the_planted_reader_is_found(planted, words):
     assert (circuit.top, circuit.verdict) == (["mlp 2"], "confirmed")
     assert circuit.total.sign() == (1 if words[0] == "Yes" else -1)
     assert circuit.share(circuit.ablation) > 0.8
+    assert len(set(circuit.patching.controls)) == len(circuit.patching.controls) == 4
 
 
 @pytest.mark.parametrize(("family", "engine"), [("llama", "tuned"), ("llama", "plain"), ("gemma2", "tuned")])
@@ -142,6 +143,7 @@ def test_real_patching_is_what_hooks_give_and_attribution_is_its_slope(family, e
     assert circuit.total.value == pytest.approx(steered - log_odds(), abs=5e-6)
     assert row.patched.value == pytest.approx(patched - log_odds(), abs=5e-6)
     assert abs(row.patched.value) > 2e-5
+    assert (len(circuit.top), len(set(circuit.patching.controls))) == (3, 19)
     assert row.attribution == pytest.approx(row.patched.value, rel=0.1)
 
 
