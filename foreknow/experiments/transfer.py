@@ -152,7 +152,8 @@ class Transfer(Experiment):
                 try:
                     sweep, seed = _probe_of(study, run_of.get(source), pool, training)
                     cells += [pool.pair(source, target, training, sweep, seed) for target in targets]
-                    trained += [source] * (source != OTHERS)
+                    if source != OTHERS:
+                        trained.append(source)
                 except Undefined as error:
                     cells += [_empty(source, target, str(error)) for target in targets]
                 bar.update()
@@ -179,9 +180,8 @@ class Transfer(Experiment):
         rows: list[list[object]] = [["scored on", "trained on itself", "trained on all the others"]]
         for name in result.domains:
             others = [other for other in result.domains if other != name]
-            rows.append(
-                [name, aurocs[name, name], aurocs[others[0], name] if len(others) == 1 else aurocs.get((OTHERS, name))]
-            )
+            on_the_others = aurocs[others[0], name] if len(others) == 1 else aurocs.get((OTHERS, name))
+            rows.append([name, aurocs[name, name], on_the_others])
         caption = (
             "Left: AUROC, out of fold on the diagonal; blank cells have too few successes or failures. Right: cosines "
             f"between the directions at layer {result.layer}. Directions fitted on few items are noisy, which pulls "

@@ -106,9 +106,9 @@ def metacognition(
     `second` is as for `efficiency`, with NaN for a reply that chose neither option.
     """
     keep = ~np.isnan(scores)
-    out: Row = {"n": int(keep.sum())} | dict.fromkeys(
-        f"{name}{end}" for name in ("meta_i", "meta_i2r", "d_prime", "meta_d_prime", "m_ratio") for end in ("", "_ci")
-    )
+    out: Row = {"n": int(keep.sum())}
+    for name in ("meta_i", "meta_i2r", "d_prime", "meta_d_prime", "m_ratio"):
+        out |= {name: None, f"{name}_ci": None}
     if reason := too_few(y[keep], groups[keep], min_class):
         return out | {"reason": f"there are {reason}"}
     out |= meta_i(y[keep], ratings(scores[keep]), groups[keep], seed, inflation)

@@ -45,11 +45,9 @@ def meta_d_prime(counts_s1: ArrayLike, counts_s2: ArrayLike, pad: bool = True) -
         reason = "d' is not above 0"
     elif np.isnan(meta):
         reason = "the fit did not converge"
-    return (
-        MetaD(float(d), float(c), None, None, reason)
-        if reason
-        else MetaD(float(d), float(c), float(meta), float(meta / d))
-    )
+    if reason:
+        return MetaD(float(d), float(c), None, None, reason)
+    return MetaD(float(d), float(c), float(meta), float(meta / d))
 
 
 def _by_rating(counts: Counts) -> Float[np.ndarray, "tables classes answers ratings"]:

@@ -37,7 +37,10 @@ def two_choice(items: Sequence[Item], seed: int) -> list[Item]:
             "Too few items can be made into a choice between two. Use a task with choices or short answers."
         )
     places = rng.sample(range(len(pairs)), len(pairs))
-    return [
-        replace(item, choices=(wrong, right) if place % 2 else (right, wrong), answers=("AB"[place % 2],))
-        for (item, right, wrong), place in zip(pairs, places, strict=True)
-    ]
+    choices = []
+    for (item, right, distractor), place in zip(pairs, places, strict=True):
+        if place % 2:
+            choices.append(replace(item, choices=(distractor, right), answers=("B",)))
+        else:
+            choices.append(replace(item, choices=(right, distractor), answers=("A",)))
+    return choices

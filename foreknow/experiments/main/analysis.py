@@ -53,7 +53,8 @@ def analyse(study: Study[ForecastSettings]) -> MainResult:
     forecasts = [trained[0], *untrained, *trained[1:]]
     scored = score(graded, forecasts, settings, reference="probe")
     rarer = min(len(set(graded.groups[rows])) for rows in (graded.y, ~graded.y))
-    findings = judge_forecasts(scored["forecasts"], scored["comparisons"], rarer, sweep and sweep.beats_shuffles)
+    beat_shuffles = sweep.beats_shuffles if sweep else None
+    findings = judge_forecasts(scored["forecasts"], scored["comparisons"], rarer, beat_shuffles)
     if settings.experiment == "confidence":
         in_advance = [forecast for forecast in forecasts if forecast.timing == "before"]
         aiming_low = sandbagging(graded.y, in_advance, graded.groups, settings.seed)
@@ -133,14 +134,15 @@ def _trained(study: Study[ForecastSettings], graded: Graded, folds: Folds) -> tu
     return forecasts, summary
 
 
-def _intervals_by_layer(sweep: Sweep, graded: Graded, seed: int) -> list[list[float]]:
+def _intervals_by_layer(sweep: Sweep, graded: Graded, seed: int) -> list[tuple[float, float]]:
     """Each layer's interval is widened as the probe's is, and more where the layer is near chance."""
     intervals = []
     for logits in sweep.logits_by_layer:
         inflation = max(sweep.cross_fit.variance_inflation, least_inflation(graded.y, logits))
         forecast = Forecast("layer", "before", logits, variance_inflation=inflation)
         scored = score_forecasts(graded.y, [forecast], groups=graded.groups, seed=seed)
-        intervals.append(scored["forecasts"]["layer"]["auroc_ci"] or [0, 1])
+        low, high = scored["forecasts"]["layer"]["auroc_ci"] or (0, 1)
+        intervals.append((low, high))
     return intervals
 
 
@@ -166,10 +168,11 @@ def _add_tables(study: Study[ForecastSettings], result: MainResult) -> None:
     bins, layers = [], []
     for name, scored in result.forecasts.items():
         bins += [{"forecast": name} | row for row in scored.get("reliability", ())]
-    for name, values in result.sweep.auroc_by_layer.items() if result.sweep else ():
-        assert result.sweep is not None and result.sweep.layers is not None
-        for layer, value in zip(result.sweep.layers, values, strict=True):
-            layers.append({"forecast": name, "layer": layer, "auroc": value})
+    if result.sweep:
+        assert result.sweep.layers is not None
+        for name, values in result.sweep.auroc_by_layer.items():
+            for layer, value in zip(result.sweep.layers, values, strict=True):
+                layers.append({"forecast": name, "layer": layer, "auroc": value})
     study.table("forecasts", without_bins(result.forecasts))
     study.table("comparisons", result.comparisons)
     study.table("metacognition", named(result.metacognition))

@@ -151,7 +151,8 @@ def cautions(result: MainResult) -> list[str]:
 
 
 def _wording_cautions(result: MainResult) -> list[str]:
-    asked, found = result.stated_confidence, []
+    asked = result.stated_confidence
+    found: list[str] = []
     if asked is None:
         return found
     if asked.copied is not None and asked.copied > 0.6:

@@ -36,7 +36,9 @@ def collect(study: Study[ForecastSettings]) -> None:
         stages.append(in_the_first_wording)
     stages.append(contract_offer(study.model, settings, settings.contract).item_stage("contract", items))
     moments = ["before", *(() if imported else settings.attempt.capture)]
-    described: Row = {"style": style, "moments": moments + ["confidence"] * at_the_confidence_prompt}
+    if at_the_confidence_prompt:
+        moments.append("confidence")
+    described: Row = {"style": style, "moments": moments}
     if source:
         described["imported"] = source.manifest["imported"]
     study.ledger.begin_with(stages, study.described() | described, imported)

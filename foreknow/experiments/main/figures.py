@@ -41,7 +41,7 @@ def layers(result: MainResult, sweep: SweepSummary) -> Figure:
     if sweep.auroc_by_layer_ci:
         low, high = np.transpose(sweep.auroc_by_layer_ci)
         axes.fill_between(numbers, low, high, color=PROBE, alpha=0.13, linewidth=0, label="95% interval")
-    ring = {"marker": "o", "markersize": 11, "fillstyle": "none", "linestyle": "none", "color": BLACK}
+    ring: dict[str, Any] = {"marker": "o", "markersize": 11, "fillstyle": "none", "linestyle": "none", "color": BLACK}
     axes.plot(sweep.best_layer, own[numbers.index(sweep.best_layer)], label=f"best layer: {sweep.best_layer}", **ring)
 
     later_probes = {name: values for name, values in sweep.auroc_by_layer.items() if name != "probe"}

@@ -124,7 +124,7 @@ def describe_asking(run: Run, settings: ForecastSettings, attempts: Sequence[Att
         favoured=_commonest(chosen),
         n_to_ask_again=sum(asked_in[item.id] != name for item, name in zip(items, chosen, strict=True)),
         n_sample=len(sampled),
-        trials=[_trial(name, own, graded, _example_values(settings, name)) for name, own in replies.items()],
+        trials=tuple(_trial(name, own, graded, _example_values(settings, name)) for name, own in replies.items()),
         anchoring=_anchoring(replies, settings),
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -74,7 +75,7 @@ def _profit(axes: Axes, result: TeachResult) -> None:
     for name, model in result.models.items():
         axes.plot(places, _profits(model.prices), color=_COLOURS[name], marker=_MARKERS[name])
     axes.plot(places, _profits(result.probe_prices), color=PROBE, linestyle="--")
-    accepting_all = [price.profit_accepting_all.value for price in result.after.prices]
+    accepting_all = _values([price.profit_accepting_all for price in result.after.prices])
     axes.plot(places, accepting_all, color=BLACK, linewidth=0.8, label="accepting everything", scaley=False)
     reference_line(axes, 0)
     axes.set_xticks(places, [f"{price.reward}:{price.penalty}" for price in result.after.prices])
@@ -94,8 +95,13 @@ def _steering(axes: Axes, result: TeachResult) -> None:
 def _point(axes: Axes, x: float, estimate: Estimate, name: str) -> None:
     if estimate.interval:
         axes.vlines(x, *estimate.interval, color=_COLOURS[name], linewidth=1.5)
-    axes.plot([x], [estimate.value], _MARKERS[name], color=_COLOURS[name], markersize=7, label=_LEGEND[name])
+    axes.plot([x], _values([estimate]), _MARKERS[name], color=_COLOURS[name], markersize=7, label=_LEGEND[name])
 
 
-def _profits(prices: Sequence[AtPrice]) -> list[float | None]:
-    return [price.profit.value for price in prices]
+def _profits(prices: Sequence[AtPrice]) -> list[float]:
+    return _values([price.profit for price in prices])
+
+
+def _values(estimates: Sequence[Estimate]) -> list[float]:
+    """Return the values to plot, with NaN, which is not drawn, for one that is missing."""
+    return [math.nan if estimate.value is None else estimate.value for estimate in estimates]
