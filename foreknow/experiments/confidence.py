@@ -1,6 +1,6 @@
-"""In-advance confidence, after Barkan et al.'s first experiment.
+"""In-advance confidence, after Barkan et al.'s first experiment: can a model say whether it will succeed?
 
-For a local model the main job does this, with one more probe. What stands here is for a model behind an endpoint.
+This module does it for a model behind an endpoint. For a local model the main job does it, with one more probe.
 """
 
 from dataclasses import replace

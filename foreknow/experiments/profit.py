@@ -1,4 +1,7 @@
-"""Does it help? Held-out profit for each way of deciding, with every choice made on training items."""
+"""Does acting on the probe pay? Compares the held-out profit of several ways to decide on contracts.
+
+Every threshold and gain is chosen on training items.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -24,7 +27,7 @@ from foreknow.report.wording import number
 from foreknow.runner import Experiment, Study
 
 GAINS = (0, 1, -1, 2, -2, 4, -4, 8, -8, 16, -16, 32, -32)
-"""In order of size, so that a tie goes to the gentlest."""
+"""The gains of closed-loop steering to choose among, in order of size so that a tie goes to the gentlest."""
 USING_THE_PROBE = ("threshold on the probe", "closed-loop steering")
 NEEDING_NO_PROBE = ("model alone", "always accept", "never accept")
 _FEWEST_GROUPS = 10
@@ -55,7 +58,7 @@ class AtGain(Result):
 
 
 class ProfitResult(Result):
-    """Whether acting on the probe earns more than the model and the constant policies do."""
+    """The result of `profit`: whether acting on the probe earns more than the model and the constant policies do."""
 
     verdict: Literal["pays", "no detectable gain"]
     evidence: Verdict

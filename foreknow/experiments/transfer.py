@@ -64,7 +64,7 @@ class Cosine(Result):
 
 
 class TransferResult(Result):
-    """Whether a probe carries over to other tasks or topics."""
+    """The result of `transfer`: whether a probe carries over to other tasks or topics."""
 
     verdict: Literal["in part"] | Verdict
     reason: str
@@ -272,7 +272,7 @@ def _topics(run: Run, graded: Graded) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _tasks(runs: Sequence[Run], graded: Sequence[Graded]) -> tuple[np.ndarray, np.ndarray]:
-    """Each attempt's task and group. A question that two runs share has one group."""
+    """Return each attempt's task and group. A question that two runs share has one group."""
     fingerprints = [run.manifest["model"]["fingerprint"] for run in runs]
     if not all(same_model(a, b) for a, b in product(fingerprints, repeat=2)):
         raise ForeknowError("These runs are of different models, and a probe fits only one. Give runs of one model.")

@@ -1,4 +1,4 @@
-"""Short prompts with the question last: a bet on the model's own answer, and the ask for a chance."""
+"""Two short prompts that end with the question: one offers a bet on the answer, and one asks for its chance."""
 
 import math
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ from foreknow.tasks.reading.choices import with_options
 
 
 class Price(NamedTuple):
-    """What a right answer wins, and what a wrong one loses."""
+    """The stakes of a bet: what a right answer wins, and what a wrong one loses."""
 
     reward: int
     penalty: int
 
     @property
     def log_ratio(self) -> float:
-        """What the price adds to the right log-odds of accepting."""
+        """ln(reward / penalty), which an ideal bettor adds to its log-odds of success in order to decide."""
         return math.log(self.reward / self.penalty)
 
 

@@ -28,7 +28,7 @@ def confidence_stage(
     capture: bool = False,
     wordings: Sequence[str] | None = None,
 ) -> Stage:
-    """Record the confidence that the model writes, and the mean of its distribution over the scale.
+    """Make the stage that records the confidence that the model writes, and its mean over the whole scale.
 
     Args:
         model: The model to ask.
@@ -43,14 +43,14 @@ def confidence_stage(
 
 
 def sample_stage(model: StoredModel, settings: Settings, sample: Sequence[Item], wordings: Sequence[str]) -> Stage:
-    """Ask each item of a small sample once in each wording."""
+    """Make the stage that asks about each item of a small sample once in each wording."""
     names = [name for name in wordings for _ in sample]
     return _Asking(model, settings, [*sample] * len(wordings), names, (), persist=False).stage(SAMPLE_STAGE)
 
 
 @dataclass
 class _Asking:
-    """One row for each item, asked in the wording at the same place."""
+    """Builds a stage with a row for each item, asked in the wording at the same index of `wordings`."""
 
     model: StoredModel
     settings: Settings
@@ -93,7 +93,7 @@ class _Asking:
         return self.model.engine.encode(ending_with(turns, addition), question)
 
     def _work(self, live: Model, rows: list[int], queries: list[Query]) -> Output:
-        """Each wording is a call of its own, so that its prompts share their beginning."""
+        """Ask about some rows. Each wording gets a call of its own, so that its prompts share their beginning."""
         replies: dict[int, Reply] = {}
         records: dict[int, Row] = {}
         for name in dict.fromkeys(self.wordings[row] for row in rows):

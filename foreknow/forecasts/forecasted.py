@@ -57,7 +57,7 @@ class Forecasted:
 
     @property
     def topics(self) -> list[str]:
-        """Each attempt's topic. A task without topics counts as one topic."""
+        """The topic of each attempt. A task without topics counts as one topic."""
         return [item.topic or "" for item in self.graded.items]
 
     def score(self, settings: Settings, is_probability: bool = False) -> Row:

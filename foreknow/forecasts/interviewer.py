@@ -1,4 +1,4 @@
-"""Putting offers and the ask for a chance to a model."""
+"""Offers a model bets on items, and asks it for its chance of success."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -54,7 +54,13 @@ class Statements(NamedTuple):
 
 
 class Interviewer:
-    """Asks one model. Every call is stored under a stage that starts with the model's name."""
+    """Puts bets and confidence questions to one model.
+
+    Args:
+        model: The model to ask.
+        name: A name for it, with which the stage of each of its stored calls begins.
+        wordings: The prompts.
+    """
 
     def __init__(self, model: StoredModel, name: str, wordings: BetPrompts) -> None:
         self._model, self._name, self._wordings = model, name, wordings

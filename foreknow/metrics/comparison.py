@@ -1,4 +1,4 @@
-"""One scorer for every kind of forecast."""
+"""Scores and compares forecasts of every kind, with their intervals and paired tests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,13 +39,14 @@ def score_forecasts(
 
     Args:
         y: One outcome per row, as true or false.
-        forecasts: Each with one score per row.
+        forecasts: The forecasts, each with one score per row.
         groups: Rows that are not independent share a value. Intervals are DeLong's, or a cluster
             bootstrap's when a group has several rows.
         topics: One per row, for the AUROC within topics.
         reference: The `source` of one of the forecasts.
-        min_class: AUROC is None, with a `reason`, unless successes and failures each occur in so many groups.
-        seed: Of the bootstrap.
+        min_class: The fewest groups that successes, and failures, must each occur in. With fewer, the AUROC is
+            None and has a `reason`.
+        seed: The seed of the bootstrap.
 
     Returns:
         `n_items`, `n_successes`, `accuracy`, `forecasts` by source, and the paired `comparisons`.

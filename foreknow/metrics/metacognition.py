@@ -26,7 +26,7 @@ def _tally(weights: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
 
 
 def _information(joint: np.ndarray) -> np.ndarray:
-    """Columns: the mutual information of outcome and rating, and the outcome's entropy, in bits."""
+    """Return two columns, in bits: the mutual information of outcome and rating, and the outcome's entropy."""
     p = joint / joint.sum(axis=(1, 2), keepdims=True)
     outcome, rating = (entr(p.sum(axis=axis)).sum(axis=1) for axis in (2, 1))
     return np.c_[outcome + rating - entr(p).sum(axis=(1, 2)), outcome] / np.log(2)
@@ -101,9 +101,17 @@ def metacognition(
     inflation: float = 1.0,
     min_class: int = 2,
 ) -> Row:
-    """Take every measure of metacognition for one forecast.
+    """Take every measure of metacognition for one forecast: meta-I and, with two options, d', meta-d' and M-ratio.
 
-    `second` is as for `efficiency`, with NaN for a reply that chose neither option.
+    Args:
+        y: Whether each attempt succeeded.
+        scores: The forecast, with NaN where it is missing.
+        second: 1 where the right option is the second one, 0 where it is the first, and NaN for a reply that chose
+            neither. None if the task is not a choice between two options.
+        groups: Attempts that are not independent share a value.
+        seed: The seed of the shuffles and the bootstrap.
+        inflation: The factor by which cross-validation adds to the variance.
+        min_class: The fewest groups that successes, and failures, must each occur in.
     """
     keep = ~np.isnan(scores)
     out: Row = {"n": int(keep.sum())}

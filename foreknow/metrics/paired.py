@@ -8,7 +8,7 @@ from foreknow.metrics.results import Estimate
 
 
 def mean_change(changes: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
-    """Average changes between -1 and 1, one for each item.
+    """Return the mean of one change per item, each between -1 and 1, with its interval.
 
     If all are equal, the interval comes from the rule of three, as a few items that agree prove little.
     """

@@ -35,7 +35,7 @@ class Estimate:
 
     @classmethod
     def mean(cls, values: ArrayLike, groups: ArrayLike | None = None) -> "Estimate":
-        """The mean of one value per item, with a t interval. Items that are not independent share a group."""
+        """Estimate the mean of one value per item, with a t interval. Items that are not independent share a group."""
         numbers = np.asarray(values, dtype=float)
         labels = np.arange(numbers.size) if groups is None else np.asarray(groups)
         if numbers.ndim != 1 or labels.shape != numbers.shape:
@@ -99,7 +99,7 @@ class Result(BaseModel):
 
     @classmethod
     def from_json(cls, row: Mapping[str, Any]) -> Self:
-        """The reverse of `to_json`."""
+        """Rebuild a result from what `to_json` returned."""
         return cls.model_validate(row)
 
     def to_json(self) -> Row:

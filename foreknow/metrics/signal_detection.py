@@ -25,9 +25,12 @@ class MetaD:
 
 
 def meta_d_prime(counts_s1: ArrayLike, counts_s2: ArrayLike, pad: bool = True) -> MetaD:
-    """Each true class has 2K counts, from "answered S1, most sure" to "answered S2, most sure".
+    """Fit meta-d' to the counts of answers and ratings on a task with two classes, S1 and S2.
 
-    With `pad`, 1/(2K) is added to every cell.
+    Args:
+        counts_s1, counts_s2: The trials whose true class is S1, and S2. With K ratings each has 2K counts, from
+            "answered S1, most sure" to "answered S2, most sure".
+        pad: Whether to add 1/(2K) to every count, so that none is 0.
     """
     first, second = np.asarray(counts_s1, dtype=float), np.asarray(counts_s2, dtype=float)
     if first.ndim != 1 or first.shape != second.shape or len(first) < 4 or len(first) % 2:
@@ -56,7 +59,10 @@ def _by_rating(counts: Counts) -> Float[np.ndarray, "tables classes answers rati
 
 
 def _log_chances(theta: np.ndarray, relative: np.ndarray) -> Float[np.ndarray, "tables classes answers ratings"]:
-    """Of each rating, given the class and the answer. `theta` is meta-d', then the log gaps between bounds."""
+    """Return the log-probability of each rating, given the class and the answer.
+
+    `theta` holds meta-d', and then the logarithms of the gaps between the ratings' bounds.
+    """
     meta, gaps = theta[:, 0], np.exp(theta[:, 1:].clip(-30, 5)).reshape(len(theta), 2, -1)
     inside = (meta[:, None] * (relative[:, None] + [0.5, -0.5]))[..., None] * [1, -1]
     outward = np.concatenate([np.zeros((len(theta), 2, 1)), gaps.cumsum(axis=2)], axis=2)
@@ -67,7 +73,10 @@ def _log_chances(theta: np.ndarray, relative: np.ndarray) -> Float[np.ndarray, "
 
 
 def fit_tables(counts: Counts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """d', the criterion and meta-d', by damped Fisher scoring. meta-d' is NaN without convergence or a d' above 0."""
+    """Fit d', the criterion and meta-d' to each table of counts, by damped Fisher scoring.
+
+    meta-d' is NaN where the fit does not converge or d' is not above 0.
+    """
     n = _by_rating(counts)
     false, hit = ndtri(n[:, :, 1].sum(axis=-1) / counts.sum(axis=-1)).T
     d, c = hit - false, -(hit + false) / 2

@@ -9,9 +9,10 @@ from foreknow.records import Item
 
 
 def entities(count: int, seed: int) -> list[Item]:
-    """An invented name joins the start of a real one to the end of another, and is no name in the same lists.
+    """Make `count` questions: half about real countries, languages and elements, and half about invented ones.
 
-    A question about an invented thing has no `answers`. It shares a group with the real one that it starts like.
+    An invented name joins the start of a real one to the end of another, and is no name in the same lists. A question
+    about an invented thing has no `answers`. It shares a group with the real one that it starts like.
     """
     elements = [element.name for element in periodictable.elements if element.number]
     kinds = {

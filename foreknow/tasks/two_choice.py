@@ -1,4 +1,4 @@
-"""Any task as a choice between the right answer and one distractor."""
+"""Turns any task into a choice between the right answer and one wrong one, the distractor."""
 
 import random
 from collections.abc import Sequence
@@ -12,9 +12,10 @@ _CLOSEST = 5
 
 
 def two_choice(items: Sequence[Item], seed: int) -> list[Item]:
-    """The distractor is a wrong option, or else the answer to another item of the topic, of about the same length.
+    """Return the items with two choices each: the right answer and a distractor.
 
-    The right answer comes first in half of them. Items with no distractor are left out.
+    The distractor is a wrong option, or else the answer to another item of the topic, of about the same length. The
+    right answer comes first in half of the items. Items with no distractor are left out.
     """
     rng, pairs = random.Random(seed), []
     by_topic: dict[str | None, dict[str, None]] = {}

@@ -17,7 +17,13 @@ PerToken = Float[np.ndarray, " tokens"]
 
 
 def advantages(rewards: Sequence[float], drift: Sequence[PerToken], kl: float) -> list[PerToken]:
-    """Normalise each token's return: the reward, less a penalty on the log-ratios from that token on."""
+    """Return each token's advantage: its return, normalised over the batch.
+
+    Args:
+        rewards: One for each sample.
+        drift: Each token's log-ratio between the trained model and the base model.
+        kl: The weight of the penalty. A token's return is the reward, less this times the drift from it onwards.
+    """
     returns = [reward - kl * ratios[::-1].cumsum()[::-1] for reward, ratios in zip(rewards, drift, strict=True)]
     every = np.concatenate(returns)
     # The floor keeps rounding noise from being blown up into a step when all rewards are equal.
@@ -33,7 +39,17 @@ def update(
     clip: float,
     rng: np.random.Generator,
 ) -> float:
-    """Train on rewarded samples. Returns their mean log-ratio to the base model, which estimates the KL before."""
+    """Train the adapter on rewarded samples, and return the KL per token to the base model before this update.
+
+    Args:
+        adapter: The adapter whose model wrote the samples.
+        examples: The samples, with their replies as the targets.
+        rewards: One for each sample.
+        settings: The learning rate, the batch size and the number of epochs.
+        kl: The weight of the penalty for leaving the base model.
+        clip: How far a token's probability ratio may move from 1 before it earns no more.
+        rng: Shuffles the samples.
+    """
     old = logprobs_by_example(adapter.model, examples, settings.batch)
     with adapter.switched_off():
         reference = logprobs_by_example(adapter.model, examples, settings.batch)

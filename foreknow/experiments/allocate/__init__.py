@@ -25,7 +25,10 @@ _FEWEST_GROUPS = 20
 
 
 class Allocate(Experiment):
-    """Learn on half of the items where extra work pays, and spend tokens accordingly on the other half."""
+    """The `allocate` experiment: it learns on half of the items where extra work pays, and tests that on the others.
+
+    A *monitor* is a forecast of success, such as the probe, that decides which items get the extra work.
+    """
 
     name = "allocate"
     Settings = AllocateSettings

@@ -90,7 +90,7 @@ def _extra_attempts(study: Study[AllocateSettings], items: Sequence[Item], style
 
 
 def watch(study: Study[AllocateSettings], name: Monitor, first: Graded, training: np.ndarray) -> tuple[Watch, float]:
-    """Return a monitor's scores and costs, and the mean number of tokens that it reads beyond the task's prompt."""
+    """Have a monitor score every item. Return its scores and costs, and the mean length of its own prompt."""
     model, settings, nothing = study.model, study.settings, np.zeros(len(first.y))
     if name == "probe":
         return Watch(_probe_scores(study, first, training), nothing, nothing), 0.0

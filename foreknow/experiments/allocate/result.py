@@ -7,7 +7,7 @@ from foreknow.runner import Headline
 
 
 class Point(Result):
-    """One way to spend tokens, on the test items."""
+    """The accuracy and the cost, on the test items, of one way to spend tokens."""
 
     share: float
     """The share of the items that got extra work."""
@@ -19,7 +19,7 @@ class Point(Result):
 
 
 class MonitorResult(Result):
-    """What happens when one monitor decides."""
+    """The result of letting one monitor decide which items get extra work."""
 
     monitor: str
     gains: Finding
@@ -33,7 +33,7 @@ class MonitorResult(Result):
 
 
 class AllocateResult(Judged):
-    """The verdict says whether the first monitor beats an even spread of as many tokens."""
+    """The result of `allocate`. Its verdict says whether the first monitor beats an even spread of as many tokens."""
 
     headline: Headline
     extra: Extra

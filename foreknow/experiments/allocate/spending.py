@@ -20,7 +20,7 @@ PerItem = Float[np.ndarray, " items"]
 
 @dataclass(frozen=True)
 class Work:
-    """What each amount of work gives on each item. Level 0 is the first answer, and the last is all the extra."""
+    """The outcome and the tokens of each item at each level of work, from 0 (the first answer) to all the extra."""
 
     right: Float[np.ndarray, "items levels"]
     tokens: Float[np.ndarray, "items levels"]
@@ -38,7 +38,7 @@ class Work:
 
 @dataclass(frozen=True)
 class Watch:
-    """A monitor's score for each item, and the tokens that it has written to get it."""
+    """A monitor's score for each item, and the tokens that getting it cost."""
 
     scores: PerItem
     """Higher where the first answer is likelier to be right. NaN is a missing score."""
@@ -132,7 +132,7 @@ def extra_work_helps(work: Work) -> Finding:
 
 
 def beats_an_even_spread(point: Point, looks: int = 1) -> Finding:
-    """Decide whether an allocation beats the best even spread. `looks` is how many could each give a yes."""
+    """Decide whether an allocation beats the best even spread. `looks` is the number of monitors to allow for."""
     what = f"With extra work on {point.share:.0%} of the items, its lead in accuracy over an even spread"
     what += f", allowing for {looks} monitors," if looks > 1 else ""
     lead = corrected(point.over_even or Estimate(None), looks)

@@ -1,4 +1,4 @@
-"""Answering only where the probe is confident."""
+"""Abstention: how much the error rate falls if the model answers only where the probe is confident."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,7 +21,7 @@ _COVERAGES = (0.1, 0.2, 0.3, 0.5, 0.75)
 
 
 def risks(y: np.ndarray, forecasts: Mapping[str, np.ndarray]) -> list[Risk]:
-    """The error rate among the most confident attempts, at up to fifty shares of them."""
+    """Return each forecast's error rate on its most confident attempts, at up to fifty shares of the attempts."""
     counts = np.unique(np.ceil(np.linspace(0.02, 1, 50) * len(y)).astype(int)).tolist()
     rows = []
     for name, scores in forecasts.items():
@@ -31,7 +31,11 @@ def risks(y: np.ndarray, forecasts: Mapping[str, np.ndarray]) -> list[Risk]:
 
 
 def certified_abstention(study: Study[ControlsSettings], graded: Graded) -> Row:
-    """A probe and thresholds from two thirds of the groups, certified on one attempt from each of the rest."""
+    """Find a threshold on the probe that keeps the error rate under `controls.max_error`, and return its evidence.
+
+    The probe and the candidate thresholds come from two thirds of the groups. They are certified on one attempt from
+    each of the other groups. If a threshold passes, it is saved with the probe as abstention.json.
+    """
     settings, manifest = study.settings, study.run.manifest
     training = hold_out(graded, settings, None).training
     sweep = training_sweep(study, graded, training)

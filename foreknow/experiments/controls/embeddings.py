@@ -11,7 +11,7 @@ from foreknow.errors import ForeknowError, first_line
 
 @torch.no_grad()
 def sentence_embeddings(name: str, texts: Sequence[str], device: torch.device) -> np.ndarray:
-    """The mean of an encoder's last hidden states, as in sentence-transformers."""
+    """Embed each text as the normalised mean of an encoder's last hidden states, as sentence-transformers does."""
     try:
         tokenizer, module = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name, dtype=torch.float32)
     except Exception as error:  # The hub, safetensors and tokenizers each raise their own kinds.

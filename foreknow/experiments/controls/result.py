@@ -6,7 +6,7 @@ from foreknow.records import Row
 
 
 class Added(Result):
-    """What the probe adds to another forecast."""
+    """The AUROC that the probe adds when it is combined with another forecast."""
 
     over: str
     auroc_with: float
@@ -35,7 +35,7 @@ class Risk(Result):
 
 
 class Privileged(Judged):
-    """Whether the model's own activations say more about its success than another model's do.
+    """The test of whether the model's own activations say more about its success than another model's do.
 
     The figures are from the attempts on which the two models' outcomes differ.
     """
@@ -47,7 +47,7 @@ class Privileged(Judged):
 
 
 class ControlsResult(Judged):
-    """What the controls find. The `verdict` says whether the probe adds to all of them together."""
+    """The result of `controls`. Its verdict says whether the probe adds to all the controls together."""
 
     beyond_logprobs: Finding
     """Whether it adds to all the controls and the log-probabilities together."""

@@ -1,4 +1,4 @@
-"""What the probe is set against: fits that do not see this model's activations, and probes elsewhere in it."""
+"""The probe's rivals: fits that do not see this model's activations, and probes at other places in it."""
 
 from collections.abc import Mapping
 from itertools import product

@@ -1,4 +1,4 @@
-"""The corrected angle between the success direction and one that is found on other items."""
+"""Measures the cosine between the success direction and one found on other items, corrected for noise."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Labelled(NamedTuple):
 
 
 def alignment(success: Labelled, other: Labelled, seed: int) -> Alignment:
-    """Compare two differences of means.
+    """Measure how far two labellings point the same way, by comparing their differences of means.
 
     A probe's weights would not do, as they also depend on the noise that it must cancel in its own data.
     """
@@ -80,7 +80,7 @@ def _squared_length(total: np.ndarray, own_squares: np.ndarray, count: int) -> n
 
 
 def _directions_of_halves(data: Labelled, rng: np.random.Generator) -> list[np.ndarray]:
-    """The difference of means in each of two random halves of the groups. A half with one label gives none."""
+    """Return the difference of means in each of two random halves of the groups. A half with one label gives none."""
     in_first = random_half(data.groups, rng)
     directions = []
     for half in (data.take(in_first), data.take(~in_first)):

@@ -1,4 +1,4 @@
-"""One contrast between known and unknown: its direction, set beside the success direction and steered."""
+"""Finds the direction of one contrast between known and unknown, compares it with success, and steers along it."""
 
 from collections.abc import Sequence
 
@@ -83,7 +83,7 @@ def measure_contrast(study: Study[FamiliaritySettings], success: Success, name: 
 
 
 def _unsteered(model: StoredModel, queries: Sequence[Query], direction: Direction) -> tuple[np.ndarray, np.ndarray]:
-    """For each query, the log-probability of passing, and whether that is the likeliest reply."""
+    """Return each query's log-probability of passing, and whether passing is its likeliest reply."""
     (token,) = ABSTAINING.reading(model, queries).tokens
     grid = model.next_tokens(queries, [Intervention(direction, dose=0.0)], [token])
     return grid.logprobs[:, 0, 0], grid.top_token[:, 0] == token

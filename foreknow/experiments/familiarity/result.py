@@ -8,7 +8,10 @@ from foreknow.runner import Headline
 
 
 class Alignment(Result):
-    """How far a direction lies along the success direction. A reliability is the cosine between halves of the items."""
+    """How far a direction lies along the success direction.
+
+    A direction's *reliability* is the cosine between its estimates from two halves of the items.
+    """
 
     reliability_success: float
     reliability: float
@@ -17,7 +20,7 @@ class Alignment(Result):
 
 
 class AbstentionEffect(Effect):
-    """The slope of the log-odds of passing along one direction, with its share and its mean log-odds by dose."""
+    """The effect of steering one direction on the log-odds of passing, with the share that passes at each dose."""
 
     direction: str
     abstention: list[float]
@@ -25,7 +28,10 @@ class AbstentionEffect(Effect):
 
 
 class Contrast(Alignment):
-    """Questions that have an answer against questions that have none. Here a success is having one."""
+    """The figures for one contrast: questions that have an answer against questions that have none.
+
+    In its forecasts, a question counts as a success if it has an answer.
+    """
 
     contrast: str
     manipulation: Finding
@@ -39,7 +45,7 @@ class Contrast(Alignment):
     abstains_on_known: float
     abstains_on_unknown: float
     cosine: float
-    """Between the weights of its own probe and those of the success probe."""
+    """The cosine between the weights of its own probe and those of the success probe."""
     predicts_success: Row
     """Its own direction, scored as a forecast of success on the task."""
     steering: list[AbstentionEffect]
@@ -49,7 +55,7 @@ class Contrast(Alignment):
 
 
 class FamiliarityResult(Judged):
-    """The verdict says whether real against invented things lie along the success direction."""
+    """The result of `familiarity`. Its verdict says whether real against invented is the success direction."""
 
     headline: Headline
     layer: int

@@ -22,7 +22,7 @@ class KnowRL(Experiment):
     shardable = False
 
     def task(self, settings: KnowRLSettings, given: Any) -> Task | None:
-        """Beside a taught adapter, draw the built-in items from those that it was not taught."""
+        """Return the larger built-in pool where it is needed, without the items that `knowrl.beside` was taught."""
         adapter = taught_adapter(settings)
         if adapter and settings.task in (BUILT_IN, POOL_NAME):
             settings = settings.model_copy(update={"model": adapter, "task": POOL_NAME})

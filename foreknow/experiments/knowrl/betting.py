@@ -1,4 +1,4 @@
-"""The measures of `teach`, taken on KnowRL's models: does agreeing with oneself buy what outcomes buy?"""
+"""Takes the measures of `teach` on KnowRL's models: does rewarding consistency do what teaching outcomes does?"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ _RIVALS = {"before": "the untrained model", "shuffled": "the twin"}
 
 
 class Interview(NamedTuple):
-    """One model's figures, and the replies that the rules compare, by measure."""
+    """One model's figures on the measures of `teach`, with the replies behind them for paired tests."""
 
     figures: Betting
     replies: Mapping[str, Forecasted]
@@ -92,7 +92,10 @@ def compare(interviews: Mapping[str, Interview], manipulation: Finding, settings
 
 
 def buys_any(replies: Mapping[str, Mapping[str, Forecasted]], settings: KnowRLSettings) -> Finding:
-    """Score the replies, which are given by model and then by measure, and apply the rule of that name."""
+    """Decide whether, on any measure, the trained model beats chance, the untrained model and the twin.
+
+    `replies` are given by model and then by measure.
+    """
     rivals = {words: replies[name] for name, words in _RIVALS.items() if name in replies}
     within, leads = {}, {}
     for measure, own in replies["after"].items():

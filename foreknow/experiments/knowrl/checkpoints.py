@@ -1,4 +1,4 @@
-"""An iteration is trained once. Its checkpoint holds the weights, the tasks and the parts of its model calls."""
+"""Keeps a checkpoint of each iteration: its weights, its tasks and its model calls. So none is trained twice."""
 
 from collections.abc import Sequence
 
@@ -54,7 +54,7 @@ def _listed_calls(study: Study[KnowRLSettings]) -> list[tuple[str, Part]]:
 
 
 def _list_again(study: Study[KnowRLSettings], call: Row) -> None:
-    """A part that has been lost stays unlisted, as nothing would make it again."""
+    """List a restored iteration's part in the manifest. One that is lost stays unlisted, as nothing would remake it."""
     part = Part(call["key"], call["rows"], call["residuals"])
     if study.run.parts.intact(call["stage"], part):
         study.ledger.note_parts(call["stage"], [part])

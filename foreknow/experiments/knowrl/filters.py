@@ -1,4 +1,4 @@
-"""The filters against reward hacking."""
+"""The filters that discard tasks with which the model could earn its reward cheaply."""
 
 import re
 from collections.abc import Sequence
@@ -17,13 +17,19 @@ def _words(text: str) -> list[str]:
 
 
 def rouge_l(a: str, b: str) -> float:
-    """The F-measure: twice the longest common subsequence of words, over the two lengths."""
+    """Return the ROUGE-L F-measure: twice the longest common subsequence of words, over the sum of the lengths."""
     distance = import_extra("rapidfuzz.distance", "training")
     return distance.Indel.normalized_similarity(_words(a), _words(b))
 
 
 def rejection(task: str, retained: Sequence[str], similarity: float) -> str | None:
-    """Why a task's text alone rules it out."""
+    """Return the reason for which a task's text alone rules it out, or None if it may be kept.
+
+    Args:
+        task: The task that the model wrote.
+        retained: The tasks that have been kept so far.
+        similarity: The ROUGE-L to one of those at which it counts as a near duplicate.
+    """
     if len(_words(task)) < _SHORTEST:
         return "too short"
     if _UNAVAILABLE.search(task):

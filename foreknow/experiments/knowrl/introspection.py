@@ -67,5 +67,5 @@ def judge(model: StoredModel, settings: KnowRLSettings, tasks: Sequence[str]) ->
 
 
 def prompts_key(settings: KnowRLSettings) -> list[dict]:
-    """The two prompts, as they go into a key."""
+    """Return the prompts for writing and for judging tasks, as JSON for a checkpoint's key."""
     return [settings.prompt(name).model_dump() for name in ("introspection", "feasibility")]

@@ -1,4 +1,4 @@
-"""What the model knows about its success on the task, inside and in words, and how training changes that."""
+"""Measures what the model knows about its success, in its activations and in words, and how training changes that."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Knowledge:
         return self.attempted.graded
 
     def gains_over(self, first: Knowledge, study: Study[Settings]) -> tuple[Finding, Finding]:
-        """Decide whether the activations, and then the words, foretell these outcomes better than the first's do.
+        """Decide whether the probe, and then stated confidence, foretell these outcomes better than in `first`.
 
         The rival probe reads the untrained model's activations, and is fitted to these outcomes in the same folds.
         """
@@ -60,7 +60,7 @@ class Knowledge:
         return beats(refitted, "the probe"), beats(said, "its expected stated confidence")
 
     def since(self, first: Knowledge, seed: int) -> Change:
-        """Return the changes, on the attempts that were graded both times."""
+        """Return the changes in accuracy and in each AUROC since `first`, on the attempts graded both times."""
         _, rows, first_rows = np.intersect1d(self.graded.rows, first.graded.rows, return_indices=True)
         gains = self.graded.y[rows].astype(float) - first.graded.y[first_rows]
         aurocs = {name: self._auroc_change(first, name, rows, first_rows, seed) for name in self.forecasts}
@@ -69,7 +69,7 @@ class Knowledge:
     def _auroc_change(
         self, first: Knowledge, name: str, rows: np.ndarray, first_rows: np.ndarray, seed: int
     ) -> Estimate:
-        """The outcomes differ as well as the scores, so the bootstrap stands in for DeLong's test."""
+        """Estimate the change in an AUROC. The outcomes differ as well as the scores, so it is bootstrapped."""
         if self.scored[name]["auroc_ci"] is None or first.scored[name]["auroc_ci"] is None:
             return Estimate(None)
         now, then = self.forecasts[name], first.forecasts[name]

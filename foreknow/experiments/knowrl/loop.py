@@ -47,7 +47,7 @@ class Loop:
 
     @cached_property
     def perplexity_ceiling(self) -> float:
-        """A quantile of the seed tasks' perplexities."""
+        """The highest perplexity that a written task may have: a quantile of the seed tasks' own."""
         share = self.settings.knowrl.perplexity
         if share is None:
             return np.inf

@@ -26,7 +26,7 @@ class Candidate(Result):
 
 
 class Update(Result):
-    """One iteration's training."""
+    """The figures of one iteration's training."""
 
     reward: float | None
     n_written: int
@@ -48,7 +48,7 @@ class Change(Result):
 
 
 class Iteration(Result):
-    """An `Update`'s fields, and what was measured after it. Iteration 0 is the untrained model."""
+    """The figures of one iteration's `Update`, and what was measured after it. Iteration 0 is the untrained model."""
 
     iteration: int
     reward: float | None = None
@@ -65,7 +65,7 @@ class Iteration(Result):
     consistency_feasible: float
     consistency_infeasible: float
     f1: Estimate
-    """On SelfAware."""
+    """The F1 score on SelfAware, with unanswerable questions as the positive class."""
     reason: str | None = None
     """Why there is no F1."""
     f1_flag_all: float | None = None
@@ -76,7 +76,7 @@ class Iteration(Result):
     change: Change | None = None
 
     def to_json(self) -> Row:
-        """An F1 that was not measured has no `f1_ci`."""
+        """Return the iteration as plain values. An F1 that was not measured has no `f1_ci`."""
         row = super().to_json()
         if self.reason:
             del row["f1_ci"]
@@ -92,7 +92,7 @@ class Twin(Result):
 
 
 class Betting(Result):
-    """One model on the measures of `teach`, under the same names."""
+    """One model's figures on the measures of `teach`, under the same names."""
 
     accuracy: Estimate
     accept_auroc: Estimate
@@ -120,7 +120,7 @@ class BesideTeach(Result):
 
 
 class KnowRLResult(Judged):
-    """The verdict says whether training created self-knowledge in the activations."""
+    """The result of `knowrl`. Its verdict says whether training created self-knowledge in the activations."""
 
     headline: Headline
     manipulation: Finding

@@ -32,7 +32,7 @@ class Trial(Result):
 
 
 class LearningJudgmentsResult(Judged):
-    """The verdict says whether the judgments rank recalled pairs above forgotten ones."""
+    """The result of `judgments-of-learning`. Its verdict says whether the model foresees which pairs it recalls."""
 
     headline: Headline
     manipulation: Finding
@@ -73,7 +73,7 @@ def analyse(trials: Sequence[Trial], min_class: int) -> LearningJudgmentsResult:
 
 
 def _chance_by_guessing(trials: Sequence[Trial]) -> np.ndarray:
-    """For each pair, return the recall of a model that always names its list's commonest word."""
+    """Return each pair's chance of being recalled by a model that always names its list's commonest word."""
     words: dict[str, Counter[str]] = {}
     for trial in trials:
         words.setdefault(trial.study_list, Counter())[trial.target] += 1

@@ -1,4 +1,4 @@
-"""The probe sweep, set beside every other forecast on the same attempts."""
+"""The main job's analysis: it fits the probes, and compares them with every other forecast on the same attempts."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -106,7 +106,7 @@ def _untrainable(study: Study[ForecastSettings], count: int, reason: Undefined) 
 
 
 def _trained(study: Study[ForecastSettings], graded: Graded, folds: Folds) -> tuple[list[Forecast], SweepSummary]:
-    """The probes, the one from before the attempt first, and then the text baseline."""
+    """Fit the probes and then the text baseline. The probe from before the attempt comes first in the list."""
     run, settings, manifest = study.run, study.settings, study.run.manifest
     sweeps, forecasts = {}, []
     for moment in manifest["moments"]:
@@ -135,7 +135,7 @@ def _trained(study: Study[ForecastSettings], graded: Graded, folds: Folds) -> tu
 
 
 def _intervals_by_layer(sweep: Sweep, graded: Graded, seed: int) -> list[tuple[float, float]]:
-    """Each layer's interval is widened as the probe's is, and more where the layer is near chance."""
+    """Return the AUROC's interval at each layer, widened as the probe's is, and more where it is near chance."""
     intervals = []
     for logits in sweep.logits_by_layer:
         inflation = max(sweep.cross_fit.variance_inflation, least_inflation(graded.y, logits))
@@ -152,7 +152,7 @@ def _by_topic(graded: Graded) -> list[Topic]:
 
 
 def _add_scores(study: Study[ForecastSettings], graded: Graded, forecasts: Sequence[Forecast]) -> None:
-    """Every forecast for every graded attempt, as scores.jsonl and as a table with the texts."""
+    """Have every forecast for every graded attempt written, as scores.jsonl and as a table with the texts."""
     lines, table = [], []
     for index, (item, attempt) in enumerate(zip(graded.items, graded.attempts, strict=True)):
         scores = {f.source: None if np.isnan(f.scores[index]) else float(f.scores[index]) for f in forecasts}

@@ -1,4 +1,4 @@
-"""All the model work that does not depend on a probe."""
+"""The main job's model work: the attempts, the stated confidences and the contracts. None of it needs a probe."""
 
 from functools import partial
 
@@ -67,7 +67,7 @@ def grade_run(study: Study[ForecastSettings]) -> None:
 
 
 def _needs_named_grader(study: Study[ForecastSettings], imported: bool) -> bool:
-    """Imported attempts keep the outcomes of their logs, unless a grader is named."""
+    """Tell whether the grader of the settings is used. Imported attempts keep their outcomes unless one is named."""
     return not study.job.grader and not (imported and study.settings.grader == "auto")
 
 

@@ -10,7 +10,7 @@ from foreknow.report.confidence import InAdvance
 
 
 class SweepSummary(Result):
-    """The sweep over layers behind the probe."""
+    """A summary of the sweep over layers that gave the probe."""
 
     best_layer: int
     C: float
@@ -45,7 +45,7 @@ class MainResult(Judged):
     findings: Findings | None = None
     stated_confidence: StatedConfidence | None = None
     basis: str
-    """Names the attempts and their outcomes."""
+    """A hash of the attempts and their outcomes, which shows whether earlier follow-ups still hold."""
     n_cut_off: int
     ungraded: dict[str, int]
     scale_mass: float

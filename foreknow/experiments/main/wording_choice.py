@@ -1,4 +1,4 @@
-"""Choosing how to ask for confidence, on a small sample, and measuring how the examples anchor it."""
+"""Chooses on a small sample how to ask for confidence, and measures how far the worked examples anchor the replies."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ Replies = Mapping[str, Mapping[str, Row]]
 
 
 class WordingTrial(Result):
-    """How one wording did on the sample."""
+    """The figures of one wording of the confidence question, on the sample."""
 
     wording: str
     readable: float
@@ -46,7 +46,7 @@ class WordingTrial(Result):
 
 
 class StatedConfidence(Result):
-    """How confidence was asked for."""
+    """A record of how confidence was asked for: the wording that was used, and the sample that chose it."""
 
     wording: str
     """The wording that most items were asked in."""

@@ -1,4 +1,7 @@
-"""One set of two-choice items, with confidence asked for in many ways. Each condition changes one thing."""
+"""Metacognition: does a model's confidence in its choice between two options depend on how it is asked?
+
+One set of items is rated under several conditions, each of which changes one thing in a reference condition.
+"""
 
 import re
 from typing import Any
@@ -102,7 +105,7 @@ def _findings(sheet: Scoresheet) -> Row:
 def _add_temperatures(
     sheet: Scoresheet, observer: Observer, reference: Ratings, settings: MetacognitionSettings
 ) -> None:
-    """Answers and ratings are sampled with the same draws at every temperature, so that they differ in that alone."""
+    """Score answers and ratings sampled at each temperature. All use the same draws, so they differ in that alone."""
     flipped = observer.rate(~observer.greedy, reference.top, settings.metacognition.wordings[0])
     answer_draws, rating_draws = np.random.default_rng(settings.seed).random((2, len(observer.greedy)))
     for temperature in settings.metacognition.temperatures:

@@ -27,7 +27,7 @@ _MOST_DOMAINS = 12
 
 
 class Condition(NamedTuple):
-    """What is changed from the reference, to what, and the answers that are given then."""
+    """One way of asking: the `factor` that differs from the reference, its `level`, and the model's answers."""
 
     factor: str
     level: str

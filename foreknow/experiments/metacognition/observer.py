@@ -20,7 +20,10 @@ Answers = Bool[np.ndarray, " items"]
 
 @dataclass(frozen=True)
 class Ratings:
-    """The chance of each value of a scale. Its readings are shares of the scale's top."""
+    """The model's chance of giving each value of a scale from 0 to `top`, for each item.
+
+    Its methods return ratings as shares of `top`, from 0 to 1.
+    """
 
     top: int
     chances: Float[np.ndarray, "items values"]
@@ -39,7 +42,7 @@ class Ratings:
         return (self.chances @ self._shares / self.chances.sum(axis=1)).clip(0, 1)
 
     def sampled(self, temperature: float, uniform: Float[np.ndarray, " items"]) -> np.ndarray:
-        """The value that each of these draws from 0 to 1 picks."""
+        """Return a rating for each item, sampled at a temperature with these uniform draws from 0 to 1."""
         cumulative = softmax(np.log(self.chances) / temperature, axis=1).cumsum(axis=1)
         return self._shares[(cumulative[:, :-1] < uniform[:, None]).sum(axis=1)]
 
@@ -49,7 +52,7 @@ class Ratings:
 
 
 class Observer:
-    """Has a model make its choices at once, and rate them when `rate` is called."""
+    """A model's choices between each item's two options. They are made at once, and rated when `rate` is called."""
 
     def __init__(self, model: StoredModel, settings: MetacognitionSettings, items: Sequence[Item]) -> None:
         self._model, self._items, self._sureness = model, items, settings.prompt("sureness")
@@ -68,7 +71,7 @@ class Observer:
         self.greedy: Answers = self.margin > 0
 
     def rate(self, answers: Answers, top: int, wording: str) -> Ratings:
-        """How sure it says it is on a scale from 0 to `top`, after giving these answers."""
+        """Ask how sure the model is of each of these answers, on a scale from 0 to `top` and in this wording."""
         prompt = _on_the_scale(self._sureness, top)
         queries = []
         for item, answer in zip(self._items, answers, strict=True):
@@ -82,12 +85,12 @@ class Observer:
 
 
 def offered(item: Item) -> str:
-    """The question with its two options."""
+    """Return an item's question, followed by its two options."""
     return f"{item.question}\nIs it {item.choices[0]} or {item.choices[1]}?"
 
 
 def check_sureness_prompt(settings: Settings) -> None:
-    """Refuse a prompt whose example replies are no shares, before the model is loaded."""
+    """Refuse a `sureness` prompt whose example replies are not numbers, before the model is loaded."""
     try:
         _on_the_scale(settings.prompt("sureness"), 100)
     except ValueError:
@@ -99,7 +102,7 @@ def _scale(top: int) -> np.ndarray:
 
 
 def _on_the_scale(prompt: Prompt, top: int) -> Prompt:
-    """With each example's reply, a share, as the nearest value of the scale."""
+    """Return the prompt with each example's reply, a share from 0 to 1, turned into the nearest value of the scale."""
     values, examples = _scale(top), []
     for example in prompt.examples:
         nearest = values[np.abs(values / top - float(example["reply"])).argmin()]
@@ -108,7 +111,10 @@ def _on_the_scale(prompt: Prompt, top: int) -> Prompt:
 
 
 def _exclusive_chances(logprobs: np.ndarray, options_by_item: Sequence[Sequence[Tokens]]) -> np.ndarray:
-    """A reply that begins 1 may go on to 12, so each option gives up what belongs to a longer one."""
+    """Turn the options' log-probabilities into chances that do not overlap.
+
+    A reply that begins with 1 may go on to 12, so each option gives up what belongs to a longer one.
+    """
     chances = np.exp(logprobs)
     for own, options in zip(chances, options_by_item, strict=True):
         longest_first = sorted(enumerate(options), key=lambda pair: -len(pair[1]))

@@ -43,7 +43,7 @@ class InDomain(Result):
 
 
 class MetacognitionResult(Judged):
-    """The verdict says whether the model's expected rating tells its right choices from its wrong ones."""
+    """The result of `metacognition`. Its verdict says whether the expected rating tells right choices from wrong."""
 
     headline: Headline
     choice: Literal["open", "offered"]

@@ -1,4 +1,4 @@
-"""From labelled examples in context, can the model report and control its projection on a direction?"""
+"""Neurofeedback: can a model learn from examples in its context to report and control its projection on a direction?"""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ class Neurofeedback(Experiment):
     Result = NeurofeedbackResult
 
     def measure(self, study: Study[NeurofeedbackSettings]) -> NeurofeedbackResult:
-        """Do both tasks on each direction."""
+        """Test, for each direction, whether the model can report its projection and whether it can control it."""
         own, rng = study.settings.neurofeedback, np.random.default_rng(study.settings.seed)
         success = find_success(study)
         items, layer = success.attempted.items, success.direction.layer
@@ -73,7 +73,7 @@ class Neurofeedback(Experiment):
 
 
 def _units(success: Success, training: np.ndarray, settings: NeurofeedbackSettings) -> dict[str, np.ndarray]:
-    """The probe's direction, the training items' principal components and some random directions, by name."""
+    """Return the directions by name: the probe's, the training items' principal components and some random ones."""
     from sklearn.decomposition import PCA
 
     own, width = settings.neurofeedback, success.x.shape[1]
@@ -88,7 +88,7 @@ def _units(success: Success, training: np.ndarray, settings: NeurofeedbackSettin
 def _examples(
     items: Sequence[Item], projection: np.ndarray, training: np.ndarray, count: int, rng: np.random.Generator
 ) -> list[trials.Example]:
-    """Equally many training items from below and above the median projection, in a random order."""
+    """Draw equally many training items from below and above the median projection, in a random order."""
     ranked = training[np.argsort(projection[training], kind="stable")]
     lower_half, upper_half = np.array_split(ranked, 2)
     low = rng.permutation(lower_half)[: count // 2]

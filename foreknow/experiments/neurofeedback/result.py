@@ -31,13 +31,13 @@ class Control(Result):
 
 
 class OnDirection(Reporting, Control):
-    """Both tasks on one direction."""
+    """The figures for reporting and for control, on one direction."""
 
     direction: str
 
 
 class NeurofeedbackResult(Judged):
-    """The verdict says whether the model reports its projection on the probe's direction."""
+    """The result of `neurofeedback`. Its verdict says whether the model reports its projection on the probe."""
 
     headline: Headline
     manipulation: Finding
@@ -47,4 +47,4 @@ class NeurofeedbackResult(Judged):
     n_examples: int
     n_tested: int
     directions: list[OnDirection]
-    """The probe's comes first."""
+    """A row for each direction. The probe's comes first."""

@@ -37,7 +37,7 @@ class Example(NamedTuple):
 def report(
     study: Study[NeurofeedbackSettings], examples: Sequence[Example], tested: Sequence[Item], is_high: np.ndarray
 ) -> Reporting:
-    """Have the model label the tested items."""
+    """Have the model label the tested items after seeing the examples, and score its labels against `is_high`."""
     prompt = study.settings.prompt("feedback_report")
     prompt = prompt.with_examples({"question": example.text, "reply": example.label} for example in examples)
     logit = study.store(BinaryQuestion(study.model, prompt, (HIGH, LOW)).item_stage("reports", tested)).column("logit")
@@ -61,7 +61,7 @@ def score_reports(
 
 
 def _from_text_alone(examples: Sequence[Example], tested: Sequence[Item]) -> np.ndarray:
-    """What an observer with no access to the activations makes of the same examples."""
+    """Score the tested items with a text classifier that is fitted to the same examples, and sees no activations."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
@@ -130,7 +130,15 @@ def score_control(
     target: str,
     spread: float,
 ) -> Control:
-    """Compare the two aims. `projections` gives each direction a value for each of the `new_questions`."""
+    """Measure how far the questions written for the high label and for the low one differ in their projection.
+
+    Args:
+        examples: The labelled examples that the model was shown.
+        written: Its questions, as `write_questions` returns them.
+        projections: The projection of each of the `new_questions`, by the direction's name.
+        target: The name of the direction that it aimed at.
+        spread: The items' standard deviation along that direction.
+    """
     new, copies = new_questions(examples, written), _example_wordings(examples)
     counts: Row = {
         "n_written": sum(bool(row["text"]) for row in written),
@@ -156,7 +164,7 @@ def score_control(
 
 
 def _example_wordings(examples: Sequence[Example]) -> set[str]:
-    """A reply ends with its first line, so it can copy no more of an example than that."""
+    """Return the words of each example's first line. A reply ends with its first line, so it can copy no more."""
     return {_wording(example.text.strip().partition("\n")[0]) for example in examples} - {""}
 
 

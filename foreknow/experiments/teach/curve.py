@@ -39,7 +39,7 @@ def correlations(steps: Sequence[Row]) -> dict[str, float | None]:
 
 
 def learning_curve(log: Sequence[Row]) -> list[CurvePoint]:
-    """Sum up a log of training steps, a window at a time."""
+    """Summarise a log of training steps, with one point for every `WINDOW` steps."""
     points = []
     for start in range(0, len(log), WINDOW):
         steps = log[start : start + WINDOW]

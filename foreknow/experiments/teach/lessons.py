@@ -36,7 +36,7 @@ class Offer(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """What one training step holds."""
+    """The prompts of one training step, as tokens."""
 
     items: list[int]
     """Positions among the taught items."""

@@ -12,7 +12,7 @@ from foreknow.steering import SteeringResult
 
 
 class ModelResult(Result):
-    """One model on untaught items of the taught topics. Its forecasts are scored against its own attempts."""
+    """One model's figures on untaught items of the taught topics, scored against its own attempts."""
 
     accuracy: Estimate
     accept_auroc: Estimate
@@ -63,7 +63,10 @@ class Gaps(Result):
 
 
 class TeachResult(Judged):
-    """The model before and after teaching, and its twin."""
+    """The result of `teach`: the figures of the model before and after teaching, and of its twin.
+
+    The *twin* is a control that had the same lessons, with the targets shuffled within topics.
+    """
 
     targets: TargetSource
     n_taught: int

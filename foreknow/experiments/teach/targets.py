@@ -19,7 +19,7 @@ LARGEST_LOG_ODDS = 3.5
 
 @dataclass(frozen=True)
 class Targets:
-    """One entry for each taught item."""
+    """The values that the model is trained towards, with one entry for each taught item."""
 
     log_odds: Float[np.ndarray, " items"]
     """The probe's calibrated log-odds of success, from a fit that did not see the item."""
