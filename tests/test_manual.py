@@ -112,7 +112,9 @@ def test_the_parts_of_an_experiment_run(tmp_path, tiny_folder, copied):
 
 
 def test_the_reference_lists_every_public_name_command_and_preset():
-    names = [*foreknow.__all__, *(f"probes.{name}" for name in foreknow.probes.__all__)]
+    names = list(foreknow.__all__)
+    for package in ("probes", "circuits"):
+        names += [f"{package}.{name}" for name in getattr(foreknow, package).__all__]
     names += build_parser()._subparsers._group_actions[0].choices
     names += [preset.stem for preset in PRESETS.glob("*.yaml")]
     assert [name for name in names if not re.search(rf"`{name}[`(]", text_of("reference.md"))] == []
