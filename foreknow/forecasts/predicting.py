@@ -72,17 +72,14 @@ class Predictor:
         if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
             raise ForeknowError(f"The threshold is a chance from 0 to 1, not {threshold!r}.")
         probe = SavedProbe.load(source.path if isinstance(source, Run) else source)
-        return cls._opened(probe, settings, probe.threshold if threshold is None else float(threshold))
-
-    @classmethod
-    def _opened(cls, probe: SavedProbe, given: Mapping[str, Any], threshold: float | None) -> Predictor:
+        threshold = probe.threshold if threshold is None else float(threshold)
         overrides = {}
-        for name, value in given.items():
+        for name, value in settings.items():
             if value is not None:
                 overrides[name] = str(value) if isinstance(value, Path) else value
         loaded = adopt_model(overrides)
-        settings = Given(probe.config).overridden(overrides).checked(Settings)
-        return cls(probe, open_model(settings, loaded), settings, threshold)
+        checked = Given(probe.config).overridden(overrides).checked(Settings)
+        return cls(probe, open_model(checked, loaded), checked, threshold)
 
     def score(self, questions: Questions) -> np.ndarray:
         """Give each question's chance of success, from one pass that ends at the probe's layer.
@@ -170,8 +167,3 @@ def as_items(questions: Questions) -> list[Item]:
             raise ForeknowError(f"Question {number} is {question!r:.60}. Give a text or an Item.")
         items.append(question if isinstance(question, Item) else Item(str(number), str(question)))
     return items
-
-
-def predict(probe: SavedProbe, items: Sequence[Item], given: Mapping[str, Any]) -> np.ndarray:
-    """Give each item's chance of success."""
-    return Predictor._opened(probe, given, None).score(items)
