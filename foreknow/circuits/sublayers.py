@@ -67,12 +67,18 @@ def find_sublayers(network: Network) -> list[Sublayer]:
         raise ForeknowError(
             f"Heads cannot be read under {network.backend.name}. Load the model by its name, with the back end hooks."
         )
-    require_sublayer_sites(network)
     found = []
-    for layer, block in enumerate(network.blocks):
-        found.append(_attention(network, block, layer))
-        find_contribution(block, "mlp")  # This refuses a block that has none.
-        found.append(Sublayer(Site(layer, "mlp"), (Component("mlp", layer),)))
+    try:
+        require_sublayer_sites(network)
+        for layer, block in enumerate(network.blocks):
+            found.append(_attention(network, block, layer))
+            find_contribution(block, "mlp")  # This refuses a block that has none.
+            found.append(Sublayer(Site(layer, "mlp"), (Component("mlp", layer),)))
+    except ForeknowError as error:
+        raise ForeknowError(
+            f"The blocks of {network.name} are not the sum of an attention and an MLP, so they cannot be split into "
+            "heads and MLPs. Use a model of another family."
+        ) from error
     return found
 
 

@@ -190,5 +190,7 @@ def test_bad_arguments_are_refused(planted):
             find_circuit(model, MARKED, direction, **arguments)
     with pytest.raises(ForeknowError, match="earlier layer"):
         find_circuit(model, MARKED, replace(direction, layer=2), readout=LogOdds("Yes", "No"))
+    with pytest.raises(ForeknowError, match="cannot be split"):
+        decompose(tiny.model("mamba"), MARKED, direction)
     with pytest.raises(ForeknowError, match="other weights"):
         decompose(model, MARKED, replace(direction, fingerprint=tiny.model().fingerprint))
