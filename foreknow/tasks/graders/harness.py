@@ -22,6 +22,7 @@ MAX_FILES_BYTES = 2**20
 
 
 def confine(job: dict[str, Any]) -> None:
+    """Switch to the job's user, if it names one, and set its limits on resources."""
     if job["uid"]:
         # The kernel does not count root's processes.
         os.setgroups([])
@@ -35,7 +36,7 @@ def confine(job: dict[str, Any]) -> None:
 
 
 def run_tests(job: dict[str, Any]) -> str:
-    """What went wrong, or an empty string."""
+    """Run an answer and its tests. Return what went wrong, or an empty string."""
     module = sys.modules["__test__"] = types.ModuleType("__test__")
     names = vars(module)
     for source in job["sources"]:
@@ -61,6 +62,7 @@ def run_tests(job: dict[str, Any]) -> str:
 
 
 def verdict(problem: str) -> str:
+    """Return `passed`, `failed`, or `missing NAME` if the tests failed for want of a module that is not installed."""
     for name in re.findall(r"ModuleNotFoundError: No module named '(\w+)'", problem):
         if importlib.util.find_spec(name) is None:
             return f"missing {name}"
@@ -68,6 +70,7 @@ def verdict(problem: str) -> str:
 
 
 def run_command(job: dict[str, Any]) -> str:
+    """Write the job's files, run its shell command, and return the output and the files afterwards as JSON."""
     for name, text in job["files"].items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(text.encode(errors="replace"))
@@ -87,6 +90,7 @@ def run_command(job: dict[str, Any]) -> str:
 
 
 def main() -> None:
+    """Read a job from standard input, confine this process, do the job and write one report to its channel."""
     job = json.load(sys.stdin)
     channel, token, write, leave = job["channel"], job.pop("token"), os.write, os._exit
     confine(job)
