@@ -81,7 +81,7 @@ class Chat(Speller):
         return replace(query, question=(first, max(self._tokens_within(tokens, through)[1], first + 1)))
 
     def _needs_start_token(self, text: str, is_raw: bool) -> bool:
-        """A template writes the start token itself if the model takes one."""
+        """Tell whether to add the start token. A chat template writes it itself, if the model takes one."""
         bos = self.tokenizer.bos_token
         if bos and text.startswith(bos):
             return False
@@ -177,7 +177,7 @@ class Chat(Speller):
         return replace(self._without_end(query, before[kept:]), options=options)
 
     def _after_messages(self, text: str) -> Tokens:
-        """The template's own tokens stay as they are, even where the text could share a token with them."""
+        """Tokenise the start of a reply, leaving the template's own tokens as they are even if the two could merge."""
         template = self.template
         text = text if text[:1].isspace() else template.reply_space + text
         ending = f"?{template.ending()}"
@@ -209,7 +209,7 @@ class Chat(Speller):
     # Words that are read from one token
 
     def first_tokens(self, *words: str) -> list[list[int]]:
-        """For each word, list the tokens that begin it in any usual case and begin none of the others."""
+        """List, for each word, the tokens that begin it in any usual case and begin none of the other words."""
         starts = [self._starts(word.strip()) for word in words]
         own = []
         for index, tokens in enumerate(starts):
@@ -223,7 +223,10 @@ class Chat(Speller):
         return own
 
     def _starts(self, word: str) -> set[int]:
-        """A form that is seldom written counts only as a whole token, as the "N" of "NEGATIVE" also begins "No"."""
+        """Return the tokens that can begin a word.
+
+        A form that is seldom written counts only as a whole token, as the "N" of "NEGATIVE" also begins "No".
+        """
         whole = self._whole_tokens(word)
         starts = whole | {tokens[0] for tokens in self._usual_spellings(word)}
         return starts if whole else starts | {self.continuation(word.lower())[0]}

@@ -15,7 +15,10 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class Conversations:
-    """What `Model.conversations` gives. A conversation is known by its key, and is given whole at each turn."""
+    """Several conversations with one model, which advance together. Get one from `Model.conversations`.
+
+    Each conversation is known by a key of your choice, and all its turns are passed again with every call.
+    """
 
     def __init__(self, engine: Engine, seed: int, check: Callable[[Sequence[Intervention]], None]) -> None:
         self._engine, self._seed, self._check = engine, seed, check
@@ -25,7 +28,7 @@ class Conversations:
         self._sent: defaultdict[Hashable, list[Query]] = defaultdict(list)
 
     def fits(self, turns: Turns, room: int) -> bool:
-        """Whether the model's context holds these turns and `room` more tokens."""
+        """Tell whether the model's context holds these turns and `room` more tokens."""
         context = self._engine.context
         return not context or len(self._encode(tuple(turns), None, False).tokens) + room <= context
 
@@ -39,15 +42,15 @@ class Conversations:
         aside: bool = False,
         draw: int = 0,
     ) -> dict[Key, Reply]:
-        """The next reply in each conversation, without white space round its text.
+        """Return the next reply in each conversation, by key. Its text has no white space round it.
 
         Args:
-            conversations: Turns by key. One that is left out is over, unless this is an aside.
-            decoding: A base model's own stop patterns are added to it.
+            conversations: The turns so far, by key. A conversation that is left out is over, unless this is an aside.
+            decoding: How to write the replies. A base model's own stop patterns are added to it.
             capture: Also give each reply's `residuals`, at every layer.
-            interventions: They last for this reply alone.
+            interventions: Changes to the activations, for this reply alone.
             aside: The model forgets this exchange, and goes on with all its conversations afterwards.
-            draw: Tells apart samples from one prompt.
+            draw: Numbers the samples from one prompt, so that each gets a seed of its own.
         """
         if not conversations:
             return {}
@@ -66,5 +69,5 @@ class Conversations:
         return {key: replace(own, text=own.text.strip()) for key, own in zip(conversations, replies, strict=True)}
 
     def take_prompts(self, key: Hashable) -> list[str]:
-        """The exact text of what one conversation has sent since this was last called for it."""
+        """Return the exact text of each prompt that a conversation has sent since this was last called for it."""
         return [self._engine.text_of(query) for query in self._sent.pop(key, [])]

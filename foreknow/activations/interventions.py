@@ -72,7 +72,7 @@ class Intervention:
         return tuple(self.layers or ())
 
     def edits(self, n_prompts: int) -> list[Edits]:
-        """What an engine applies: one edit for each layer of the band."""
+        """Return the edits that an engine applies: one for each layer of the band."""
         amounts = self._amounts(n_prompts)
         units, replaces = self.direction.vector[None], self.mode != "add"
         return [
@@ -81,7 +81,7 @@ class Intervention:
         ]
 
     def _amounts(self, n_prompts: int) -> np.ndarray:
-        """What is added to the projection, or what it is set to, as (prompts, layers)."""
+        """Return what is added to the projection, or what it is set to, as (prompts, layers)."""
         shape = (n_prompts, len(self.band))
         if self.mode == "ablate":
             return np.zeros(shape)
@@ -133,7 +133,7 @@ def checked_position(position: Any) -> Position:
 
 
 def are_numbers(values: Any) -> bool:
-    """Whether these make an array of finite numbers."""
+    """Tell whether these values make an array of finite numbers."""
     try:
         array = as_array(values)
     except ValueError:

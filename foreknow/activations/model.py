@@ -196,7 +196,7 @@ class Model:
         *,
         interventions: Sequence[Intervention] = (),
     ) -> Float[np.ndarray, "prompts options"]:
-        """The log-probability that the reply begins with each option, summed over its tokens.
+        """Return the log-probability that the reply to each prompt begins with each option, summed over its tokens.
 
         Args:
             prompts: Strings or lists of messages.
@@ -222,7 +222,7 @@ class Model:
         layers: Sequence[int] | None = None,
         per_token: bool = False,
     ) -> Float[Activations, "prompts layers width"] | PerToken:
-        """How the log-odds of one option against another respond to steering, from one backward pass.
+        """Return the gradient of one option's log-odds against another's, at each layer, from one backward pass.
 
         Adding a small vector `v` to the residual stream at a layer changes `score`'s first column less its
         second by `sensitivity[:, layer] @ v`.
@@ -303,12 +303,12 @@ class Model:
         return self.chat.decode(tokens)
 
     def render(self, prompt: PromptLike) -> str:
-        """The exact text that the model is given for a prompt, with its template's special tokens."""
+        """Return the exact text that the model is given for a prompt, with its template's special tokens."""
         return self.engine.text_of(self.encode(prompt))
 
     @property
     def supports(self) -> frozenset[str]:
-        """What it can do: `generation`, and if it is local also `activations`, `scores` and `interventions`."""
+        """The model's abilities: `generation` and, if it is local, `activations`, `scores` and `interventions`."""
         return self.engine.supports
 
     @property
@@ -348,7 +348,7 @@ class Model:
 
     @property
     def chat(self) -> Chat:
-        """What turns text into tokens. Every engine that supports `scores` has one."""
+        """The `Chat` that turns text into tokens. Every engine that supports `scores` has one."""
         if "scores" not in self.supports and not hasattr(self.engine, "network"):
             raise ForeknowError(f"{self.name} is not loaded here, so it can only generate. Use a local model.")
         return getattr(self.engine, "chat", None) or self.network.chat
@@ -362,7 +362,7 @@ class Model:
         return self.engine.respond(queries, request)
 
     def for_some(self, queries: Sequence[Query], rows: Sequence[int]) -> Self:
-        """This model, for a call on some of these queries."""
+        """Return the model to use for a call on only these rows of the queries. A stored model narrows its ids."""
         return self
 
     def _by_token(self, queries: Sequence[Query], request: Request) -> tuple[PerToken, list[Reply]]:
@@ -384,7 +384,11 @@ class Model:
     def next_tokens(
         self, prompts: Sequence[PromptLike], cells: Sequence[Intervention], tokens: list[int], divergence: bool = False
     ) -> Grid:
-        """The next token's log-probabilities under each of some alternative interventions, which share their work."""
+        """Score `tokens` as the next token of each prompt, under each of some alternative interventions.
+
+        The alternatives, called cells, share all the work that they cannot change. With `divergence`, the result also
+        says how far each moves the whole distribution.
+        """
         self.check(cells)
         queries = self.queries(prompts, [cell.positions for cell in cells])
         return self.grid(queries, side_by_side(cells, len(queries)), tokens, divergence)
@@ -496,7 +500,7 @@ class Model:
 def capture(
     model: Model, prompts: Sequence[PromptLike], layers: Sequence[int] | None = None
 ) -> Float[np.ndarray, "prompts layers width"]:
-    """The same as `model.capture(prompts, layers)`."""
+    """Read activations at each prompt's last token. This is the same as `model.capture(prompts, layers)`."""
     return model.capture(prompts, layers)
 
 
@@ -505,7 +509,7 @@ def _position(given: Position, per_token: bool) -> Position:
 
 
 def _seeded(queries: Sequence[Query], seed: int) -> list[Query]:
-    """A sample depends on the seed, its prompt, and how often that prompt has come before."""
+    """Seed each query from `seed`, its prompt, and how often that prompt has come before."""
     seen: dict[Any, int] = {}
     seeded = []
     for query in queries:

@@ -1,4 +1,4 @@
-"""From the prompts that a user writes to conversations."""
+"""Checks the prompts that a user writes, and turns them into (role, text) pairs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ _ROLES = ("system", "user", "assistant")
 
 
 def as_list(prompts: Any) -> list[Any]:
-    """Return a user's prompts as a list, and refuse what is no collection of them."""
+    """Return a user's prompts as a list, and refuse anything that is not a collection of prompts."""
     if hasattr(prompts, "columns"):
         raise ForeknowError('A table is no list of prompts. Give one of its columns, as in table["prompt"].')
     is_collection = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping)

@@ -1,4 +1,4 @@
-"""What a dose-response measures. These three are read from the next token, so all their doses share one pass."""
+"""Readouts: the numbers that a dose-response measures. All are read from the next token, so doses share one pass."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ class LogOdds(NextToken):
         return model.chat.before_words(query, [self.word, self.other])
 
     def _alone_after(self, model: Model, query: Query) -> Query:
-        """The prompt with the word, as it is written, as its one option."""
+        """Return the prompt with the word, exactly as it is written, as its only option."""
         chat = model.chat
         if query.raw_text is None and not query.start and self.word == self.word.lstrip():
             query = chat.before_words(query, [self.word])

@@ -1,4 +1,4 @@
-"""What an engine can be asked, and what comes back."""
+"""The records that an engine is given and gives back: queries, requests, edits and replies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ class Site(NamedTuple):
 
 
 class Read(NamedTuple):
-    """One vector per layer: a kind of site, averaged over the tokens of a position."""
+    """A place to read activations: a kind of site, and the position whose tokens are averaged."""
 
     kind: str = "residual"
     position: Position = "last"
@@ -42,7 +42,7 @@ class Read(NamedTuple):
         return "before" if self == Read() else f"{self.kind}.{self.position}"
 
     def of(self, quantity: str) -> str:
-        """The name of the `gradient` or the `norm` at this read's tokens."""
+        """Return the key in a reply of the `gradient` or the `norm` at this read's tokens."""
         return f"{quantity}.{self.position}"
 
 
@@ -103,7 +103,7 @@ class Query:
 
 @dataclass(frozen=True)
 class Decoding:
-    """How a reply is written."""
+    """The settings for writing a reply: its budget of tokens, its temperature and where it stops."""
 
     max_new_tokens: int
     temperature: float = 0.0
@@ -112,13 +112,13 @@ class Decoding:
     thinking: bool = False
 
     def for_conversations(self, reply_stops: tuple[str, ...]) -> "Decoding":
-        """Add an engine's own stop patterns. An answer that follows a thought is kept whole, so it has no others."""
+        """Add an engine's own stop patterns. With thinking they replace the others, so the answer is kept whole."""
         return replace(self, stop=(() if self.thinking else self.stop) + reply_stops)
 
 
 @dataclass(frozen=True, eq=False)
 class Edits:
-    """Cells of an intervention at one site. Cells are alternatives: each gets a result of its own.
+    """An intervention at one site, as an engine applies it. It has alternatives, called cells, each with its result.
 
     A cell adds its amount along its unit vector. With `replace` it first removes what is there, which gives
     ablation, clamping and patching.
@@ -148,7 +148,7 @@ class Edits:
 
 @dataclass(frozen=True)
 class Request:
-    """All that is wanted from one pass over some prompts."""
+    """Everything that is wanted from one pass over some prompts: activations, scores, replies or gradients."""
 
     layers: tuple[int, ...] = ()
     reads: tuple[Read, ...] = (Read(),)
@@ -161,7 +161,7 @@ class Request:
     edits: tuple[Edits, ...] = ()
     """Edits of one cell each. Those at one site apply in this order."""
     first_options: int = 0
-    """If above 0, the reads give gradients of the log-odds of so many of a query's options against the rest."""
+    """If above 0, gradients are read: those of the log-odds of a query's first n options against the rest."""
 
     @property
     def outputs(self) -> list[str]:
@@ -182,13 +182,13 @@ class Request:
         return [edit for edit in self.edits if edit.lasts]
 
     def of(self, queries: list[int]) -> "Request":
-        """The same request, for some of its queries."""
+        """Return the same request, narrowed to the queries with these indices."""
         return replace(self, edits=tuple(edit.of(queries) for edit in self.edits))
 
 
 @dataclass
 class Reply:
-    """What a model gave for one prompt."""
+    """A model's output for one prompt: the text that it wrote, with any scores and activations that were asked for."""
 
     text: str = ""
     """The answer, without its thought, the token that ended it, or trailing white space."""
@@ -224,7 +224,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Grid:
-    """The next token under each cell of an intervention."""
+    """The log-probabilities of some next tokens, for each query under each cell of an intervention."""
 
     logprobs: Float[np.ndarray, "queries cells tokens"]
     top_token: Int[np.ndarray, "queries cells"]
@@ -232,7 +232,7 @@ class Grid:
     """KL(unsteered, steered) over the whole vocabulary, in nats, when asked for."""
 
     def take(self, cells: np.ndarray) -> "Grid":
-        """The grid with its axis of cells indexed by `cells`, which may have several axes."""
+        """Return the grid with its axis of cells indexed by `cells`, which may have several axes."""
         divergence = None if self.divergence is None else self.divergence[:, cells]
         return Grid(self.logprobs[:, cells], self.top_token[:, cells], divergence)
 
@@ -247,12 +247,12 @@ def require_replies(queries: Sequence[Query], positions: Sequence[Position]) -> 
 
 
 def new_tokens(queries: Sequence[Query], request: Request) -> int:
-    """The most positions that a request fills after a prompt."""
+    """Return the most positions that a request fills after a prompt, by generating or by scoring options."""
     generated = request.decoding.max_new_tokens if request.decoding else 0
     scored = [len(option) for query in queries for option in query.options]
     return max(generated, *scored, 1) - 1
 
 
 def stacked(replies: Sequence[Reply]) -> dict[str, Float[np.ndarray, "replies layers width"]]:
-    """The replies' activations, by name."""
+    """Stack the replies' activations into one array for each name."""
     return {name: np.stack([reply.activations[name] for reply in replies]) for name in replies[0].activations}

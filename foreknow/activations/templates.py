@@ -111,7 +111,7 @@ class ChatTemplate(Template):
 
     @cached_property
     def _shows_system_turn(self) -> bool:
-        """Some templates refuse a system turn, and some drop it."""
+        """Whether the template writes a system turn. Some refuse one, and some drop it."""
         return _THOUGHT in self._try([("system", _THOUGHT), *_ONE_QUESTION])
 
     @cached_property
@@ -154,7 +154,7 @@ class ChatTemplate(Template):
         return next((form for form in self.thought_formats if prompt_end.rstrip().endswith(form.opening)), None)
 
     def _switch_effort_on_for_thinking(self) -> None:
-        """Mistral's templates invite a thought by an effort, which is none by default."""
+        """Set `reasoning_effort` for thinking where it is off by default, as in Mistral's templates."""
         by_default = self._try(_ONE_QUESTION, True)
         self._options[True]["reasoning_effort"] = "none"
         is_off_by_default = self._try(_ONE_QUESTION, True) == by_default

@@ -25,7 +25,7 @@ class Component(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Its name in tables, such as `head 12.3` or `mlp 12`."""
+        """The component's name in tables, such as `head 12.3` or `mlp 12`."""
         if self.layer is None:
             return self.kind
         return f"head {self.layer}.{self.head}" if self.kind == "head" else f"{self.kind} {self.layer}"

@@ -1,4 +1,4 @@
-"""This package's results as answers, tables and plots of a report."""
+"""Turns the results of `circuits` into the answers, tables and plots of a report."""
 
 from foreknow.circuits.decomposition import Decomposition
 from foreknow.circuits.features import NearestFeatures

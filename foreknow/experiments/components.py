@@ -84,6 +84,7 @@ class Components(Experiment):
     place = 5
 
     def measure(self, study: Study[ComponentsSettings]) -> ComponentsResult:
+        """Find, on held-out items, which heads and MLPs write the direction and which read it."""
         settings, own, graded = study.settings, study.settings.components, collected_attempts(study)
         held = hold_out(graded, settings, own.max_items)
         direction = _direction(study, graded, held)
@@ -108,6 +109,7 @@ class Components(Experiment):
         )
 
     def section(self, result: ComponentsResult) -> Section:
+        """Return the report's section."""
         answers, tables = [], []
         caption = "What each head and MLP adds directly to the projection's gap between successes and failures."
         plots = [Plot("components_contributions", caption, result.contributions.plot)]

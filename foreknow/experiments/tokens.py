@@ -60,6 +60,7 @@ class Tokens(Experiment):
     place = 6
 
     def measure(self, study: Study[TokensSettings]) -> TokensResult:
+        """Read a direction at every token of some held-out attempts. By default it is the success direction."""
         settings, own, graded = study.settings, study.settings.tokens, collected_attempts(study)
         held = hold_out(graded, settings, own.max_items)
         if own.direction:
@@ -92,6 +93,7 @@ class Tokens(Experiment):
         )
 
     def section(self, result: TokensResult) -> Section:
+        """Return the report's section."""
         trace = result.trace
         ends = [row for row in trace.positions if row.progress == 1 and not row.trained_here]
         elsewhere = [f"At the end of the {row.part} it is {row.auroc}." for row in ends]

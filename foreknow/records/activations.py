@@ -97,7 +97,7 @@ class Activations(np.ndarray):
             self._label(source._origin, source._axis if self.shape == source.shape else None)
 
     def _label(self, origin: Origin, axis: int | None) -> None:
-        """Several layers can be told apart only along an axis of their own."""
+        """Set the labels. Several layers are kept as labels only if they have an axis of their own."""
         has_axis = axis is not None and bool(origin.layers) and self.shape[axis] == len(origin.layers)
         self.layers = origin.layers if has_axis or len(origin.layers) == 1 else ()
         self.site, self.fingerprint = origin.site, origin.fingerprint

@@ -1,4 +1,4 @@
-"""What goes into the name of a part. Stored work is found by these hashes.
+"""Says what goes into the hash that names a part, by which stored work is found again.
 
 Every field of a query or a request counts, so a field that is added there needs no change here.
 """

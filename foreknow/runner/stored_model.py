@@ -23,7 +23,7 @@ _GENERATED = ("text", "tokens", "stop", "thought", "reasoned", "missing", "promp
 
 
 class State(NamedTuple):
-    """What a model is at one moment."""
+    """The identity of a model at one moment, which changes if it is trained or hooked."""
 
     key: list[Any]
     """All that affects what it computes from a query."""
@@ -68,22 +68,22 @@ class StoredModel(Model):
 
     @property
     def key(self) -> list[Any]:
-        """All that affected what the model computes, when it was given to the study."""
+        """Everything that affects what the model computes, as it was when it was given to the study."""
         return self.as_given.key
 
     @property
     def conversation_key(self) -> list[Any]:
-        """All that affects its replies now, for work whose prompts are not known beforehand."""
+        """Everything that affects the model's replies now, for a stage whose prompts are not known beforehand."""
         turns = [("system", "a"), ("user", "b")]
         rendered = [self.engine.encode(turns, None, thinking).tokens for thinking in (False, True)]
         return [*self.state_now().key, rendered]
 
     def part_size(self, conversations: bool = False) -> int:
-        """How many prompts, or whole conversations, are done between two saves."""
+        """Return how many prompts, or whole conversations, are done between two saves."""
         return self._part_size or self.engine.part_size(conversations)
 
     def named(self, stage: str, labels: Sequence[str | Row] | None = None) -> Self:
-        """This model, with its calls stored under a name of your own, which `status` and `prompts` show.
+        """Return this model with its calls stored under a name of your own, which `status` and `prompts` show.
 
         Args:
             stage: Letters, digits, `_` and `-`.
@@ -97,7 +97,7 @@ class StoredModel(Model):
         return model
 
     def for_some(self, queries: Sequence[Query], rows: Sequence[int]) -> Self:
-        """This model, for a call on some of these queries. It keeps their ids alone."""
+        """Return this model with only the ids of these rows, for a call on those queries alone."""
         labels = self._labels_for(queries)
         return self if labels is None else self.named(str(self._stage), [labels[row] for row in rows])
 
@@ -111,7 +111,7 @@ class StoredModel(Model):
         return replies
 
     def store(self, queries: Sequence[Query], request: Request) -> Stored:
-        """As `respond`, but the activations stay on disk."""
+        """Do what `respond` does, but return the stored stage, whose activations stay on disk."""
 
         def work(model: Model, rows: list[int], some: list[Query]) -> Output:
             replies = model.respond(some, request.of(rows))

@@ -39,7 +39,7 @@ def inject(module: Any, config: Any) -> Any:
 
 @contextmanager
 def _stand_ins_for_offloaded_weights(module: Any) -> Iterator[None]:
-    """peft puts an adapter where its layer's weight is. A stand-in of one value shows it where that layer runs."""
+    """Give each offloaded layer a dummy weight on the device where it runs, so that peft puts its adapter there."""
     replaced = []
     for part in module.modules():
         device = getattr(getattr(part, "_hf_hook", None), "execution_device", None)
@@ -130,7 +130,7 @@ def _keep_beside(layer: Any, base: torch.nn.Module) -> None:
 
 
 def add_kept_update(layer: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor:
-    """A forward hook that adds the low-rank update which `fold` has kept beside a layer."""
+    """Add the low-rank update that `fold` has kept beside a layer to its output. This is a forward hook."""
     given, down = inputs[0].to(layer.update_down.device), layer.update_down.T
     low = given.float() @ down if given.is_floating_point() else down[given]
     return (output.float() + (low @ layer.update_up.T).to(output.device)).to(output.dtype)

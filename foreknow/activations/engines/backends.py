@@ -1,4 +1,7 @@
-"""Three ways to run one forward pass with taps: plain hooks, nnsight and TransformerLens."""
+"""The back ends, which run one forward pass with taps: plain hooks, nnsight and TransformerLens.
+
+A *site* is one output of one block, and a *tap* is a function that sees it and may replace it.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -13,7 +16,7 @@ from foreknow.errors import ForeknowError
 from foreknow.records.direction import SITES
 
 Tap = Callable[[torch.Tensor], torch.Tensor | None]
-"""Sees a site's output, and returns a replacement or None."""
+"""A function that is given a site's output, and returns a replacement for it or None."""
 Taps = Mapping[Site, Tap]
 
 
@@ -27,7 +30,7 @@ def in_order(sites: Iterable[Site]) -> list[Site]:
 
 
 def _apply(tap: Tap, output: Any) -> Any:
-    """Some blocks return a tuple that starts with the hidden states."""
+    """Apply a tap to a module's output, which may be a tuple that starts with the hidden states."""
     if isinstance(output, torch.Tensor):
         return tap(output)
     changed = tap(output[0])
@@ -56,7 +59,7 @@ def find_blocks(module: Any) -> str:
 
 
 class Hooks:
-    """Forward hooks on the Hugging Face model."""
+    """The default back end, which puts torch's forward hooks on the Hugging Face model."""
 
     name = "hooks"
     native = True
@@ -67,7 +70,7 @@ class Hooks:
         self._blocks = find_blocks(module)
 
     def path(self, site: Site) -> str:
-        """Name the module whose output a site is."""
+        """Return the dotted path of the module that gives a site's output."""
         block = f"{self._blocks}.{site.layer}"
         return block if site.kind == "residual" else f"{block}.{self._contribution(site).child}"
 
@@ -83,7 +86,10 @@ class Hooks:
         return scaled
 
     def forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool = False) -> Any:
-        """Run one pass. Returns the model's output, or None when the pass stopped after the last tap."""
+        """Run one pass with these taps, and return the model's output.
+
+        With `stop_early` the pass ends after the last tap, and None is returned.
+        """
         last = in_order(taps)[-1] if stop_early else None
         taps = self._scaled(taps)
 
@@ -107,7 +113,7 @@ class Hooks:
 
 
 class Nnsight(Hooks):
-    """One nnsight trace per pass."""
+    """The back end that runs each pass as one nnsight trace."""
 
     name = "nnsight"
 
@@ -122,6 +128,7 @@ class Nnsight(Hooks):
         return envoy
 
     def forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool = False) -> Any:
+        """Run one pass with these taps, as `Hooks.forward` does."""
         taps = self._scaled(taps)
         steps = [(self._envoy(site), taps[site]) for site in in_order(taps)]
         outputs: list[Any] = []
@@ -138,7 +145,7 @@ class Nnsight(Hooks):
 
 
 class TransformerLens(Hooks):
-    """The hook points of a TransformerBridge, which has wired them into the Hugging Face model."""
+    """The back end that uses a TransformerBridge's hook points, which it wires into the Hugging Face model."""
 
     name = "transformer-lens"
     native = False

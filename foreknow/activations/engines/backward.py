@@ -1,4 +1,4 @@
-"""What `sensitivity` and training both need of a backward pass: bounded memory, and a gradient that is whole."""
+"""Helpers for the backward passes of `sensitivity` and training: they bound memory, and catch broken gradients."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -40,7 +40,10 @@ def can_recompute(network: Network) -> bool:
 
 @contextmanager
 def recomputing_blocks(network: Network) -> Iterator[None]:
-    """Keep only each block's input, and compute the block again in the backward pass, which must run inside."""
+    """Save memory by keeping only each block's input, and computing the block again in the backward pass.
+
+    The backward pass must run inside this context.
+    """
     with replaced_forwards({block: partial(_recomputed, block, block.forward) for block in network.blocks}):
         yield
 

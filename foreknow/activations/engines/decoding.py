@@ -31,7 +31,10 @@ def describe_first_token(replies: Sequence[Reply], logprobs: LogProbs) -> None:
 
 
 def choose(logprobs: LogProbs, temperature: float, generators: Sequence[torch.Generator]) -> Int[torch.Tensor, " rows"]:
-    """Greedy, or by Gumbel noise from each row's own generator, so that batching cannot change a draw."""
+    """Choose each row's next token: the likeliest at temperature 0, and otherwise a sample.
+
+    Each row is sampled with Gumbel noise from its own generator, so that batching cannot change a draw.
+    """
     if not temperature:
         return logprobs.argmax(-1)
     noise = torch.stack([torch.empty_like(logprobs[0]).exponential_(generator=g) for g in generators])

@@ -1,4 +1,4 @@
-"""What a local model can do on this machine, for `foreknow check`."""
+"""Finds out what a local model can do on this machine, for `foreknow check`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from foreknow.errors import ForeknowError
 
 
 class Diagnosis(NamedTuple):
-    """What `diagnose` found. Each problem is a sentence, or None if there is none."""
+    """The result of `diagnose`. Each problem is a sentence, or None if there is none."""
 
     paths: list[PathCheck]
     """Every fast path, the fastest first."""
@@ -25,7 +25,7 @@ class Diagnosis(NamedTuple):
     site_problem: str | None
     """Why the `attention` and `mlp` sites are refused."""
     slow_dtype: str | None
-    """That the dtype is much slower than float32 on this CPU."""
+    """A warning that the dtype is much slower than float32 on this CPU."""
 
 
 def diagnose(network: Network, longest: int = 256) -> Diagnosis:

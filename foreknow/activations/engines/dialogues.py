@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 
 class Dialogues:
-    """Gives what `TorchEngine.respond` gives for the same prompts.
+    """Continues conversations from their key-value cache, so that each turn reads only its new tokens.
 
-    A conversation is known by its key. It may also be rewritten: the cache is cut back to what still matches.
+    The replies are those that `TorchEngine.respond` would give. A conversation is known by its key. Its earlier turns
+    may be rewritten: the cache is then cut back to what still matches.
     """
 
     def __init__(self, engine: "TorchEngine") -> None:
@@ -34,7 +35,13 @@ class Dialogues:
         self.tokens_read = 0
 
     def respond(self, queries: Mapping[Hashable, Query], request: Request, aside: bool = False) -> list[Reply]:
-        """Conversations that are left out are over, unless this is an `aside`, which leaves no trace."""
+        """Return the next reply in each conversation.
+
+        Args:
+            queries: Each whole conversation, by key. One that is left out is over, unless this is an aside.
+            request: What to write and read.
+            aside: Leave the cache as it was, as if this exchange had not happened.
+        """
         engine, asked = self._engine, list(queries.values())
         new = new_tokens(asked, request)
         engine.check_sites([*request.reads, *request.edits])

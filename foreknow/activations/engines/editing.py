@@ -1,4 +1,4 @@
-"""Edits as taps on a batch, whose rows are padded on the left."""
+"""Turns edits into the taps that apply them to a batch, whose rows are padded on the left."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +11,7 @@ from foreknow.activations.engines.backends import Taps
 from foreknow.activations.requests import LASTING, Edits, Position, Query, Site
 
 Masks = Mapping[Position, Bool[torch.Tensor, "#rows #n"]]
-"""For each position, where its tokens lie in a pass."""
+"""Maps each position to a mask of its tokens in a pass."""
 
 
 def prompt_masks(
@@ -37,7 +37,10 @@ def reply_masks(device: torch.device) -> Masks:
 
 
 def change(edit: Edits, hidden: Float[torch.Tensor, "rows n width"]) -> Float[torch.Tensor, "rows n_or_cells width"]:
-    """Return what to add. Either there is one cell, or `hidden` holds one token, once or once for each cell."""
+    """Return the vectors that an edit adds to the hidden states.
+
+    Either the edit has one cell, or `hidden` holds a single token: once, or once for each cell.
+    """
     units = torch.tensor(edit.units, dtype=torch.float32, device=hidden.device)
     amounts = torch.tensor(edit.amounts, dtype=torch.float32, device=hidden.device)
     if edit.replace:
@@ -46,6 +49,7 @@ def change(edit: Edits, hidden: Float[torch.Tensor, "rows n width"]) -> Float[to
 
 
 def edit_taps(edits: Sequence[Edits], masks: Masks) -> Taps:
+    """Make a tap for each edited site, which applies its edits in order at the tokens that `masks` marks."""
     by_site: defaultdict[Site, list[Edits]] = defaultdict(list)
     for edit in edits:
         by_site[edit.site].append(edit)

@@ -1,4 +1,4 @@
-"""What identifies a model: its weights, buffers, configuration, tokenizer and chat template."""
+"""Hashes what identifies a model: its weights, buffers, configuration, tokenizer and chat template."""
 
 import json
 import re
@@ -71,7 +71,7 @@ def _short_hash(*values: Any) -> str:
 
 
 def _hash_weights(tensors: Sequence[TensorHash]) -> str:
-    """Stored directions and probes hold this hash, so the way it is computed must never change."""
+    """Hash the weights alone. Stored directions and probes hold this hash, so its recipe must never change."""
     # A set, because wrappers reorder modules and offloading unties shared weights.
     distinct = {tensor.rounded for tensor in tensors if tensor.kind == "weight"}
     return xxhash.xxh3_128_hexdigest(b"".join(sorted(distinct)))
@@ -130,7 +130,7 @@ def _default_settings(config_class: type) -> dict[str, Any]:
 
 
 def _adapter_states(module: Any) -> list[str]:
-    """An adapter can be switched off or rescaled without touching a weight."""
+    """List the state of the adapters, which can be switched off or rescaled without touching a weight."""
     states = set()
     for part in module.modules():
         if "scaling" in vars(part) and hasattr(part, "disable_adapters"):
@@ -140,7 +140,7 @@ def _adapter_states(module: Any) -> list[str]:
 
 
 def _hash_tokenizer(network: Network) -> str:
-    """The padding token is left out: foreknow never uses it, and users often set it."""
+    """Hash a tokenizer, apart from its padding token: foreknow never uses that, and users often set it."""
     tokenizer, sample = network.tokenizer, network.chat.encode(_SAMPLE, add_bos=True)
     added = getattr(tokenizer, "added_tokens_decoder", None)  # Mistral's own tokenizers cannot gain tokens.
     state = (len(added) if isinstance(added, dict) else 0, tokenizer.bos_token_id, tokenizer.eos_token_id, sample)

@@ -47,7 +47,7 @@ def token_budget(network: Network, batch_tokens: int | None) -> int:
 
 
 def option_starts(query: Query) -> list[Tokens]:
-    """List the options less their last token. Each start needs a row, so options of one token share theirs."""
+    """List the distinct options without their last token. Each needs a row, so options of one token share a row."""
     return list(dict.fromkeys(option[:-1] for option in query.options))
 
 

@@ -1,4 +1,4 @@
-"""What differs between devices: matrix kernels and copies to the host."""
+"""The code that differs between devices: matrix kernels, and copies to the host."""
 
 import ctypes
 import os
@@ -59,7 +59,10 @@ def replaced_forwards(forwards: Mapping[Any, Callable]) -> Iterator[None]:
 
 
 def in_float32(network: Network) -> dict[Any, Callable]:
-    """Make a float32 forward for a 16-bit head, whose own rounds a logit by more than steering often moves it."""
+    """Return replacement `forward` functions that compute a 16-bit model's output head in float32.
+
+    In 16 bits, the head's rounding often moves a logit further than steering does.
+    """
     if network.dtype not in (torch.bfloat16, torch.float16):
         return {}
     parts = network.module.get_output_embeddings().modules()
@@ -92,7 +95,7 @@ def _float32_linear(head: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc returns each large tensor to the kernel, and the next layer then faults every page in again."""
+    """Stop glibc from returning each large tensor to the kernel, after which the next layer faults it in again."""
     if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
@@ -114,13 +117,16 @@ def _onednn_suits(module: torch.nn.Module) -> bool:
 
 @cache
 def _mkl_holds_back() -> bool:
-    """On AMD processors MKL leaves AVX-512 unused, and oneDNN does not."""
+    """Tell whether this is an AMD processor with AVX-512, which MKL leaves unused and oneDNN uses."""
     info = Path("/proc/cpuinfo")
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and info.exists() and "AuthenticAMD" in info.read_text()
 
 
 def _linear(module: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
-    """MKL repacks the weights on every call, which only pays for many rows. oneDNN's call has no gradient."""
+    """Compute a linear layer with the faster library. MKL repacks the weights on each call, so it needs many rows.
+
+    oneDNN's call has no gradient, so it is never used where one is needed.
+    """
     differentiated = torch.is_grad_enabled() and (x.requires_grad or module.weight.requires_grad)
     if not differentiated and (x.numel() // x.shape[-1] <= _FEW_ROWS or _mkl_holds_back()):
         return torch.ops.mkldnn._linear_pointwise(x, module.weight, module.bias, "none", [], "")
@@ -133,7 +139,10 @@ def _copy_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 class HostCopy:
-    """On CUDA, a copy to pinned memory on a second stream, so that the next batch need not wait."""
+    """A copy of a tensor to the host, which on CUDA runs in the background so that the next batch need not wait.
+
+    It goes to pinned memory, on a second stream. `numpy` waits for it.
+    """
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self._done = None

@@ -1,4 +1,4 @@
-"""From a name, a folder or a loaded object to a back end and a tokenizer."""
+"""Loads a model from a name or a folder, or takes a loaded object, and finds its back end and tokenizer."""
 
 import copy
 import sys
@@ -92,7 +92,7 @@ def _load_tokenizer(name: str, revision: str | None = None) -> Any:
 
 
 def _model_class(config: Any, multimodal: bool) -> Any:
-    """Some families, such as Mistral 3, exist only inside a wrapper that also reads images."""
+    """Choose the class to load with. Some families, such as Mistral 3, exist only in a wrapper that reads images."""
     has_wrapper = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder
     if has_wrapper and (multimodal or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
         return AutoModelForImageTextToText
@@ -110,7 +110,7 @@ def _four_bits(name: str, config: Any, compute_dtype: torch.dtype) -> Any:
 
 
 def _commit(name: str, revision: str | None) -> str | None:
-    """The hub's cache keeps each commit's files in a folder that is named after it."""
+    """Return the hub's commit that a model was loaded from, which is the name of its folder in the hub's cache."""
     cached = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json", revision=revision)
     return Path(cached).parent.name if isinstance(cached, str) else None
 
@@ -166,7 +166,7 @@ def _adapters_tokenizer(folder: Path, base_tokenizer: Any) -> Any:
 
 
 def _fit_embeddings(module: Any, shapes: dict[str, list[int]]) -> None:
-    """An adapter that was trained with new tokens brings whole embeddings, with more rows."""
+    """Resize the embeddings to those in an adapter's file, which has more rows if it was trained with new tokens."""
     embedding = module.get_input_embeddings()
     path = next(path for path, part in module.named_modules() if part is embedding)
     for name, shape in shapes.items():
@@ -217,7 +217,7 @@ def _required(tokenizer: Any) -> Any:
 
 
 def _as_published(tokenizer: Any) -> Any:
-    """TransformerLens makes its tokenizer add a BOS token, whether or not the model was trained with one."""
+    """Load a tokenizer afresh, as TransformerLens makes it add a BOS token even if the model never had one."""
     try:
         return AutoTokenizer.from_pretrained(_required(tokenizer).name_or_path)
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Running out of memory, and what is learned from it."""
+"""Catches out-of-memory errors, and learns from them how large a batch may be."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _SIGNS = ("out of memory", "allocate memory", "status_alloc_failed")
 
 
 class OutOfMemory:
-    """What `attempt` returns in place of a result that did not fit."""
+    """The value that `attempt` returns in place of a result that did not fit in memory."""
 
 
 def out_of_memory(error: BaseException) -> bool:
@@ -46,7 +46,7 @@ def too_large(device: torch.device) -> ForeknowError:
 
 @dataclass
 class MemoryLimit:
-    """The most tokens in a batch of one kind of work, since such a batch has run out of memory.
+    """The most tokens in a batch of one kind of work, as learned from batches that ran out of memory.
 
     The shortage may pass, so a run of full batches that fit doubles the limit again. Each failure makes
     the next such trial wait twice as long.

@@ -1,4 +1,4 @@
-"""The reference: one prompt at a time, with no padding, no shared prefix and every logit."""
+"""The plain path: one prompt at a time, with no padding and no shared prefix. Fast paths are checked against it."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -65,7 +65,7 @@ def respond(network: Network, queries: Sequence[Query], request: Request) -> lis
 
 
 def _within_memory(network: Network, work: Callable[..., T], *arguments: Any) -> T:
-    """A long prompt's logits outweigh all else, so if memory runs out try again without those that go unread."""
+    """Do some work. If memory runs out, try again without the unread logits, which outweigh all else."""
     result = attempt(work, network, *arguments)
     if isinstance(result, OutOfMemory) and network.computes_every_logit and "logits_to_keep" in network.accepts:
         network.computes_every_logit = False

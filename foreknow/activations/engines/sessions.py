@@ -16,6 +16,7 @@ Mask = Bool[torch.Tensor, "rows n"]
 
 
 def pad(rows: Sequence[Tokens], device: torch.device, left: bool = True) -> tuple[Batch, Mask]:
+    """Pad rows of tokens to one length, on the left by default. Return them with a mask of the real tokens."""
     width = max(map(len, rows))
     filled = [(-1,) * (width - len(r)) + r if left else r + (-1,) * (width - len(r)) for r in rows]
     tokens = torch.tensor(filled, device=device)
@@ -23,7 +24,14 @@ def pad(rows: Sequence[Tokens], device: torch.device, left: bool = True) -> tupl
 
 
 class Session:
-    """Rows that all start with `prefix`, which is computed once."""
+    """A batch of rows with their key-value cache, which grows as tokens are appended.
+
+    Args:
+        network: The model.
+        prefix: The tokens with which every row starts. They are computed once.
+        rows: The number of rows.
+        room: The most tokens that a row will hold after the prefix.
+    """
 
     cache: Any
 
@@ -72,15 +80,19 @@ class Session:
         return output
 
     def head_start(self, tokens: Batch, mask: Mask) -> tuple[Batch, Mask]:
-        """A session that can may run the longest rows' first tokens alone, untapped. Gives what is left."""
+        """Return the tokens and mask that are still to be run.
+
+        A subclass may first run the longest rows' opening tokens by themselves, without taps, to save on padding.
+        """
         return tokens, mask
 
     def keep(self, rows: Int[torch.Tensor, " kept"]) -> None:
+        """Keep only these rows, in this order."""
         self.mask = self.mask[rows]
         self.cache.reorder_cache(rows)
 
     def fork(self) -> Self:
-        """A branch to extend and then drop. Finish with it before extending this session again."""
+        """Return a branch that can be extended and then dropped. Finish with it before extending this session."""
         branch = copy.copy(self)
         branch.cache = copy.deepcopy(self.cache)
         return branch

@@ -29,7 +29,7 @@ _SPECIAL_OPTIONS = {"softcap": "capped scores", "s_aux": "attention sinks", "pos
 
 
 class Unsupported(Exception):
-    """The model's attention does something that this module does not."""
+    """Raised when a model's attention does something that this module does not."""
 
 
 class SharedPrefixSession(Session):
@@ -155,7 +155,10 @@ class SharedPrefixSession(Session):
         return mixed.flatten(1, 2)
 
     def head_start(self, tokens: Batch, mask: Mask) -> tuple[Batch, Mask]:
-        """Decoding wants one wide batch, but its short rows need not be padded through the prefill."""
+        """Run the longest rows' opening tokens by themselves, if that saves enough padding. Return the rest.
+
+        Decoding is fastest in one wide batch, but its short rows need not be padded through the whole prefill.
+        """
         rows, needed = len(mask), (mask * torch.arange(1, len(mask) + 1, device=mask.device)[:, None]).amax(0).tolist()
         saved, columns = max((c * (rows - needed[c - 1]), c) for c in range(len(needed)))
         if saved < _WORTH_A_PASS:
@@ -184,6 +187,7 @@ class SharedPrefixSession(Session):
             self.own[layer] = key, value
 
     def keep(self, rows: Int[torch.Tensor, " kept"]) -> None:
+        """Keep only these rows, in this order."""
         self.mask = self.mask[rows]
         for layer, (key, value) in self.own.items():
             self.own[layer] = key[rows.to(key.device)], value[rows.to(key.device)]

@@ -1,4 +1,4 @@
-"""Which shortcuts a model can take. Each is tried against the plain path before it is first used."""
+"""The fast paths, called shortcuts. Each is tried against the plain path before a model first uses it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

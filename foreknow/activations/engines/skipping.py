@@ -17,7 +17,7 @@ Residual = Float[torch.Tensor, "rows n width"]
 
 @contextmanager
 def skipping(network: Network, layer: int, residual: Residual) -> Iterator[None]:
-    """The blocks up to `layer` do no work, and that one gives `residual`. Ask `can_skip` first."""
+    """Skip the blocks up to and including `layer`, and go on from `residual`. Check `can_skip` first."""
     forwards: Mapping[Any, Callable] = dict.fromkeys(network.blocks[: layer + 1], lambda *_, **__: residual)
     network.skipped_blocks = layer + 1
     try:

@@ -20,6 +20,10 @@ _LOGIT_VALUES = 2**25
 def grid(
     session: Session, queries: Sequence[Query], edits: Sequence[Edits], tokens: list[int], divergence: bool
 ) -> Grid:
+    """Score `tokens` as the next token of each query, under each cell of the edits.
+
+    The tokens before the first steered one are computed once for all the cells.
+    """
     device, positions = session.network.device, [edit.position for edit in edits]
     inputs, mask = pad([query.tokens[session.prefix_length :] for query in queries], device)
     steered = max(len(query.tokens) - query.span(position)[0] for query in queries for position in set(positions))

@@ -65,14 +65,17 @@ class TorchEngine:
         }
 
     def part_size(self, conversations: bool) -> int:
+        """Return how many prompts, or whole conversations, to do between two saves. A GPU gets more."""
         if self.network.device.type == "cpu":
             return 16 if conversations else 64
         return 32 if conversations else 1024
 
     def encode(self, turns: Turns, question: str | None = None, thinking: bool = False) -> Query:
+        """Lay out a conversation with the model's template, and tokenise it."""
         return self.network.chat.query(turns, question, thinking)
 
     def text_of(self, query: Query) -> str:
+        """Return the exact text of a query's tokens."""
         return self.network.chat.decode(query.tokens)
 
     @contextmanager
@@ -92,6 +95,7 @@ class TorchEngine:
                     network.prefix = None
 
     def exchange(self) -> Exchange:
+        """Return a function that continues conversations from their key-value cache."""
         return Dialogues(self).respond
 
     def check_sites(self, uses: Sequence[Read | Edits]) -> None:

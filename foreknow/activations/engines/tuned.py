@@ -53,7 +53,16 @@ class _Recorder:
 def respond(
     session: Session, queries: Sequence[Query], request: Request, lasting: bool = False
 ) -> tuple[list[Reply], dict[str, HostCopy]]:
-    """A `lasting` session is left holding the prompts, with all its rows and none of the replies."""
+    """Do all that a request asks for one batch of queries.
+
+    Args:
+        session: A session with a row for each query.
+        queries, request: What to compute.
+        lasting: Leave the session holding the prompts of all its rows, without the replies, for a later turn.
+
+    Returns:
+        The replies, and their activations by name, which may still be on their way to the host.
+    """
     device = session.network.device
     tokens, mask = pad([query.tokens[session.prefix_length :] for query in queries], device)
     if request.logits and set(request.positions) == {"last"} and not session.mask.shape[1]:

@@ -53,7 +53,7 @@ def _has_replaced_forward(part: Any) -> bool:
 
 
 def _is_patch(function: Any) -> bool:
-    """A model's file also imports functions from Python itself, and from the packages that it builds on."""
+    """Tell whether a function in a model's file is the user's, and not from Python or an installed package."""
     file = function.__code__.co_filename
     is_installed = any(folder in file for folder in _INSTALLED_IN)
     return not is_installed and _is_users(function) and _home(function).partition(".")[0] not in sys.stdlib_module_names
