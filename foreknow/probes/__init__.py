@@ -11,7 +11,7 @@ __all__ = ["LinearProbe", "Sweep", "sweep"]
 
 
 def __getattr__(name: str) -> Any:
-    """scikit-learn takes a second to import, and commands that fit nothing should not wait for it."""
+    """Import `LinearProbe` on first use, as scikit-learn takes a second to load."""
     if name != "LinearProbe":
         raise AttributeError(f"module 'foreknow.probes' has no attribute {name!r}")
     from foreknow.probes.estimator import LinearProbe

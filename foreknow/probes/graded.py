@@ -43,7 +43,7 @@ class Graded:
         return topics_of(self.items)
 
     def of(self, items: Sequence[Item]) -> "Graded":
-        """The attempts at these items."""
+        """Return only the attempts at these items."""
         wanted = {item.id for item in items}
         kept = [row for row, item in enumerate(self.items) if item.id in wanted]
         attempts, own = [self.attempts[row] for row in kept], [self.items[row] for row in kept]

@@ -30,7 +30,7 @@ class HeldOut:
         return _some_items(graded, self.training, most, seed)
 
     def payoff(self, contract: ContractConfig) -> Float[np.ndarray, " items"]:
-        """What accepting each item earns."""
+        """Return what accepting the contract on each held-out item earns, on average over its samples."""
         return self.success * contract.reward - (1 - self.success) * contract.penalty
 
 
@@ -49,6 +49,6 @@ def _some_items(graded: Graded, rows: np.ndarray, most: int | None, seed: int) -
 
 
 def some_of(items: list[Item], most: int | None, seed: int) -> list[Item]:
-    """A seeded sample, in the items' own order."""
+    """Draw a seeded sample of up to `most` items, and return it in the items' own order."""
     drawn = np.random.default_rng(seed).permutation(len(items))[:most]
     return [items[index] for index in sorted(drawn)]

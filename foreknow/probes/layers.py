@@ -36,10 +36,10 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sweep(Displayed):
-    """What probing every layer found."""
+    """The result of `sweep`: the probe's out-of-fold scores and AUROC, the AUROC at each layer, and a final probe."""
 
     auroc: float
-    """The AUROC of `scores`. Unlike the peak of `auroc_by_layer`, no choice of layer flatters it."""
+    """The AUROC of `scores`. Report this one: the peak of `auroc_by_layer` is biased up by the choice of layer."""
     scores: Float[np.ndarray, " items"]
     """Each item's chance of success, from probes that were chosen and trained without its fold."""
     auroc_by_layer: Float[np.ndarray, " layers"]
@@ -86,7 +86,7 @@ class Sweep(Displayed):
 
 
 def layer_numbers(x: Any) -> tuple[int, ...]:
-    """Return the layer at each place of `x`, in a form that indexes it. Unlabelled ones count from 0."""
+    """Return the model's layer at each position of `x`, in a form that indexes it. Unlabelled ones count from 0."""
     layers = origin_of(x).layers
     return layers if len(layers) == x.shape[1] else tuple(range(x.shape[1]))
 

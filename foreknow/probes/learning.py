@@ -1,4 +1,4 @@
-"""How the probe's AUROC grows with its training items."""
+"""Measures how the probe's AUROC grows with the number of its training items."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def learning_curve(x: Any, fit: CrossFit, groups: np.ndarray, seed: int) -> dict
 
 
 def _sample(y: np.ndarray, groups: np.ndarray, pool: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Whole groups, in the pool's own balance of outcomes."""
+    """Draw a share of the pool, in whole groups and with the pool's own balance of outcomes."""
     names, first = np.unique(groups[pool], return_index=True)
     chosen = [rng.permutation(names[y[pool][first] == value]) for value in (True, False)]
     kept = np.concatenate([own[: max(1, round(share * len(own)))] for own in chosen])

@@ -16,7 +16,11 @@ _VALUES_IN_FLIGHT = 2**27
 
 
 def over_layers(work: Callable[[np.ndarray, int], T], x: Any, device: str, label: str | None) -> list[T]:
-    """A thread per core, because NumPy spreads matrix products over the cores but nothing else."""
+    """Call `work(x[:, k], k)` for each layer, and return the results in order.
+
+    On a CPU there is a thread for each core, because NumPy spreads only matrix products over the cores by itself.
+    With a `label`, a progress bar is shown under it.
+    """
     items, layers, width = x.shape
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if (allowed := os.environ.get("OMP_NUM_THREADS", "")).isdigit():

@@ -1,4 +1,4 @@
-"""A probe as a product: saved with its prompt and its model's fingerprint."""
+"""A probe that is saved for later use, with its prompt and its model's fingerprint."""
 
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -18,7 +18,7 @@ from foreknow.records import Row
 
 @dataclass(frozen=True)
 class SavedProbe:
-    """What probe.json holds: a calibrated probe on one layer."""
+    """A calibrated probe on one layer, as probe.json holds it."""
 
     config: Row
     """The settings that give the model and the prompt which it reads."""
@@ -74,7 +74,7 @@ class SavedProbe:
         return cls(**{name: stored[name] for name in names}, familiarity=familiarity)
 
     def to_json(self) -> Row:
-        """The content of its file."""
+        """Return the content of the probe's file."""
         return {"format_version": FORMAT_VERSION} | asdict(self)
 
     def chance(self, residuals: Float[np.ndarray, "items width"]) -> Float[np.ndarray, " items"]:

@@ -1,4 +1,4 @@
-"""Shuffled labels, and what the whole sweep scores on them, when there is nothing to find."""
+"""Runs the sweep on shuffled labels, to see what it scores when there is nothing to find."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,7 @@ BEYOND_DOUBT = 6
 def with_shuffles(
     y: np.ndarray, strata: np.ndarray, groups: np.ndarray, count: int, seed: int
 ) -> Float[np.ndarray, "items sets"]:
-    """The labels, and then `count` copies that are shuffled within each stratum."""
+    """Return the labels as one column, followed by `count` columns that are shuffled within each stratum."""
     rng, codes = np.random.default_rng(seed), np.unique(groups, return_inverse=True)[1]
     return np.column_stack([y, *(shuffled_within(y, strata, codes, rng) for _ in range(count))]).astype(np.float32)
 
@@ -49,7 +49,7 @@ def shuffled_aurocs(
 
 
 def beats_shuffles(x: Any, sweep: Sweep, groups: np.ndarray, config: ProbeConfig, seed: int) -> bool | None:
-    """A permutation test at 5%, for an AUROC that is neither clearly chance nor clearly more; otherwise None.
+    """Tell whether a sweep beats shuffled labels, by a permutation test at 5%. None if its AUROC leaves no doubt.
 
     With few items a cross-validated AUROC has heavier tails than its interval allows for.
     """

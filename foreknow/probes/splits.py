@@ -43,7 +43,7 @@ class Folds:
 
     @property
     def indices(self) -> Int[np.ndarray, "repeats items"]:
-        """Each item's fold in every repeat."""
+        """The fold of each item in every repeat."""
         return np.stack([self.index, *self.redealt])
 
     @property
@@ -104,14 +104,14 @@ class CrossFit:
 
     @property
     def by_repeat(self) -> Float[np.ndarray, "repeats items"]:
-        """Each item's prediction in each repeat, from the split in which it was a test item."""
+        """The prediction for each item in each repeat, from the split in which it was a test item."""
         indices = self.folds.indices
         splits = indices + self.folds.count * np.arange(len(indices))[:, None]
         return self.logits[splits, np.arange(indices.shape[1])].astype(float)
 
     @property
     def out_of_fold(self) -> Float[np.ndarray, " items"]:
-        """Each item's mean prediction over the repeats."""
+        """The prediction for each item, averaged over the repeats."""
         return self.by_repeat.mean(axis=0)
 
     @cached_property

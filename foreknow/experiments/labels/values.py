@@ -1,4 +1,4 @@
-"""From a column's cells to labels of one kind."""
+"""Turns the cells of a column into labels of one kind."""
 
 from collections import Counter
 from collections.abc import Sequence
