@@ -66,7 +66,8 @@ def _drawing(shown: Any, name: str | None) -> Callable[[], Figure]:
     if isinstance(shown, SteeringTest):
         return partial(steering_figures.overview, shown.result)
     if isinstance(shown, SteeringMap):
-        alone = SteeringResult.model_construct(map=shown, margin=0)
+        only_the_map: dict[str, Any] = {"map": shown, "margin": 0}
+        alone = SteeringResult.model_construct(**only_the_map)
         return partial(steering_figures.map_figure, alone)
     plots = {plot.name: plot for section in _sections(shown) for plot in section.plots}
     if not plots:

@@ -46,7 +46,9 @@ def circuit_table(title: str, circuit: Circuit) -> Table:
 def contribution_table(parts: Decomposition) -> Table:
     """List the largest contributions, and the sum of the rest."""
     ordered = parts.rows()
-    rows = [["component", "mean", "gap"], *([row.component, row.mean, row.gap] for row in ordered[:_ROWS])]
+    rows: list[list[object]] = [["component", "mean", "gap"]]
+    for row in ordered[:_ROWS]:
+        rows.append([row.component, row.mean, row.gap])
     if rest := ordered[_ROWS:]:
         gap = None if parts.gap is None else sum(row.size for row in rest)
         rows.append([f"the other {len(rest)}", sum(row.mean for row in rest), gap])

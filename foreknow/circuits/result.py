@@ -73,7 +73,8 @@ class Circuit(Shown):
         for place, test in enumerate((self.patching, self.ablation)):
             spread = place + np.linspace(-0.2, 0.2, len(test.controls))
             tests.scatter(spread, test.controls, s=10, color=GREY, label=None if place else "random components")
-            tests.scatter([place], [test.effect.value], color=PROBE, label=None if place else "top components")
+            effect = np.nan if test.effect.value is None else test.effect.value
+            tests.scatter([place], [effect], color=PROBE, label=None if place else "top components")
             tests.vlines(place, *(test.effect.interval or (0, 0)), color=PROBE)
         tests.axhline(self.total.value or 0, color=GREY, linestyle="--", label="the whole effect")
         tests.set_xticks([0, 1], ["given by patching", "lost by ablation"])

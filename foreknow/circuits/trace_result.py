@@ -51,7 +51,8 @@ class AtPosition(Result):
     @property
     def name(self) -> str:
         """The position in words, such as `answer, last token`."""
-        return f"{self.part}, " + {0: "first token", 1: "last token"}.get(self.progress, f"{self.progress:.0%} through")
+        ends = {0.0: "first token", 1.0: "last token"}
+        return f"{self.part}, " + ends.get(self.progress, f"{self.progress:.0%} through")
 
 
 class TokenTrace(Shown):

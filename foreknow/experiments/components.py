@@ -1,6 +1,6 @@
 """Which heads and MLPs write the success direction, and which read it when the model decides on a contract?"""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -160,7 +160,7 @@ def _writers(
     queries = TaskPrompt(model, study.settings, study.run.manifest["style"]).queries([graded.items[n] for n in rows])
     contributions = decompose(model, queries, direction, y)
     topics = graded.topics and [graded.topics[row] for row in rows]
-    search = {"top": own.top, "controls": own.controls, "seed": study.settings.seed}
+    search: dict[str, Any] = {"top": own.top, "controls": own.controls, "seed": study.settings.seed}
     try:
         circuit = find_circuit(model, queries, direction, y, groups=graded.groups[rows], topics=topics, **search)
     except Undefined as error:

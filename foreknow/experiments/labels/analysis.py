@@ -54,7 +54,7 @@ def probe_label(
     try:
         folds = _folds(label, items, settings)
     except Undefined as error:
-        undefined = {STATISTICS[label.kind]: Estimate(None)}
+        undefined: Row = {STATISTICS[label.kind]: Estimate(None)}
         return LabelResult(**about, **undefined, **too_little_data(str(error)).summary()), None
 
     prober = Prober(label.kind, settings.probe, estimator)
