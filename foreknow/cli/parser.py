@@ -43,7 +43,7 @@ def _presets() -> str:
     for file in sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"), key=lambda file: file.stem):
         comment = file.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
         summary = re.split(r"(?<=\.) ", comment)[0]
-        lines += textwrap.wrap(summary, 78, initial_indent=f"  {file.stem:<22}", subsequent_indent=" " * 24)
+        lines += textwrap.wrap(summary, 78, initial_indent=f"  {file.stem:<24} ", subsequent_indent=" " * 27)
     return "\n".join(lines)
 
 

@@ -15,7 +15,8 @@ def test_items_and_grade(cli, tmp_path):
     assert code == 0 and "\x1b" not in out
     assert list(map(json.loads, out.splitlines())) == [row | {"success": i == 0} for i, row in enumerate(rows)]
     first = json.loads(cli("items", tmp_path / "a.jsonl")[1].splitlines()[0])
-    assert first == {"id": "1", "question": "Sum?", "answers": ["4"], "group": "item 1"}
+    item = {"id": "1", "question": "Sum?", "answers": ["4"], "group": "item 1"}
+    assert first == item | {"style": "short", "grader": "lenient"}
 
 
 @pytest.mark.parametrize(

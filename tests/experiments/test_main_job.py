@@ -27,8 +27,8 @@ def test_the_planted_truth_is_found_and_everything_is_written(finished):
         for s in ("png", "pdf")
     }
     assert {file.name for file in (finished.path / "figures").iterdir()} == figures
-    assert "It does not take the decision." in summary(reports.sections_of(finished))
-    assert "no larger than the random controls" in (finished.path / "report.html").read_text(encoding="utf-8")
+    assert "No: it does not take the decision." in summary(reports.sections_of(finished))
+    assert "This shows one place, and has no verdict." in (finished.path / "report.html").read_text(encoding="utf-8")
 
 
 def test_random_outcomes_rarely_give_a_finding(copied, monkeypatch):

@@ -5,6 +5,7 @@ import torch
 
 import foreknow
 from foreknow import ForeknowError, Item
+from foreknow.activations.engines.decoding import advance
 from foreknow.activations.requests import Reply
 from foreknow.config import PRESETS, Settings
 from foreknow.forecasts.attempts import TaskPrompt
@@ -29,7 +30,9 @@ def test_thinking_is_kept_but_never_graded(opened, reply, answer):
     model = foreknow.Model(tiny.module(), tokenizer)
     prompt = TaskPrompt(model, Settings(attempt={"thinking": True}), "short")
     query = prompt.query(ITEMS[0])
-    (finished,) = model.engine.finished([query], prompt.request, [Reply(tokens=[1], logprobs=[0], text=reply)])
+    finished = Reply()
+    for token in [*tokenizer.encode(reply, add_special_tokens=False), tokenizer.eos_token_id]:
+        advance(model.network, query, finished, token, 0.0, prompt.request.decoding)
     record = prompt.record(ITEMS[0], query, finished)
     assert record["text"] == answer and "12" in record["thinking"]
     assert prompt.request.decoding.stop == () and prompt.request.decoding.max_new_tokens > 2000
