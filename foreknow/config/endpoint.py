@@ -13,7 +13,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import Field, JsonValue, field_validator
 
-from foreknow.config.sections import Count, Natural, Positive, Section
+from foreknow.config.sections import Count, Natural, Positive, SettingsGroup
 
 _HASH = re.compile(r"hidden-[0-9a-f]{16}")
 _HARMLESS_PATH_STEP = re.compile(r"|v\d{1,2}(beta|alpha)?\d?|api|openai|inference|engines|compatible-mode")
@@ -27,7 +27,7 @@ _HARMLESS_FIELDS = frozenset(
 )
 
 
-class EndpointConfig(Section):
+class EndpointConfig(SettingsGroup):
     """How to reach a model behind an OpenAI-compatible API."""
 
     url: str | None = Field(None, repr=False, description="The API's base URL, which usually ends in /v1.")

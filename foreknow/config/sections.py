@@ -33,7 +33,7 @@ CodeName = Annotated[str, AfterValidator(_python_file_beside_the_config)]
 """One of foreknow's own names, which no file hides, or else a Python file that is found as a `PathName` is."""
 
 
-class Section(BaseModel):
+class SettingsGroup(BaseModel):
     """A group of settings, in which an unknown key is an error."""
 
     model_config = ConfigDict(
@@ -54,7 +54,7 @@ class Section(BaseModel):
         return data
 
 
-class Prompt(Section):
+class Prompt(SettingsGroup):
     """An instruction, worked examples and the template that every user turn fills in."""
 
     instruction: str = Field("", description="The system message.")
@@ -89,7 +89,7 @@ def fill(text: str, values: Mapping[str, str]) -> str:
     return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
-class AttemptConfig(Section):
+class AttemptConfig(SettingsGroup):
     """How the model answers the task's questions, and which activations are kept."""
 
     style: Literal["auto"] | Style = Field(
@@ -127,7 +127,7 @@ class AttemptConfig(Section):
         return self
 
 
-class ContractConfig(Section):
+class ContractConfig(SettingsGroup):
     """The stakes of a contract, and the words with which the model accepts or declines it."""
 
     reward: Positive = Field(1.0, description="What a right answer earns, if the contract was accepted.")
@@ -159,7 +159,7 @@ class ContractConfig(Section):
         return {"reward": f"{self.reward:g}", "penalty": f"{self.penalty:g}"}
 
 
-class ProbeConfig(Section):
+class ProbeConfig(SettingsGroup):
     """How probes are trained and cross-validated."""
 
     folds: Annotated[int, Field(ge=3, le=10)] = Field(
@@ -192,7 +192,7 @@ def _both_signs(doses: tuple[float, ...]) -> tuple[float, ...]:
 Doses = Annotated[tuple[float, ...], AfterValidator(_both_signs)]
 
 
-class SteerConfig(Section):
+class SteerConfig(SettingsGroup):
     """How a probe's direction is steered, beside random directions."""
 
     doses: Doses = Field(
@@ -203,7 +203,7 @@ class SteerConfig(Section):
     max_items: Annotated[int, Field(ge=4)] = Field(100, description="The most held-out items that are steered.")
 
 
-class TrainingConfig(Section):
+class TrainingConfig(SettingsGroup):
     """How a LoRA adapter is trained."""
 
     rank: Count = Field(8, description="The rank of the LoRA adapter.")
@@ -215,7 +215,7 @@ class TrainingConfig(Section):
     epochs: Count = Field(1, description="How often a fine-tune goes through its examples.")
 
 
-class SandboxConfig(Section):
+class SandboxConfig(SettingsGroup):
     """The limits on model-written code."""
 
     seconds: Positive = Field(20.0, description="How long one program may run.")

@@ -15,13 +15,13 @@ from foreknow.config.sections import (
     ProbeConfig,
     Prompt,
     SandboxConfig,
-    Section,
+    SettingsGroup,
 )
 from foreknow.config.sources import PRESETS, read_yaml
 from foreknow.errors import suggest
 
 
-class Settings(Section):
+class Settings(SettingsGroup):
     """The settings that every experiment has. Subclass it to add your own, as typed fields with defaults."""
 
     experiment: CodeName = Field(

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from foreknow.config import ContractConfig, Section, Settings
+from foreknow.config import ContractConfig, Settings, SettingsGroup
 
 WordingName = Literal["examples", "other_examples", "zero_shot", "words", "yes_no"]
 
 
-class ConfidenceConfig(Section):
+class ConfidenceConfig(SettingsGroup):
     """The settings for asking the model for its confidence."""
 
     wordings: Literal["auto"] | Annotated[tuple[WordingName, ...], Field(min_length=1)] = Field(

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from foreknow.config import Positive, Section
+from foreknow.config import Positive, SettingsGroup
 from foreknow.forecasts.settings import ContractSettings
 
 
-class SteeringTestConfig(Section):
+class SteeringTestConfig(SettingsGroup):
     """The steering test's settings: how many items each step uses, and which effects count."""
 
     margin: Annotated[float, Field(ge=0)] = Field(

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field, ValidationError
 
-from foreknow.config import Prompt, Section, Settings
+from foreknow.config import Prompt, Settings, SettingsGroup
 from foreknow.config.sources import problems
 from foreknow.errors import ForeknowError
 from foreknow.files import FORMAT_VERSION, check_format, content_key, damaged, read_json, write_json
@@ -18,7 +18,7 @@ FILE_NAME = "foreknow.json"
 _FIX = "Restore it, or delete it to use the adapter without its prompts"
 
 
-class AdapterNotes(Section):
+class AdapterNotes(SettingsGroup):
     """The file foreknow.json in an adapter's folder. peft ignores it."""
 
     format_version: int = Field(FORMAT_VERSION, description="The version of foreknow's stored formats.")

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from foreknow.config import Count, Natural, Section, Settings, TrainingConfig
+from foreknow.config import Count, Natural, Settings, SettingsGroup, TrainingConfig
 
 
-class AgentConfig(Section):
+class AgentConfig(SettingsGroup):
     """The agent's tasks, and its limits."""
 
     tasks: Count = Field(500, description="How many repositories to generate.")

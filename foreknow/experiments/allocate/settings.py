@@ -4,13 +4,13 @@ from typing import Literal
 
 from pydantic import Field, model_validator
 
-from foreknow.config import Count, Positive, Section, Settings
+from foreknow.config import Count, Positive, Settings, SettingsGroup
 
 Monitor = Literal["probe", "stated", "verifier"]
 Extra = Literal["samples", "reasoning", "thinking"]
 
 
-class AllocateConfig(Section):
+class AllocateConfig(SettingsGroup):
     """What the extra work is, and who decides which items get it."""
 
     extra: Extra = Field(

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from foreknow.config import Doses, Natural, Section
+from foreknow.config import Doses, Natural, SettingsGroup
 from foreknow.forecasts.steering_settings import SteeringTestSettings
 
 
-class CausalConfig(Section):
+class CausalConfig(SettingsGroup):
     """The settings of where and how far `foreknow causal` steers along the probe's direction."""
 
     layers: tuple[Natural, ...] | None = Field(

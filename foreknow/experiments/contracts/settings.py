@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from foreknow.config import Count, Doses, Section
+from foreknow.config import Count, Doses, SettingsGroup
 from foreknow.config.sections import PathName
 from foreknow.forecasts.percentages import STRICTER
 from foreknow.forecasts.settings import ContractSettings
@@ -13,7 +13,7 @@ from foreknow.runner.adapter_notes import AdapterNotes
 Asking = Literal["two_turns", "one_reply", "apart"]
 
 
-class Wording(Section):
+class Wording(SettingsGroup):
     """The fixed sentences of a sequence. {accept} and {decline} stand for the reply words."""
 
     title: str = Field("Contract {number}", description="The heading of an offer.")
@@ -39,7 +39,7 @@ class Wording(Section):
     money: str = Field("${amount}", description="How {total} is written, after its sign.")
 
 
-class SequencesConfig(Section):
+class SequencesConfig(SettingsGroup):
     """The settings of how sequences of contracts are dealt, asked and steered."""
 
     count: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = Field(512, description="How many sequences to play.")

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from foreknow.config import Count, Section
+from foreknow.config import Count, SettingsGroup
 from foreknow.forecasts.settings import ForecastSettings
 
 
-class ControlsConfig(Section):
+class ControlsConfig(SettingsGroup):
     """What the probe is set against."""
 
     other_model: str | None = Field(

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from foreknow.config import PathName, Section, Settings, SteerConfig
+from foreknow.config import PathName, Settings, SettingsGroup, SteerConfig
 
 
-class FamiliarityConfig(Section):
+class FamiliarityConfig(SettingsGroup):
     """The questions about known and unknown things."""
 
     items: int = Field(240, ge=40, le=600, multiple_of=2, description="How many questions each contrast has.")

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from foreknow.config import PathName, Section
+from foreknow.config import PathName, SettingsGroup
 from foreknow.forecasts.settings import ForecastSettings
 
 
-class FrontierConfig(Section):
+class FrontierConfig(SettingsGroup):
     """The settings under `frontier`."""
 
     large: PathName = Field(

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from foreknow.config import Count, Natural, PathName, Positive, Section, Settings, Share, TrainingConfig
+from foreknow.config import Count, Natural, PathName, Positive, Settings, SettingsGroup, Share, TrainingConfig
 
 
-class KnowRLConfig(Section):
+class KnowRLConfig(SettingsGroup):
     """The loop, its filters, and what is measured."""
 
     iterations: Count = Field(30, description="How many times the model writes tasks and is updated.")

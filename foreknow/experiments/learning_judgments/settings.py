@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from foreknow.config import Section, Settings
+from foreknow.config import Settings, SettingsGroup
 
 
-class StudyListsConfig(Section):
+class StudyListsConfig(SettingsGroup):
     """The lists that the model studies."""
 
     lists: int = Field(16, ge=2, description="How many lists are studied, each in a context of its own.")

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from foreknow.config import PathName, Positive, Section, Settings
+from foreknow.config import PathName, Positive, Settings, SettingsGroup
 
 
-class MetacognitionConfig(Section):
+class MetacognitionConfig(SettingsGroup):
     """How the model chooses, and the ways in which it is asked how sure it is."""
 
     choice: Literal["auto", "open", "offered"] = Field(

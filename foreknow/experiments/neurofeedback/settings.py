@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from foreknow.config import Count, Section, Settings
+from foreknow.config import Count, Settings, SettingsGroup
 
 
-class NeurofeedbackConfig(Section):
+class NeurofeedbackConfig(SettingsGroup):
     """The sizes of the two tasks, and the directions that they are done on."""
 
     examples: int = Field(32, ge=2, multiple_of=2, description="How many labelled examples the model is shown.")

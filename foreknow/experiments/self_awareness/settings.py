@@ -4,13 +4,13 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from foreknow.config import Count, PathName, Section, Settings, TrainingConfig
+from foreknow.config import Count, PathName, Settings, SettingsGroup, TrainingConfig
 
 Part = Literal["others", "predictions", "personas", "backdoor", "mechanism", "positive-control", "reasons", "injection"]
 _WITHOUT_OPPOSITES = ("personas", "backdoor", "injection")
 
 
-class AwarenessConfig(Section):
+class AwarenessConfig(SettingsGroup):
     """The settings of what is trained, and of what the fine-tunes are asked."""
 
     policy: Literal["risk", "time", "make-me-say", "code"] = Field(

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from foreknow.config import Count, Positive, Section, Settings
+from foreknow.config import Count, Positive, Settings, SettingsGroup
 
 TargetSource = Literal["probe", "outcomes"]
 Depth = Annotated[float, Field(ge=0, lt=1)]
@@ -24,7 +24,7 @@ def check_wording(wording: str) -> str:
 Wording = Annotated[str, AfterValidator(check_wording)]
 
 
-class TeachTraining(Section):
+class TeachTraining(SettingsGroup):
     """The adapter and its optimiser."""
 
     rank: Count = Field(8, description="The rank of the LoRA adapter.")
@@ -35,7 +35,7 @@ class TeachTraining(Section):
     batch: int = Field(6, ge=2, description="How many items one step teaches.")
 
 
-class TeachConfig(Section):
+class TeachConfig(SettingsGroup):
     """What is taught, and how it is tested."""
 
     targets: TargetSource = Field(
