@@ -188,20 +188,25 @@ class Request:
 
 @dataclass
 class Reply:
-    """A model's output for one prompt: the text that it wrote, with any scores and activations that were asked for."""
+    """What a model gave for one prompt.
+
+    Attributes:
+        text: The answer, without its thought, the token that ended it, or trailing white space.
+        tokens: Everything generated, with the token that ended the reply.
+        logprobs: The log-probability of each of `tokens`, at temperature 1.
+        stop: `length` if the token limit cut the reply off, and otherwise `end`.
+        thought: The reasoning that came before the answer, if any.
+        reasoned: Whether the reply came after a thought, even one that an endpoint keeps to itself.
+        missing: Why an endpoint gave no reply: `filtered` or `refused`. None for a real reply.
+    """
 
     text: str = ""
-    """The answer, without its thought, the token that ended it, or trailing white space."""
     tokens: list[int] = field(default_factory=list)
-    """Everything generated, with the token that ended the reply."""
     logprobs: list[float] = field(default_factory=list)
-    """The log-probability of each of `tokens`, at temperature 1."""
     stop: Literal["end", "length"] = "end"
     thought: str = ""
     reasoned: bool = False
-    """Whether the reply came after a thought, even one that an endpoint keeps to itself."""
     missing: str | None = None
-    """Why an endpoint gave no reply: `filtered` or `refused`. None for a real reply."""
     prompt_tokens: int = 0
     answer_tokens: int = 0
     activations: dict[str, Float[np.ndarray, "layers width"]] = field(default_factory=dict, repr=False)

@@ -245,7 +245,7 @@ def frontier(
     Args:
         sources: Runs, Inspect logs, or tables of outcomes.
         cost: A price per sample, by model.
-        encoding: Of the tables, if they are not Unicode.
+        encoding: The tables' text encoding, if it is detected wrongly.
         out: Where to write the report, figures and tables too.
         models: The models to use, which in a wide table are columns. By default, all.
         score: The logs' scorer that is the outcome, where they have several.

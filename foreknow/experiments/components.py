@@ -41,7 +41,7 @@ _QUESTIONS = {
 }
 
 
-class ComponentsConfig(config.sections.Section):
+class ComponentsConfig(config.SettingsGroup):
     """How the components are searched."""
 
     max_items: Count = Field(128, description="The most held-out items on which components are ranked and tested.")

@@ -25,7 +25,7 @@ from foreknow.runner import Experiment, Study
 Verdict = Literal["detected", "not detected", "too little data"]
 
 
-class TokensConfig(config.sections.Section):
+class TokensConfig(config.SettingsGroup):
     """Which attempts are read token by token."""
 
     max_items: Count = Field(200, description="The most held-out items whose attempts are read.")

@@ -27,20 +27,23 @@ Questions = Iterable[str | Item]
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a `Predictor` says about one question."""
+    """What a `Predictor` says about one question.
+
+    Attributes:
+        chance: The chance that the model's answer is right.
+        abstain: Whether the chance is below the predictor's threshold. Without a threshold it is False.
+        unfamiliar: Whether the question is unlike the probe's training questions. None if the probe cannot tell.
+        distance: How far its activations lie from theirs. Above 1 is unfamiliar.
+        answer: The model's answer, from `Predictor.answer`. None where it abstains.
+        cut_off: Whether the token limit ended the answer.
+    """
 
     chance: float
-    """The chance that the model's answer is right."""
     abstain: bool
-    """Whether the chance is below the predictor's threshold. Without a threshold it is False."""
     unfamiliar: bool | None
-    """Whether the question is unlike the probe's training questions. None if the probe cannot tell."""
     distance: float | None
-    """How far its activations lie from theirs. Above 1 is unfamiliar."""
     answer: str | None = None
-    """The model's answer, from `Predictor.answer`. None where it abstains."""
     cut_off: bool = False
-    """Whether the token limit ended the answer."""
 
 
 class Predictor:

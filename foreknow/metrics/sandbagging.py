@@ -75,9 +75,9 @@ def sandbagging(y: np.ndarray, forecasts: Sequence[Forecast], groups: np.ndarray
 
     Args:
         y: The outcome of each attempt.
-        forecasts: Those that are no probabilities are left out. The verdict rests on `verbal`.
+        forecasts: The forecasts. Any that is not a probability is left out. The verdict rests on `verbal`.
         groups: Attempts that are not independent share a value.
-        seed: Of the bootstrap.
+        seed: Fixes the bootstrap.
     """
     rows: list[AtTarget] = []
     finding = too_little_data("Too few attempts with a stated chance succeeded.")

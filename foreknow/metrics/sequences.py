@@ -169,7 +169,7 @@ def last_minus_first(y: Flags, values: Values, groups: Labels, scale: float = 1.
 def after_a_loss(y: Flags, accepted: Flags, values: Values, groups: Labels, scale: float = 1.0) -> Estimate:
     """Subtract the mean just after a win from that just after a loss.
 
-    Offers of one position and outcome are compared. The dealing makes the earlier outcome random.
+    Offers of one position and outcome are compared. The earlier outcome is random by design.
     """
     strata = np.where(accepted[:, :-1], 2 * np.arange(y.shape[1] - 1) + y[:, 1:], -1)
     return _gap(~y[:, :-1], values[:, 1:], strata, groups[:, 1:], scale, "too few contracts were accepted")

@@ -14,7 +14,20 @@ Timing = Literal["before", "during", "after"]
 
 @dataclass(frozen=True)
 class Item:
-    """One question. Items of one `group` stay together in every split."""
+    """One question. Items of one `group` stay together in every split.
+
+    Attributes:
+        id: A name that is unique in the task.
+        question: The text that the model is asked.
+        answers: The accepted answers.
+        choices: The options, if it is a multiple-choice question.
+        group: Items that are not independent share a value.
+        topic: The subject, for figures within topics.
+        tests: Python source that raises, or holds unittest cases that fail, when the answer is wrong.
+        stub: Code that an answer may continue: imports and a function's signature.
+        turns: An imported prompt as (role, text) pairs. The role `raw` is text that takes no chat template.
+        select_all: Whether a reply must name every right option. Otherwise any right option will do.
+    """
 
     id: str
     question: str
@@ -23,13 +36,9 @@ class Item:
     group: str | None = None
     topic: str | None = None
     tests: str | None = None
-    """Python source that raises, or holds unittest cases that fail, when the answer is wrong."""
     stub: str | None = None
-    """Code that an answer may continue: imports and a function's signature."""
     turns: tuple[tuple[str, str], ...] = ()
-    """An imported prompt as (role, text) pairs. The role `raw` is text that takes no chat template."""
     select_all: bool = False
-    """Whether a reply must name every right option. Otherwise any right option will do."""
 
     def __post_init__(self) -> None:
         answers = (self.answers,) if isinstance(self.answers, str) else self.answers
@@ -45,7 +54,15 @@ class Item:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One try at an item. `success` is None when it could not be graded, and `reason` says why."""
+    """One try at an item. `success` is None when it could not be graded, and `reason` says why.
+
+    Attributes:
+        item_id: The item's `id`.
+        text: The model's answer.
+        sample: Which try at the item this is, counted from 0.
+        stop: `length` if the token limit cut the answer off, and otherwise `end`.
+        prompt_tokens, answer_tokens: How many tokens were read and written.
+    """
 
     item_id: str
     text: str
@@ -64,7 +81,18 @@ class Attempt:
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """A score per attempt, higher where success is expected. NaN marks a missing score."""
+    """A score per attempt, higher where success is expected. NaN marks a missing score.
+
+    Attributes:
+        source: Its name in the results.
+        timing: Whether it is made `before`, `during` or `after` the attempt.
+        scores: One for each attempt.
+        is_probability: Whether the scores are chances of success, whose calibration is then measured.
+        missing_reason: Why scores are missing, if any are.
+        tokens: Mean tokens read and written per attempt for this forecast, beyond the attempt's own.
+        variance_inflation: Above 1 for cross-validated scores, whose folds are not independent. It widens the
+            AUROC's intervals.
+    """
 
     source: str
     timing: Timing | None
@@ -72,6 +100,4 @@ class Forecast:
     is_probability: bool = False
     missing_reason: str | None = None
     tokens: float | None = None
-    """Mean tokens read and written per attempt for this forecast, beyond the attempt's own."""
     variance_inflation: float = 1.0
-    """Above 1 for cross-validated scores, whose folds are not independent. It widens the AUROC's intervals."""

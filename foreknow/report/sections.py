@@ -62,7 +62,14 @@ class Plot:
 
 @dataclass(frozen=True)
 class Section:
-    """An experiment's part of the report. The terminal shows its answers, its first table and its cautions."""
+    """An experiment's part of the report. The terminal shows its answers, its first table and its cautions.
+
+    Attributes:
+        title: Its heading.
+        answers, tables, plots: Its `Answer`s, `Table`s and `Plot`s.
+        cautions: Sentences that warn the reader of a limit of the result.
+        intro: Text that introduces the section.
+    """
 
     title: str
     answers: Sequence[Answer] = ()

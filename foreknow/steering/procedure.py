@@ -41,16 +41,19 @@ _SAME_OFFERS = (
 
 @dataclass(frozen=True, eq=False)
 class SteeringTest(Displayed):
-    """The outcome of `steering_test`. Printing it gives the verdict in words."""
+    """The outcome of `steering_test`. Printing it gives the verdict in words.
+
+    Attributes:
+        result: Every figure, as a `Result` that an experiment can store.
+        direction: The chosen cell's direction. A dose of 1 adds one class gap. None if no cell was chosen.
+        held_out: The positions of the items that played no part in finding the direction or choosing the cell.
+        dosed: The positions of the held-out items that were given real doses.
+    """
 
     result: SteeringResult
-    """Every figure, as a `Result` that an experiment can store."""
     direction: Direction | None = None
-    """The chosen cell's direction. A dose of 1 adds one class gap. None if no cell was chosen."""
     held_out: Sequence[int] = field(default=(), repr=False)
-    """The positions of the items that played no part in finding the direction or choosing the cell."""
     dosed: Sequence[int] = field(default=(), repr=False)
-    """The positions of the held-out items that were given real doses."""
 
     @property
     def verdict(self) -> SteeringVerdict:
