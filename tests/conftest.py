@@ -9,6 +9,14 @@ from sparing_figures import real_figures, sparing_figures  # noqa: F401
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """`fsync` guards against a power cut, which no test makes, and a run calls it for every file."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """Public data sets, which are not part of the repository."""
