@@ -124,7 +124,7 @@ class LinearModel(Model):
         options = {"groups": self.groups, "topics": self.topics, "fitted_items": 5000} | options
         return steering_test(self, self.prompts(), options.pop("y", self.y), decisions, **options)
 
-    def queries(self, prompts, positions=(), thinking=False):
+    def queries(self, prompts, positions=(), thinking=False, answered=False):
         return [prompt if isinstance(prompt, Query) else Query((0, 0, 0)) for prompt in prompts]
 
     def check(self, interventions):

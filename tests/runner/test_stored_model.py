@@ -81,8 +81,9 @@ def test_a_reply_is_not_read_back_when_only_thinking_changes(tmp_path, tiny_fold
     monkeypatch.setattr(Chat, "opens_thought", True)
 
     def measure(study):
-        query = study.model.encode([{"role": "user", "content": "a"}], thinking=True)
-        return [study.model.generate([query], 4, thinking=thinking)[0].thought for thinking in (False, True)]
+        queries = [study.model.encode([{"role": "user", "content": "a"}], thinking=on) for on in (False, True)]
+        assert queries[0].tokens == queries[1].tokens
+        return [study.model.generate([query], 4)[0].thought for query in queries]
 
     without, thought = measured(measure, tmp_path, model=tiny_folder)["values"]
     assert not without and thought
