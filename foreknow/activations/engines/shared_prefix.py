@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import torch
 from einops import rearrange
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface
 
@@ -41,6 +41,8 @@ class SharedPrefixSession(Session):
         self.room = room
         self.alternatives = False
         """When set, the positions of a pass are alternative versions of one token, blind to each other."""
+        self.lineage: Bool[torch.Tensor, "rows n n"] | None = None
+        """When set, the tokens of a pass are the nodes of a tree. Each sees those that are marked in its line here."""
 
     def _forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool) -> Any:
         self._remember = not (stop_early or self.alternatives)
@@ -48,6 +50,8 @@ class SharedPrefixSession(Session):
         nothing_before = not self.shared and inputs["input_ids"].shape[1] == self.mask.shape[1]
         self._only_causal = nothing_before and bool(self.mask.all())
         self._calls = 0
+        if self.lineage is not None and "position_ids" in inputs:
+            inputs["position_ids"] = self._positions_in_a_tree(self.lineage)
         config = self.network.config
         original = config._attn_implementation
         config._attn_implementation = "foreknow"
@@ -59,12 +63,20 @@ class SharedPrefixSession(Session):
             raise Unsupported("not every block is an attention block")
         return output
 
+    def _positions_in_a_tree(self, lineage: torch.Tensor) -> Batch:
+        """Place each node right after its parent, wherever it stands in the pass."""
+        before = self.prefix_length + self.mask[:, : -lineage.shape[1]].sum(1, keepdim=True)
+        return before + lineage.sum(2) - 1
+
     def _causal_bias(self, first: int, end: int, like: Heads) -> Float[torch.Tensor, "rows 1 asking own"]:
         """Make the mask for a row's own tokens `first` to `end`, over its own tokens up to `end`."""
         own = torch.arange(end, device=self.mask.device)
         asking = own[first:, None]
         # Padding sees itself, so that no row of the softmax is empty.
         visible = ((own <= asking) & self.mask[:, None, :end]) | (own == asking)
+        if self.lineage is not None:
+            past = self.mask.shape[1] - self.lineage.shape[1]
+            visible[..., past:] &= self.lineage[:, first - past : end - past, : end - past]
         bias = torch.zeros(visible.shape, dtype=like.dtype, device=like.device)
         return bias.masked_fill_(~visible.to(like.device), -torch.inf)[:, None]
 
@@ -119,6 +131,9 @@ class SharedPrefixSession(Session):
                 self.own[layer] = pad(key, spare).contiguous(), pad(value, spare).contiguous()
             return key, value
         keys, values = self.own[layer]
+        if self.lineage is not None:  # A tree may have more nodes than there is room for, and is not kept.
+            past = end - key.shape[2]
+            return torch.cat([keys[:, :, :past], key], 2), torch.cat([values[:, :, :past], value], 2)
         keys[:, :, end - key.shape[2] : end] = key
         values[:, :, end - key.shape[2] : end] = value
         return keys[:, :, :end], values[:, :, :end]

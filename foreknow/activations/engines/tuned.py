@@ -10,8 +10,9 @@ from foreknow.activations.engines.backends import Taps
 from foreknow.activations.engines.decoding import LogProbs, advance, choose, describe_first_token
 from foreknow.activations.engines.editing import Masks, edit_taps, prompt_masks, reply_masks
 from foreknow.activations.engines.hardware import HostCopy
+from foreknow.activations.engines.options import score_options
 from foreknow.activations.engines.sessions import Session, pad
-from foreknow.activations.requests import Edits, Query, Read, Reply, Request, Site
+from foreknow.activations.requests import Query, Read, Reply, Request, Site
 
 Pooled = Float[torch.Tensor, "rows layers width"]
 
@@ -77,32 +78,11 @@ def respond(
     if request.logits:
         logprobs = logits[:, 0].log_softmax(-1)
         describe_first_token(replies, logprobs)
-        _score_options(session, queries, replies, logprobs, request.lasting_edits)
+        score_options(session, queries, replies, logprobs, request.lasting_edits)
         moments = {moment: pooled["before"].clone() for moment in request.moments}
         _generate(session.fork() if lasting else session, queries, replies, logprobs, request, moments)
         copies |= {name: HostCopy(values) for name, values in moments.items()}
     return replies, copies
-
-
-def _score_options(
-    session: Session, queries: Sequence[Query], replies: list[Reply], first: LogProbs, edits: Sequence[Edits]
-) -> None:
-    taps = edit_taps(edits, reply_masks(first.device))
-    fed, logits = None, first
-    for index in range(max(len(query.options) for query in queries)):
-        options = [query.options[index] if index < len(query.options) else (0,) for query in queries]
-        tokens, mask = pad(options, first.device, left=False)
-        total = first.gather(1, tokens[:, :1])[:, 0]
-        if tokens.shape[1] > 1:
-            # Neighbours that differ in their last token alone, such as 11 to 19, share a pass.
-            if fed != (starts := [option[:-1] for option in options]):
-                fed = starts
-                logits = session.fork().extend(tokens[:, :-1], mask[:, 1:], taps, logits=tokens.shape[1] - 1)
-            steps = logits.gather(2, tokens[:, 1:, None])[..., 0] - logits.logsumexp(-1)
-            total = total + torch.where(mask[:, 1:], steps, 0).sum(1)
-        for query, reply, value in zip(queries, replies, total.tolist(), strict=True):
-            if index < len(query.options):
-                reply.option_logprobs.append(value)
 
 
 def _generate(
