@@ -12,7 +12,7 @@ from foreknow.progress import progress
 
 T = TypeVar("T")
 _VALUES_IN_FLIGHT = 2**27
-"""Activations being fitted at one time. With the solver's copies this is about 2.5 GB."""
+"""Activations being fitted at one time. With the solver's copies this is about 2.5 GB, or 4 GB if items are few."""
 
 
 def over_layers(work: Callable[[np.ndarray, int], T], x: Any, device: str, label: str | None) -> list[T]:

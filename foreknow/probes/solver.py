@@ -3,29 +3,28 @@
 All folds and strengths of a layer share the same features, so one step for all of them is two matrix
 products. A fold's own scaling becomes a penalty per feature, and its centring moves only the intercept.
 The preconditioner sees held-out features but no labels, and changes the path, not the optimum.
+The same holds for the start that `span` finds. No fit starts from another's, so none sees another's labels.
 
 The code runs on NumPy arrays or on torch tensors, so the CPU path needs no torch.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace, device, to_device
+from array_api_compat import array_namespace, device
 from jaxtyping import Bool, Float
 
 from foreknow.errors import ForeknowError, Undefined, first_line
+from foreknow.probes.descent import TOLERANCE, Array, LogLoss, Spectrum, dot, to_host, worth_dropping
+from foreknow.probes.span import Span, repays
 from foreknow.progress import notice
 
-TOLERANCE = 1e-6
-"""Stop when the estimated loss still to be gained is below this share of the penalty term."""
 MAX_STEPS = 500
 _VALUES_AT_ONCE = 2**19
 """The size of each of the solver's working arrays, beyond which fits are solved in batches."""
 _FEWEST_FITS = 15
 """A batch holds at least one repeat of five nested folds."""
-Array = Any
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,6 @@ def place(values: np.ndarray, where: str) -> Array:
         return torch.as_tensor(np.asarray(values, dtype=np.float32), device=where)
     except (RuntimeError, AssertionError) as error:
         raise ForeknowError(f"Cannot fit probes on {where!r} ({first_line(error)}). Use the device cpu.") from error
-
-
-def to_host(values: Array) -> np.ndarray:
-    """Bring values from any device into NumPy."""
-    return np.asarray(to_device(values, "cpu"))
 
 
 def require_finite(values: np.ndarray) -> None:
@@ -94,18 +88,39 @@ class Features:
 
     def raw(self, weights: Array, intercepts: Array, logits: Array, strengths: int) -> Fits:
         """Undo the centring of fitted weights, and split them by strength."""
-        w, b, z = (to_host(a).reshape(strengths, len(self.masks), *a.shape[1:]) for a in (weights, intercepts, logits))
+        w, b, z = (to_host(a).reshape(strengths, -1, *a.shape[1:]) for a in (weights, intercepts, logits))
         return Fits(w, b[..., 0] - w @ self.centre, z)
+
+
+class _Regressions:
+    """Every strength on every training set, under one scaling, with the work that they all share."""
+
+    def __init__(self, features: Features, y: np.ndarray, c_values: Sequence[float], scaling: str | None):
+        self.features, self.y, self.c_values, self.scaling = features, place(y, features.where), c_values, scaling
+        self.x, self.divisor, self.scale = features.scaled(scaling)
+        self.spectrum = Spectrum.of(self.x)
+        in_span = repays(*self.x.shape, len(c_values) * len(features.masks))
+        self.span = Span(self.x, self.spectrum) if in_span else None
+
+    def solve(self, some: slice) -> tuple[Array, Array, Array]:
+        """Return the weights, intercepts and logits on some of the training sets, one strength after another."""
+        xp = self.features.xp
+        masks = xp.concat([self.features.masks[some]] * len(self.c_values))
+        penalty = xp.concat([self.scale[some] / c for c in self.c_values])
+        loss = LogLoss(masks, masks * self.y)
+        if self.span:
+            start = self.span.start(loss, penalty, even=self.scaling != "standard")
+        else:
+            intercepts = loss.base_log_odds()
+            start = xp.zeros_like(penalty), intercepts, intercepts * xp.ones_like(masks)
+        return _minimise(self.x, loss, penalty, self.spectrum, start)
 
 
 def fit_logistic(features: Features, y: np.ndarray, c_values: Sequence[float], scaling: str | None) -> Fits:
     """Minimise C * (summed log loss) + |w|^2 / 2 on scaled features, as scikit-learn does, for every C and fit."""
-    xp = features.xp
-    x, divisor, scale = features.scaled(scaling)
-    masks = xp.concat([features.masks] * len(c_values))
-    penalty = xp.concat([scale / c for c in c_values])
-    weights, intercepts = _minimise(x, place(y, features.where), masks, penalty, _spectrum(x, features.where))
-    return features.raw(weights / divisor, intercepts, weights @ x.T + intercepts, len(c_values))
+    regressions = _Regressions(features, y, c_values, scaling)
+    weights, intercepts, logits = regressions.solve(slice(None))
+    return features.raw(weights / regressions.divisor, intercepts, logits, len(c_values))
 
 
 def fitted_logits(
@@ -119,77 +134,53 @@ def fitted_logits(
     """Fit every scaling and strength on every training set, and predict all the items."""
     logits = np.empty((len(scalings), len(c_values), *training.shape), np.float32)
     at_once = max(_FEWEST_FITS, _VALUES_AT_ONCE // (len(c_values) * max(x.shape)))
-    for start in range(0, len(training), at_once):
-        some = slice(start, start + at_once)
-        features = Features(x, training[some], where)
-        for number, scaling in enumerate(scalings):
-            logits[number, :, some] = fit_logistic(features, y, c_values, scaling).logits
+    features = Features(x, training, where)
+    for number, scaling in enumerate(scalings):
+        regressions = _Regressions(features, y, c_values, scaling)
+        for start in range(0, len(training), at_once):
+            some = slice(start, start + at_once)
+            logits[number, :, some] = to_host(regressions.solve(some)[2]).reshape(len(c_values), -1, len(x))
+        del regressions  # Its copies of the layer go before the next scaling's are made.
     return logits
 
 
-def _spectrum(x: Array, where: str) -> tuple[Array, Array, Array]:
-    """The leading eigenvectors and eigenvalues of the covariance, and the mean of the other eigenvalues."""
+def _minimise(
+    x: Array, loss: LogLoss, penalty: Array, spectrum: Spectrum, start: tuple[Array, Array, Array]
+) -> tuple[Array, Array, Array]:
+    """Improve weights, intercepts and logits by preconditioned conjugate gradients. Each row is one regression."""
     xp = array_namespace(x)
-    # More items make each step dearer and the problem stiffer, so they repay a finer preconditioner.
-    rank = min(max(32, len(x) // 14), 384, *x.shape)
-    sample = x[:: max(1, len(x) // 2500)]
-    basis = place(np.random.default_rng(0).normal(size=(len(sample), rank)), where)
-    basis = xp.linalg.qr(sample.T @ basis)[0]
-    basis = xp.linalg.qr(sample.T @ (sample @ basis))[0]
-    projected = sample @ basis
-    values, rotation = xp.linalg.eigh(projected.T @ projected / len(sample))
-    rest = (xp.sum(sample * sample) / len(sample) - xp.sum(values)) / max(1, min(x.shape) - rank)
-    rest = xp.clip(rest, 0, None)
-    return basis @ rotation, xp.maximum(values, rest), rest
-
-
-def _minimise(x: Array, y: Array, masks: Array, penalty: Array, spectrum: tuple[Array, ...]) -> tuple[Array, Array]:
-    """Preconditioned conjugate gradients with a Newton line search. Each row is one problem."""
-    xp = array_namespace(x)
-    vectors, values, rest = spectrum
-
-    def dot(a: Array, b: Array) -> Array:
-        return xp.linalg.vecdot(a, b)[:, None]
-
-    def sigmoid(z: Array) -> Array:
-        return 0.5 + 0.5 * xp.tanh(0.5 * z)
-
-    rate = (masks @ y)[:, None] / dot(masks, masks)
-    w, b = xp.zeros_like(penalty), xp.log(rate / (1 - rate))
-    z = b * xp.ones_like(masks)
+    (vectors, values, rest), (w, b, z) = spectrum, start
     level = xp.mean(penalty, axis=1, keepdims=True)
-    weights, intercepts = xp.zeros_like(w), xp.zeros_like(b)
+    weights, intercepts, logits = (xp.empty_like(part) for part in start)
     active = xp.arange(len(w), device=device(x))
-    step_w, step_b, old_w, old_b, old_gain = w, 0 * b, w, 0 * b, xp.ones_like(b)
+    step_w, step_b = xp.zeros_like(w), xp.zeros_like(b)
+    old_w, old_b, old_gain = step_w, step_b, xp.ones_like(b)
     for _ in range(MAX_STEPS):
-        p = sigmoid(z)
-        error, curve = masks * (p - y), masks * p * (1 - p)
+        error, curve = loss.derivatives(z)
         pull = penalty * w
         grad_w, grad_b = error @ x + pull, xp.sum(error, axis=1, keepdims=True)
         mass = xp.sum(curve, axis=1, keepdims=True) + 1e-6
         floor = 1 / (mass * rest + level)
         new_w = floor * grad_w + ((grad_w @ vectors) * (1 / (mass * values + level) - floor)) @ vectors.T
         new_b = grad_b / mass
-        gain = dot(grad_w, new_w) + grad_b * new_b
-        weights[active], intercepts[active] = w, b
-        going = (gain > TOLERANCE * dot(w, pull) + 1e-8)[:, 0]
-        if not xp.any(going):
-            return weights, intercepts
-        beta = xp.clip((gain - dot(grad_w, old_w) - grad_b * old_b) / old_gain, 0, None)
+        gain = dot(xp, grad_w, new_w) + grad_b * new_b
+        going = (gain > TOLERANCE * dot(xp, w, pull) + 1e-8)[:, 0]
+        if worth_dropping(going):
+            weights[active], intercepts[active], logits[active] = w, b, z
+            if not going.any():
+                return weights, intercepts, logits
+            active, w, b, z, loss, penalty, level = (a[going] for a in (active, w, b, z, loss, penalty, level))
+            error, curve, pull, grad_w, grad_b = (a[going] for a in (error, curve, pull, grad_w, grad_b))
+            new_w, new_b, gain, step_w, step_b = (a[going] for a in (new_w, new_b, gain, step_w, step_b))
+            old_w, old_b, old_gain, going = (a[going] for a in (old_w, old_b, old_gain, going))
+        beta = ((gain - dot(xp, grad_w, old_w) - grad_b * old_b) / old_gain).clip(0, None)
         step_w, step_b = beta * step_w - new_w, beta * step_b - new_b
-        old_w, old_b, old_gain = new_w, new_b, gain
-        if not xp.all(going):
-            active, w, b, z, masks, penalty, level = (a[going] for a in (active, w, b, z, masks, penalty, level))
-            error, curve, pull, step_w, step_b = (a[going] for a in (error, curve, pull, step_w, step_b))
-            old_w, old_b, old_gain = (a[going] for a in (old_w, old_b, old_gain))
+        old_w, old_b, old_gain = new_w, new_b, xp.where(going[:, None], gain, 1.0)
         step_z = step_w @ x.T + step_b
-        linear, quadratic, squared = dot(pull, step_w), dot(penalty * step_w, step_w), step_z * step_z
-        size = -(dot(error, step_z) + linear) / (dot(curve, squared) + quadratic + 1e-30)
-        # The curvature changes along the line, so correct the size once, within a safe factor.
-        p = sigmoid(z + size * step_z)
-        slope = dot(masks * (p - y), step_z) + linear + size * quadratic
-        correction = slope / (dot(masks * p * (1 - p), squared) + quadratic + 1e-30)
-        size = size - xp.clip(correction / xp.where(size == 0, 1.0, size), -2, 0.8) * size
+        size = loss.step_size(z, (error, curve), step_z, dot(xp, pull, step_w), dot(xp, penalty * step_w, step_w))
+        size = xp.where(going[:, None], size, 0.0)
         w, b, z = w + size * step_w, b + size * step_b, z + size * step_z
-    notice(f"{len(active)} probe fits had not converged after {MAX_STEPS} steps. Smaller C values converge sooner.")
-    return weights, intercepts
+    weights[active], intercepts[active], logits[active] = w, b, z
+    late = int(going.sum())
+    notice(f"{late} probe fits had not converged after {MAX_STEPS} steps. Smaller C values converge sooner.")
+    return weights, intercepts, logits

@@ -95,10 +95,11 @@ def test_a_folds_own_labels_do_not_reach_its_scores():
 
 
 @pytest.mark.parametrize("device", ["cpu:0", "cuda"])
-def test_the_solver_gives_the_same_on_torch(device):
+@pytest.mark.parametrize("shape", [(200, 5, 40), (100, 4, 150)])
+def test_the_solver_gives_the_same_on_torch(device, shape):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs CUDA")
-    x, y = planted(0)
+    x, y = planted(0, *shape)
     np.testing.assert_allclose(sweep(x, y, device=device).scores, sweep(x, y).scores, atol=2e-3)
 
 
