@@ -79,12 +79,14 @@ class Session:
             self.cache = output.past_key_values
         return output
 
-    def head_start(self, tokens: Batch, mask: Mask) -> tuple[Batch, Mask]:
-        """Return the tokens and mask that are still to be run.
+    def read(
+        self, tokens: Batch, mask: Mask, taps: Taps | None = None, logits: int = 1, edited: Mask | None = None
+    ) -> Float[torch.Tensor, "rows logits vocabulary"]:
+        """Append prompts, as `extend` does. A subclass may skip their padding, and compute common beginnings once.
 
-        A subclass may first run the longest rows' opening tokens by themselves, without taps, to save on padding.
+        `edited` must mark every token that the taps change.
         """
-        return tokens, mask
+        return self.extend(tokens, mask, taps, logits)
 
     def keep(self, rows: Int[torch.Tensor, " kept"]) -> None:
         """Keep only these rows, in this order."""

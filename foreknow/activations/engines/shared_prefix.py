@@ -15,7 +15,9 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from foreknow.activations.engines.backends import Taps
+from foreknow.activations.engines.merging import MergedRows
 from foreknow.activations.engines.sessions import Batch, Mask, Session
+from foreknow.activations.engines.user_hooks import find_user_hooks
 
 Heads = Float[torch.Tensor, "rows heads n size"]
 _FEW_QUERIES = 8
@@ -23,8 +25,8 @@ _SPARE = 96
 _MASK_VALUES = 2**26
 """The largest mask. A longer pass attends from some of its tokens at a time."""
 _FEWEST_ASKING = 16
-_WORTH_A_PASS = 96
-"""Padding tokens that cost about as much as reading the weights once more."""
+_LEAST_SAVING = 0.04
+"""The share of a batch's tokens that merging its rows must save, to pay for the copies that it makes."""
 _SPECIAL_OPTIONS = {"softcap": "capped scores", "s_aux": "attention sinks", "position_bias": "a position bias"}
 
 
@@ -43,6 +45,7 @@ class SharedPrefixSession(Session):
         """When set, the positions of a pass are alternative versions of one token, blind to each other."""
         self.lineage: Bool[torch.Tensor, "rows n n"] | None = None
         """When set, the tokens of a pass are the nodes of a tree. Each sees those that are marked in its line here."""
+        self._merged: MergedRows | None = None
 
     def _forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool) -> Any:
         self._remember = not (stop_early or self.alternatives)
@@ -52,6 +55,8 @@ class SharedPrefixSession(Session):
         self._calls = 0
         if self.lineage is not None and "position_ids" in inputs:
             inputs["position_ids"] = self._positions_in_a_tree(self.lineage)
+        if self._merged:
+            inputs, taps = self._merged.inputs(inputs), self._merged.taps(taps)
         config = self.network.config
         original = config._attn_implementation
         config._attn_implementation = "foreknow"
@@ -90,6 +95,12 @@ class SharedPrefixSession(Session):
     def attend(self, layer: Any, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
         """Attend from a pass's new tokens to the prefix, to their row's past and to each other."""
         self._calls += 1
+        if not (rows := self._merged):
+            return self._attend(layer, query, key, value, scale)
+        query, key, value = (rows.spread(heads.transpose(1, 2)).transpose(1, 2) for heads in (query, key, value))
+        return rows.merged(self._attend(layer, query, key, value, scale).transpose(1, 2)).transpose(1, 2)
+
+    def _attend(self, layer: Any, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
         new, end = query.shape[2], self.mask.shape[1]
         if self.alternatives:
             past = end - 1
@@ -169,23 +180,20 @@ class SharedPrefixSession(Session):
             mixed += weights[-1] * itself[1][:, :, None]
         return mixed.flatten(1, 2)
 
-    def head_start(self, tokens: Batch, mask: Mask) -> tuple[Batch, Mask]:
-        """Run the longest rows' opening tokens by themselves, if that saves enough padding. Return the rest.
-
-        Decoding is fastest in one wide batch, but its short rows need not be padded through the whole prefill.
-        """
-        rows, needed = len(mask), (mask * torch.arange(1, len(mask) + 1, device=mask.device)[:, None]).amax(0).tolist()
-        saved, columns = max((c * (rows - needed[c - 1]), c) for c in range(len(needed)))
-        if saved < _WORTH_A_PASS:
-            return tokens, mask
-        long = needed[columns - 1]
-        self.mask = self.mask[:long]
-        self.extend(tokens[:long, :columns], mask[:long, :columns])
-        self.mask = pad(self.mask, (0, 0, 0, rows - long))
-        for layer, (key, value) in self.own.items():
-            others = (0, 0, 0, 0, 0, 0, 0, rows - long)
-            self.own[layer] = pad(key, others), pad(value, others)
-        return tokens[:, columns:], mask[:, columns:]
+    def read(
+        self, tokens: Batch, mask: Mask, taps: Taps | None = None, logits: int = 1, edited: Mask | None = None
+    ) -> Float[torch.Tensor, "rows logits vocabulary"]:
+        """Append prompts, computing each distinct token once where that saves enough."""
+        apart = torch.zeros_like(mask) if edited is None else edited
+        merged = MergedRows(tokens, mask, apart | self.mask.any())  # Rows that have a past may differ by it.
+        is_worth_it = merged.saving >= _LEAST_SAVING
+        is_possible = {"position_ids", "logits_to_keep"} <= self.network.accepts
+        if is_worth_it and is_possible and not find_user_hooks(self.network):  # A hook expects a row for each prompt.
+            self._merged = merged
+        try:
+            return self.extend(tokens, mask, taps, logits)
+        finally:
+            self._merged = None
 
     def forget(self, held: Int[torch.Tensor, " rows"], room: int) -> None:
         """Keep each row's first `held` tokens after the prefix, and make room for some more."""

@@ -136,7 +136,7 @@ def _trial(network: Network, shortcut: Shortcut) -> float | str:
     try:
         with inference(network, tuned=True):
             session = shortcut.session(network, prefix, len(queries), len(words) + 1)
-            first = session.extend(*pad([q.tokens[len(prefix) :] for q in queries], network.device))[kept]
+            first = session.read(*pad([q.tokens[len(prefix) :] for q in queries], network.device))[kept]
             session.keep(torch.tensor(kept, device=network.device))
             second = session.extend(pad([(step,), (step,)], network.device)[0])
             session = shortcut.session(network, prefix, 1, len(words))

@@ -28,7 +28,7 @@ def grid(
     inputs, mask = pad([query.tokens[session.prefix_length :] for query in queries], device)
     steered = max(len(query.tokens) - query.span(position)[0] for query in queries for position in set(positions))
     if inputs.shape[1] > steered:
-        session.extend(inputs[:, :-steered], mask[:, :-steered])
+        session.read(inputs[:, :-steered], mask[:, :-steered])
     inputs, mask = inputs[:, -steered:], mask[:, -steered:]
     unsteered = session.fork().extend(inputs, mask).log_softmax(-1) if divergence else None
     logprobs, top, kl = [], [], []

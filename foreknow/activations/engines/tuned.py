@@ -66,12 +66,13 @@ def respond(
     """
     device = session.network.device
     tokens, mask = pad([query.tokens[session.prefix_length :] for query in queries], device)
-    if request.logits and set(request.positions) == {"last"} and not session.mask.shape[1]:
-        tokens, mask = session.head_start(tokens, mask)
     edited = prompt_masks(queries, request.positions, tokens.shape[1], device)
     averaged = prompt_masks(queries, request.positions, tokens.shape[1], device, Query.averaged_span)
     recorder = _Recorder(request, edited, averaged, device)
-    logits = session.extend(tokens, mask, recorder.taps(), logits=int(request.logits))
+    changed = torch.zeros_like(mask)
+    for edit in request.edits:
+        changed |= edited[edit.position]
+    logits = session.read(tokens, mask, recorder.taps(), int(request.logits), changed)
     pooled = recorder.pooled()
     copies = {name: HostCopy(values) for name, values in pooled.items()}
     replies = [Reply() for _ in queries]

@@ -12,8 +12,8 @@ from foreknow.activations.engines.network import Network
 _HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _LIBRARIES = {"transformers", "accelerate", "peft", "bitsandbytes", "compressed_tensors", "nnsight"}
 """These attach hooks of their own, which leave the model's function as it is."""
-_OWN_WIRING = ("transformer_lens.model_bridge", "foreknow.activations.engines.adapters")
-"""TransformerLens adds a user's hooks from another module, and a folded adapter's hook uses hashed buffers."""
+_OWN_WIRING = ("transformer_lens.model_bridge", "foreknow.activations.engines")
+"""TransformerLens adds a user's hooks from another module. The engines' own use only what is hashed."""
 _INSTALLED_IN = ("site-packages", "dist-packages", "snapshots")
 """The last is in the hub's cache, from which transformers loads some GPU kernels."""
 
