@@ -31,24 +31,29 @@ def worth_dropping(going: Array) -> bool:
 class LogLoss:
     """The summed log loss of each regression on its own training items."""
 
-    def __init__(self, masks: Array, successes: Array):
-        self.xp = array_namespace(masks)
-        self.masks, self.successes = masks, successes
+    def __init__(self, halves: Array, successes: Array):
+        """`halves` is 0.5 for a training item, and `successes` is 1 for one that succeeded. All else is zero."""
+        self.xp = array_namespace(halves)
+        self.halves, self.successes = halves, successes
 
     def __getitem__(self, rows: Array) -> "LogLoss":
-        return LogLoss(self.masks[rows], self.successes[rows])
+        return LogLoss(self.halves[rows], self.successes[rows])
+
+    def total(self, values: Array) -> Array:
+        """Sum each row over its training items."""
+        return 2 * dot(self.xp, values, self.halves)
 
     def base_log_odds(self) -> Array:
         """Return the best intercept of a regression with no weights."""
-        rate = dot(self.xp, self.successes, self.masks) / dot(self.xp, self.masks, self.masks)
+        rate = self.total(self.successes) / self.total(2 * self.halves)
         return self.xp.log(rate / (1 - rate))
 
     def derivatives(self, logits: Array) -> tuple[Array, Array]:
         """Return the first and second derivatives by each logit. Both are zero for an item that is held out."""
+        # This is the sigmoid, in a form that cannot overflow. Working in place keeps more in the cache.
         p = self.xp.tanh(0.5 * logits)
         p += 1
-        p *= 0.5
-        p *= self.masks
+        p *= self.halves
         curve = 1 - p
         curve *= p
         p -= self.successes
@@ -64,7 +69,9 @@ class LogLoss:
         xp, (error, curve), squared = self.xp, derivatives, step * step
         size = -(dot(xp, error, step) + linear) / (dot(xp, curve, squared) + quadratic + 1e-30)
         # The curvature changes along the line, so correct the size once, within a safe factor.
-        error, curve = self.derivatives(logits + size * step)
+        trial = size * step
+        trial += logits
+        error, curve = self.derivatives(trial)
         slope = dot(xp, error, step) + linear + size * quadratic
         correction = slope / (dot(xp, curve, squared) + quadratic + 1e-30)
         return size - (correction / xp.where(size == 0, 1.0, size)).clip(-2, 0.8) * size

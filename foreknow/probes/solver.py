@@ -107,7 +107,7 @@ class _Regressions:
         xp = self.features.xp
         masks = xp.concat([self.features.masks[some]] * len(self.c_values))
         penalty = xp.concat([self.scale[some] / c for c in self.c_values])
-        loss = LogLoss(masks, masks * self.y)
+        loss = LogLoss(0.5 * masks, masks * self.y)
         if self.span:
             start = self.span.start(loss, penalty, even=self.scaling != "standard")
         else:
@@ -158,8 +158,8 @@ def _minimise(
     for _ in range(MAX_STEPS):
         error, curve = loss.derivatives(z)
         pull = penalty * w
-        grad_w, grad_b = error @ x + pull, xp.sum(error, axis=1, keepdims=True)
-        mass = xp.sum(curve, axis=1, keepdims=True) + 1e-6
+        grad_w, grad_b = error @ x + pull, loss.total(error)
+        mass = loss.total(curve) + 1e-6
         floor = 1 / (mass * rest + level)
         new_w = floor * grad_w + ((grad_w @ vectors) * (1 / (mass * values + level) - floor)) @ vectors.T
         new_b = grad_b / mass

@@ -48,7 +48,7 @@ class Span:
         level = xp.mean(penalty, axis=1, keepdims=True)
         # The rounds would diverge on a feature whose penalty is far from the level. The solver finishes those.
         unevenness = (level / penalty).clip(0.5, 1.7)
-        a, c = xp.zeros_like(loss.masks), loss.base_log_odds() * (1 - self.penalised)
+        a, c = xp.zeros_like(loss.halves), loss.base_log_odds() * (1 - self.penalised)
         z, length = c @ self.leading.T, xp.zeros_like(level)
         for tolerance in _ROUNDS[-1:] if even else _ROUNDS:
             a, c, length = self._descend(loss, level, (a, c, length), z, tolerance)
@@ -63,24 +63,29 @@ class Span:
     ) -> tuple[Array, ...]:
         """Improve `a`, `c` and their penalty term `length` by preconditioned conjugate gradients, from logits `z`.
 
-        Names that end in `_g` hold the product of an `_a` with the inner products.
+        Names that end in `_g` hold the product of an `_a` with the inner products. The arguments are overwritten.
         """
         xp, (a, c, length) = self.xp, start
         found = tuple(xp.empty_like(part) for part in start)
         active = xp.arange(len(a), device=device(a))
         step_a, step_g, step_c = xp.zeros_like(a), xp.zeros_like(a), xp.zeros_like(c)
-        old_g, old_c, old_gain = step_g, step_c, xp.ones_like(level)
+        old_g, old_c, old_gain = xp.zeros_like(a), xp.zeros_like(c), xp.ones_like(level)
         for steps_left in reversed(range(_MOST_STEPS)):
             error, curve = loss.derivatives(z)
-            mass, penalty = xp.sum(curve, axis=1, keepdims=True) + 1e-6, level * self.penalised
-            grad_a, grad_c = level * a + error, penalty * c + error @ self.leading
-            new_a, new_c = grad_a * (1 / (mass * self.stiffness + level)), grad_c / (mass * self.values + penalty)
-            new_g = new_a @ self.gram.T
-            gain = dot(xp, grad_a, new_g) + dot(xp, grad_c, new_c)
-            going = (gain > tolerance * xp.abs(length) + 2e-9)[:, 0] & (steps_left > 0)
+            mass, penalty = loss.total(curve) + 1e-6, level * self.penalised
+            grad_a, grad_c = level * a, penalty * c + error @ self.leading
+            grad_a += error
+            grad_g = grad_a @ self.gram.T
+            # The preconditioner is measured in units of the remainder's curvature, so it leaves `grad_a` as it is.
+            unit = mass * self.stiffness + level
+            new_c = grad_c * unit / (mass * self.values + penalty)
+            gain = dot(xp, grad_a, grad_g) + dot(xp, grad_c, new_c)
+            going = (gain / unit > tolerance * xp.abs(length) + 2e-9)[:, 0] & (steps_left > 0)
             beta = ((gain - dot(xp, grad_a, old_g) - dot(xp, grad_c, old_c)) / old_gain).clip(0, None)
-            step_a, step_g, step_c = beta * step_a - new_a, beta * step_g - new_g, beta * step_c - new_c
-            old_g, old_c, old_gain = new_g, new_c, xp.where(going[:, None], gain, 1.0)
+            for step, new in ((step_a, grad_a), (step_g, grad_g), (step_c, new_c)):
+                step *= beta
+                step -= new
+            old_g, old_c, old_gain = grad_g, new_c, xp.where(going[:, None], gain, 1.0)
             if worth_dropping(going):
                 for whole, part in zip(found, (a, c, length), strict=True):
                     whole[active] = part
@@ -90,10 +95,12 @@ class Span:
                 level, penalty, error, curve = (part[going] for part in (level, penalty, error, curve))
                 step_a, step_g, step_c = (part[going] for part in (step_a, step_g, step_c))
                 old_g, old_c, old_gain, going = (part[going] for part in (old_g, old_c, old_gain, going))
-            step_z, pull = step_c @ self.leading.T + step_g, penalty * step_c
+            step_z, pull = step_c @ self.leading.T, penalty * step_c
+            step_z += step_g
             linear = level * dot(xp, a, step_g) + dot(xp, c, pull)
             quadratic = level * dot(xp, step_a, step_g) + dot(xp, step_c, pull)
             size = xp.where(going[:, None], loss.step_size(z, (error, curve), step_z, linear, quadratic), 0.0)
-            a, c, z = size * step_a + a, size * step_c + c, size * step_z + z
+            for value, step in ((a, step_a), (c, step_c), (z, step_z)):
+                value += size * step
             length = length + size * (2 * linear + size * quadratic)
         return found
