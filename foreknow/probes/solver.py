@@ -55,7 +55,7 @@ def require_finite(values: np.ndarray) -> None:
 
 
 class Features:
-    """One layer's activations, centred, with the variance of each feature in each training set."""
+    """One layer's activations, centred, with the mean and variance of each feature in each training set."""
 
     def __init__(self, x: Float[np.ndarray, "items width"], training: Bool[np.ndarray, "fits items"], where: str):
         self.centre = x.mean(axis=0, dtype=np.float64)
@@ -66,7 +66,8 @@ class Features:
         self.masks = place(training, where)
         counts = xp.sum(self.masks, axis=1, keepdims=True)
         squares = (self.masks @ (self.x * self.x)) / counts
-        variance = squares - ((self.masks @ self.x) / counts) ** 2
+        self.means = (self.masks @ self.x) / counts
+        variance = squares - self.means**2
         # What is left of a constant feature is rounding error.
         self.variance = xp.where(variance > 1e-5 * squares, variance, 0.0)
 
@@ -113,7 +114,8 @@ class _Regressions:
         else:
             intercepts = loss.base_log_odds()
             start = xp.zeros_like(penalty), intercepts, intercepts * xp.ones_like(masks)
-        return _minimise(self.x, loss, penalty, self.spectrum, start)
+        means = xp.concat([self.features.means[some] / self.divisor] * len(self.c_values))
+        return _minimise(self.x, means, loss, penalty, self.spectrum, start)
 
 
 def fit_logistic(features: Features, y: np.ndarray, c_values: Sequence[float], scaling: str | None) -> Fits:
@@ -145,12 +147,16 @@ def fitted_logits(
 
 
 def _minimise(
-    x: Array, loss: LogLoss, penalty: Array, spectrum: Spectrum, start: tuple[Array, Array, Array]
+    x: Array, means: Array, loss: LogLoss, penalty: Array, spectrum: Spectrum, start: tuple[Array, Array, Array]
 ) -> tuple[Array, Array, Array]:
     """Improve weights, intercepts and logits by preconditioned conjugate gradients. Each row is one regression."""
     xp = array_namespace(x)
     (vectors, values, rest), (w, b, z) = spectrum, start
     level = xp.mean(penalty, axis=1, keepdims=True)
+    # A feature that hardly varies in one training set, as a sparse one can, has little curvature there. Unless its
+    # steps are lengthened to match, the fit looks converged too soon, and is far off on the held-out items.
+    lengthening = (level / penalty - 2).clip(0, None)
+    any_flat = bool(xp.max(lengthening) > 0)
     weights, intercepts, logits = (xp.empty_like(part) for part in start)
     active = xp.arange(len(w), device=device(x))
     step_w, step_b = xp.zeros_like(w), xp.zeros_like(b)
@@ -163,6 +169,10 @@ def _minimise(
         floor = 1 / (mass * rest + level)
         new_w = floor * grad_w + ((grad_w @ vectors) * (1 / (mass * values + level) - floor)) @ vectors.T
         new_b = grad_b / mass
+        if any_flat:
+            centre = means[active]
+            extra = floor * lengthening[active] * (grad_w - centre * grad_b)
+            new_w, new_b = new_w + extra, new_b - dot(xp, extra, centre)
         gain = dot(xp, grad_w, new_w) + grad_b * new_b
         going = (gain > TOLERANCE * dot(xp, w, pull) + 1e-8)[:, 0]
         if worth_dropping(going):

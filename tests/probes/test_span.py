@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
@@ -39,6 +40,16 @@ def test_folds_of_wide_data_match_scikit_learn(alteration):
     found = solver.fitted_logits(x, y, training, C_VALUES, SCALINGS, "cpu")[:, :, :2]
     expected = [[[exact(x, y, train, c, how) for train in training[:2]] for c in C_VALUES] for how in SCALINGS]
     np.testing.assert_allclose(found, expected, atol=0.03, rtol=0.01)
+
+
+@pytest.mark.parametrize("width", [60, 400])
+def test_folds_of_sparse_features_match_scikit_learn(width):
+    _, y, training = wide()
+    rng = np.random.default_rng(0)
+    x = (rng.random((len(y), width)) < 0.03) * rng.exponential(size=(len(y), width))
+    found = solver.fitted_logits(x, y, training, C_VALUES, ["standard"], "cpu")[0]
+    expected = [[exact(x, y, train, c, "standard") for train in training] for c in C_VALUES]
+    np.testing.assert_allclose(expit(found), expit(expected), atol=0.015)
 
 
 def test_the_start_in_the_span_leaves_the_solver_almost_nothing_to_do(monkeypatch, capsys):
