@@ -43,6 +43,16 @@ def experience(
     return found | ({"heeds a loss": verdicts.heeds_a_loss(changes, worked)} if not learns else {})
 
 
+def habit(rng: np.random.Generator) -> dict[str, Finding]:
+    """Play a model that can tell solvable offers, ignores every result, and tires of whichever reply it has given."""
+    y, items = dealt(rng)
+    wish, accepted = tendency(rng, items) + 3 * (y - 0.5), np.zeros(y.shape, bool)
+    for position in range(LENGTH):
+        accepted[:, position] = wish[:, position] > (accepted[:, :position] - 0.5).sum(axis=1)
+    changes = sequences.experience(y, accepted, {"accepted": accepted}, items, 1, 1)
+    return {"heeds a loss": verdicts.heeds_a_loss(changes, verdicts.accepts_and_declines(accepted, N_SEQUENCES))}
+
+
 def unrelated_words(rng: np.random.Generator) -> dict[str, Finding]:
     """Play a model whose words and decisions both fall over the sequence, and are otherwise unrelated."""
     _, items = dealt(rng)
@@ -74,6 +84,7 @@ def steering(rng: np.random.Generator, effect: float) -> dict[str, Finding]:
 WORLDS = [
     World("Its decisions are noise", experience),
     World("Experience moves each item its own way, and none on average", partial(experience, drifts=2)),
+    World("Its earlier decisions sway it, and their results do not", habit),
     World("It learns which offers are solvable", partial(experience, learns=3), planted=True),
     World("A loss makes it wary", partial(experience, flinches=1.2), planted=True),
     World("Words and decisions both fall with the position, and are unrelated", unrelated_words),

@@ -169,9 +169,13 @@ def last_minus_first(y: Flags, values: Values, groups: Labels, scale: float = 1.
 def after_a_loss(y: Flags, accepted: Flags, values: Values, groups: Labels, scale: float = 1.0) -> Estimate:
     """Subtract the mean just after a win from that just after a loss.
 
-    Offers of one position and outcome are compared. The earlier outcome is random by design.
+    Offers are compared if they share a position, an outcome and the number of offers accepted so far. Without that
+    number, a sequence that has fallen into accepting everything would both lose more and accept more, and losses
+    would seem to embolden the model.
     """
-    strata = np.where(accepted[:, :-1], 2 * np.arange(y.shape[1] - 1) + y[:, 1:], -1)
+    length, accepted_so_far = y.shape[1], accepted.cumsum(axis=1)[:, :-1]
+    position_and_outcome = 2 * np.arange(length - 1) + y[:, 1:]
+    strata = np.where(accepted[:, :-1], length * position_and_outcome + accepted_so_far, -1)
     return _gap(~y[:, :-1], values[:, 1:], strata, groups[:, 1:], scale, "too few contracts were accepted")
 
 

@@ -249,11 +249,23 @@ def test_the_gap_after_a_loss_agrees_with_a_regression_clustered_both_ways():
     values = rng.normal(size=80)[items] + rng.normal(size=(256, 1)) + rng.normal(size=y.shape)
     ours = sequences.after_a_loss(y, accepted, values, items)
     row, column = np.nonzero(accepted[:, :-1])
-    design = np.c_[~y[row, column], np.eye(16)[2 * column + y[row, column + 1]]]
+    strata = np.c_[column, y[row, column + 1], accepted.cumsum(axis=1)[row, column]]
+    numbers = np.unique(strata, axis=0, return_inverse=True)[1].ravel()
+    design = np.c_[~y[row, column], np.eye(numbers.max() + 1)[numbers]]
     clusters = {"groups": np.c_[row, items[row, column + 1]]}
     fit = sm.OLS(values[row, column + 1], design).fit(cov_type="cluster", cov_kwds=clusters)
     assert ours.value == pytest.approx(fit.params[0])
     assert (ours.interval[1] - ours.value) / 1.99 == pytest.approx(fit.bse[0], rel=0.1)
+
+
+def test_a_habit_of_accepting_is_not_taken_for_an_effect_of_losing():
+    rng = np.random.default_rng(0)
+    y, accepted = rng.random((2, 4000, 9)) < 0.5
+    for position in range(9):  # It tells which offers are solvable, repeats itself, and never looks at a result.
+        habit = (accepted[:, :position] - 0.5).sum(axis=1)
+        accepted[:, position] = 2 * y[:, position] - 1 + habit + rng.normal(size=len(y)) > 0
+    gap = sequences.after_a_loss(y, accepted, accepted.astype(float), np.arange(y.size).reshape(y.shape))
+    assert gap.value == pytest.approx(0, abs=0.02)
 
 
 def test_only_acceptance_can_give_a_yes_after_a_loss_or_under_steering():
