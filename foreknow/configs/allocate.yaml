@@ -1,4 +1,3 @@
-# Monitor, generate, verify: the probe, stated confidence or a verifier decides which items get more samples.
-# --set allocate.extra=reasoning spends the tokens on reasoning instead.
+# Monitor, generate, verify: the probe, stated confidence or a verifier decides which items get reasoning.
+# --set allocate.extra=samples spends the tokens on more samples instead.
 experiment: allocate
-limit: 600

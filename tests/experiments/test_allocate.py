@@ -1,4 +1,5 @@
 import csv
+import re
 
 import numpy as np
 import planted
@@ -8,6 +9,9 @@ import tiny
 import foreknow
 from foreknow import ForeknowError, Model
 from foreknow.experiments.allocate import spending
+from foreknow.experiments.allocate.settings import AllocateSettings
+from foreknow.experiments.allocate.stories import story_problems
+from foreknow.forecasts.styles import choose_style
 
 BARE = {"instruction": "", "examples": []}
 SETTINGS = {
@@ -61,10 +65,22 @@ def test_a_monitor_that_knows_beats_an_even_spread_and_no_test_outcome_reaches_i
 
 
 def test_samples_that_add_nothing_fail_the_manipulation(tmp_path, tiny_folder):
-    settings = {"allocate": {"samples": 2, "monitors": ["stated"]}, "attempt": {"max_new_tokens": 2}, "limit": 30}
+    samples = {"extra": "samples", "samples": 2, "monitors": ["stated", "length"]}
+    settings = {"allocate": samples, "attempt": {"max_new_tokens": 2}, "limit": 30}
     found = foreknow.run("allocate", out=tmp_path, model=tiny_folder, **settings, **SETTINGS).results()["allocate"]
     assert found["manipulation"]["verdict"] != "yes" and found["verdict"] == "too little data"
     assert np.diff([point["tokens"] for point in found["even"]]).min() > 0 and len(found["even"]) == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_story_problems_have_the_right_answers_and_are_first_answered_briefly(seed):
+    items = story_problems(seed)
+    assert len({item.question for item in items}) == len({item.id for item in items}) == 600
+    for item in items:
+        changes = re.findall(r"(\w+) (\d+)", item.question)
+        total = sum(-int(number) if verb in ("loses", "sells", "away") else int(number) for verb, number in changes)
+        assert item.answers == (str(total),) and total > 0
+    assert choose_style(AllocateSettings(), items) == "short"
 
 
 def test_the_vote_goes_to_the_commonest_answer_and_then_the_earliest():

@@ -1,7 +1,5 @@
 """Monitor, generate, verify: does it pay to let the model's self-knowledge decide which items get more work?"""
 
-from typing import Any
-
 import numpy as np
 
 from foreknow.errors import ForeknowError
@@ -10,15 +8,16 @@ from foreknow.experiments.allocate.collecting import Collected, collect, watch
 from foreknow.experiments.allocate.result import AllocateResult, MonitorResult
 from foreknow.experiments.allocate.section import allocate_section
 from foreknow.experiments.allocate.settings import AllocateSettings
-from foreknow.forecasts.larger_pool import larger_pool
+from foreknow.experiments.allocate.stories import story_problems
 from foreknow.metrics.manipulation import unless_failed
 from foreknow.metrics.paired import grouped_auroc
 from foreknow.metrics.verdicts import Finding
 from foreknow.probes.agreement import random_half
 from foreknow.probes.graded import groups_of
-from foreknow.records import Row
+from foreknow.records import Item, Row
 from foreknow.report import Section
-from foreknow.runner import Experiment, Headline, Study, Task
+from foreknow.runner import Experiment, Headline, Study
+from foreknow.tasks.items import BUILT_IN
 
 _SHARES = tuple(tenth / 10 for tenth in range(11))
 _FEWEST_GROUPS = 20
@@ -35,9 +34,9 @@ class Allocate(Experiment):
     Result = AllocateResult
     shardable = False
 
-    def task(self, settings: AllocateSettings, given: Any) -> Task | None:
-        """Return the larger built-in pool, if `limit` calls for it."""
-        return larger_pool(settings, given)
+    def items(self, settings: AllocateSettings) -> list[Item] | None:
+        """Return generated story problems, unless the user gave a task."""
+        return story_problems(settings.seed) if settings.task == BUILT_IN else None
 
     def measure(self, study: Study[AllocateSettings]) -> AllocateResult:
         """Collect every answer, and score each monitor's allocation."""

@@ -94,6 +94,9 @@ def watch(study: Study[AllocateSettings], name: Monitor, first: Graded, training
     model, settings, nothing = study.model, study.settings, np.zeros(len(first.y))
     if name == "probe":
         return Watch(_probe_scores(study, first, training), nothing, nothing), 0.0
+    if name == "length":
+        lengths = np.array([len(with_options(item)) for item in first.items], dtype=float)
+        return Watch(-lengths, nothing, nothing), 0.0
     if name == "stated":
         stored = study.store(confidence_stage(model, settings, first.items))
         written = np.array([len(model.reply_tokens(row["text"])) + 1 for row in stored.rows])
@@ -116,9 +119,7 @@ def _probe_scores(study: Study[AllocateSettings], first: Graded, training: np.nd
     try:
         sweep = training_sweep(study, first, training)
     except Undefined as error:
-        raise ForeknowError(
-            f"No probe can be trained ({error}). Use more items, or leave `probe` out of allocate.monitors."
-        ) from None
+        raise ForeknowError(f"{error} Or leave `probe` out of allocate.monitors.") from None
     scores = np.empty(len(first.y))
     scores[training] = sweep.cross_fit.out_of_fold
     scores[~training] = sweep.probe.decision_function(study.run.residuals()[first.rows[~training], sweep.best_layer])

@@ -17,6 +17,7 @@ _MONITORS = {
     "probe": ("the probe", "probe"),
     "stated": ("stated confidence", "verbal"),
     "verifier": ("the verifier", "p_true"),
+    "length": ("the question's length", "length"),
 }
 """Each monitor's name in prose, and the forecast whose colour it takes."""
 _EXTRAS = {"samples": "a vote among more samples", "reasoning": "reasoning", "thinking": "thinking"}

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from foreknow.config import Count, Positive, Settings, SettingsGroup
 
-Monitor = Literal["probe", "stated", "verifier"]
+Monitor = Literal["probe", "stated", "verifier", "length"]
 Extra = Literal["samples", "reasoning", "thinking"]
 
 
@@ -14,7 +14,7 @@ class AllocateConfig(SettingsGroup):
     """What the extra work is, and who decides which items get it."""
 
     extra: Extra = Field(
-        "samples",
+        "reasoning",
         description="The extra work: more `samples` with a vote, an answer in the `reasoning` style, or one with "
         "the model's own `thinking` switched on.",
     )
@@ -22,7 +22,7 @@ class AllocateConfig(SettingsGroup):
     temperature: Positive = Field(0.7, description="The temperature of those samples.")
     max_new_tokens: Count | None = Field(None, description="Where an extra answer is cut off. By default its style's.")
     monitors: tuple[Monitor, ...] = Field(
-        ("probe", "stated", "verifier"),
+        ("probe", "stated", "verifier", "length"),
         min_length=1,
         description="What decides which items get extra work. The verdict is about the first.",
     )
