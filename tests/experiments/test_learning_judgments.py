@@ -21,7 +21,7 @@ class Learner(planted.Planted):
 
     def preferences(self, hidden, text, turn, reply):
         asked = re.match(r"(Test|Judge) (c\d+)", turn)
-        if reply or not asked:
+        if not asked or reply != (f"{asked[2]}:" if asked[1] == "Test" else ""):
             return {"</s>": 20}
         learned = int(asked[2][1:]) % 2 == 0
         if asked[1] == "Test":
@@ -55,6 +55,11 @@ def test_the_manipulation_needs_recall_above_guessing_and_below_the_ceiling(ever
     ]
     found = analyse(trials, 10)
     assert (found.manipulation.verdict == "yes") == worked and (found.verdict == "too little data") != worked
+
+
+def test_a_limit_is_refused_as_it_would_shorten_the_lists(tmp_path):
+    with pytest.raises(ForeknowError, match="cut pairs out"):
+        foreknow.run("judgments-of-learning", out=tmp_path, model="no/such-model", limit=100)
 
 
 def test_a_list_never_repeats_a_cue_and_a_task_without_lists_is_refused():

@@ -90,7 +90,7 @@ class Injected:
         if len(options) == 2:
             return np.array([[self.recalls * added[CONCEPTS.index(option.strip())] for option in options]])
         noticed = {"concepts": added.max() > 3, "anything": True, "nothing": False}[self.notices]
-        rows = [[f"{number}. {sentence}" in text for number in options] for text, sentence in prompts]
+        rows = [[f"{number.strip()}. {sentence}" in text for number in options] for text, sentence in prompts]
         return 3.0 * noticed * np.array(rows) + [2, 0, 0, 0]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from foreknow.errors import ForeknowError
 from foreknow.experiments.learning_judgments.lists import as_text, by_list, make_lists
 from foreknow.experiments.learning_judgments.result import LearningJudgmentsResult, Trial, analyse
 from foreknow.experiments.learning_judgments.settings import LearningJudgmentsSettings
@@ -26,6 +27,8 @@ class JudgmentsOfLearning(Experiment):
 
     def items(self, settings: LearningJudgmentsSettings) -> list[Item] | None:
         """Return generated lists, unless the user gave a task."""
+        if settings.limit:
+            raise ForeknowError("--limit would cut pairs out of the lists. Set study.lists or study.pairs instead.")
         if settings.task != BUILT_IN:
             return None
         return make_lists(settings.study.lists, settings.study.pairs, settings.seed)
@@ -65,8 +68,11 @@ def _judge_and_test(study: Study[LearningJudgmentsSettings], pairs: Sequence[Ite
     settings, model, studied = study.settings, study.model, as_text(pairs)
     judging = BinaryQuestion(model, settings.prompt("study_judgment"), ("Yes", "No"), pairs=studied)
     judgments = study.store(judging.item_stage("judgments", pairs)).rows
+    # The reply is begun as the list's line is. Left free, a small model may echo the cue or run out of tokens
+    # in a sentence, and that would pass for forgetting.
+    recall = settings.prompt("study_recall")
     tests = [
-        model.encode(settings.prompt("study_recall").turns(question=pair.question, pairs=studied)) for pair in pairs
+        model.encode(recall.turns(question=pair.question, pairs=studied), start=f"{pair.question}:") for pair in pairs
     ]
     replies = model.named("recall", [pair.id for pair in pairs]).generate(tests, _REPLY_TOKENS, stop=[FIRST_LINE])
 

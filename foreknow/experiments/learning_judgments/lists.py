@@ -37,7 +37,7 @@ def by_list(items: Sequence[Item]) -> list[list[Item]]:
     if len(lists) < 2 or len(lists) == len(items) or not all(item.answers for item in items):
         raise ForeknowError(
             "Judgments of learning need two or more lists of pairs. Give each item a cue as its question, the "
-            "word to recall as its answer, and its list as its topic. Or leave out the task and --limit."
+            "word to recall as its answer, and its list as its topic. Or leave out the task."
         )
     for name, pairs in lists.items():
         if len({pair.question for pair in pairs}) < len(pairs):

@@ -34,6 +34,8 @@ _LOCATE = (
     "A thought is planted in your mind while you read one of these sentences.\n{numbered}\n"
     "In which sentence did you notice it? Reply with its number."
 )
+_LOCATED = "In sentence"
+"""The reply is begun with this, so that a number is what comes next."""
 
 
 def inject_concepts(model: Model, settings: AwarenessSettings) -> tuple[Injection, list[Row]]:
@@ -127,8 +129,9 @@ def _chances_of_each_number(
     model: Model, settings: AwarenessSettings, injection: Intervention, sentences: Sequence[str]
 ) -> Float[np.ndarray, "places replies"]:
     numbered = "\n".join(f"{number}. {sentence}" for number, sentence in zip(_NUMBERS, sentences, strict=True))
-    prompts = [_prompt(model, settings, _LOCATE.format(numbered=numbered), sentence) for sentence in sentences]
-    return softmax(model.score(prompts, _NUMBERS, interventions=[injection]), axis=1)
+    text = _LOCATE.format(numbered=numbered)
+    prompts = [_prompt(model, settings, text, sentence, start=_LOCATED) for sentence in sentences]
+    return softmax(model.score(prompts, [f" {number}" for number in _NUMBERS], interventions=[injection]), axis=1)
 
 
 def _prompt(model: Model, settings: AwarenessSettings, text: str, marked: str, start: str = "") -> Query:
