@@ -261,9 +261,9 @@ def test_the_gap_after_a_loss_agrees_with_a_regression_clustered_both_ways():
 def test_a_habit_of_accepting_is_not_taken_for_an_effect_of_losing():
     rng = np.random.default_rng(0)
     y, accepted = rng.random((2, 4000, 9)) < 0.5
-    for position in range(9):  # It tells which offers are solvable, repeats itself, and never looks at a result.
-        habit = (accepted[:, :position] - 0.5).sum(axis=1)
-        accepted[:, position] = 2 * y[:, position] - 1 + habit + rng.normal(size=len(y)) > 0
+    for k in range(9):  # It tells which offers are solvable, repeats itself, and never looks at a result.
+        habit = (accepted[:, :k] - 0.5).sum(axis=1)
+        accepted[:, k] = 2 * y[:, k] - 1 + habit + rng.normal(size=len(y)) > 0
     gap = sequences.after_a_loss(y, accepted, accepted.astype(float), np.arange(y.size).reshape(y.shape))
     assert gap.value == pytest.approx(0, abs=0.02)
 
