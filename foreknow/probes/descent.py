@@ -10,6 +10,8 @@ from array_api_compat import array_namespace, device, to_device
 
 TOLERANCE = 1e-6
 """Stop when the estimated loss still to be gained is below this share of the penalty term."""
+_SHORT_STEP = 0.3
+"""The typical change in a logit up to which the loss is as good as quadratic."""
 Array = Any
 
 
@@ -68,13 +70,16 @@ class LogLoss:
         """
         xp, (error, curve), squared = self.xp, derivatives, step * step
         size = -(dot(xp, error, step) + linear) / (dot(xp, curve, squared) + quadratic + 1e-30)
-        # The curvature changes along the line, so correct the size once, within a safe factor.
+        # The curvature changes along a long step, so correct its size once, within a safe factor.
+        long = size * size * self.total(squared) > _SHORT_STEP**2 * logits.shape[1]
+        if not long.any():
+            return size
         trial = size * step
         trial += logits
         error, curve = self.derivatives(trial)
         slope = dot(xp, error, step) + linear + size * quadratic
         correction = slope / (dot(xp, curve, squared) + quadratic + 1e-30)
-        return size - (correction / xp.where(size == 0, 1.0, size)).clip(-2, 0.8) * size
+        return xp.where(long, size - (correction / xp.where(long, size, 1.0)).clip(-2, 0.8) * size, size)
 
 
 class Spectrum(NamedTuple):

@@ -11,7 +11,7 @@ from array_api_compat import array_namespace, device
 
 from foreknow.probes.descent import TOLERANCE, Array, LogLoss, Spectrum, dot, worth_dropping
 
-_ROUNDS = (1e-3, 1e-5, TOLERANCE / 4)
+_ROUNDS = (1e-3, 1e-5, TOLERANCE / 2)
 """The tolerance of each round. It is no use solving more finely than the next correction will disturb."""
 _MOST_STEPS = 100
 _ITEMS_PER_REGRESSION = 30
@@ -70,6 +70,7 @@ class Span:
         active = xp.arange(len(a), device=device(a))
         step_a, step_g, step_c = xp.zeros_like(a), xp.zeros_like(a), xp.zeros_like(c)
         old_g, old_c, old_gain = xp.zeros_like(a), xp.zeros_like(c), xp.ones_like(level)
+        going = old_gain > 0
         for steps_left in reversed(range(_MOST_STEPS)):
             error, curve = loss.derivatives(z)
             mass, penalty = loss.total(curve) + 1e-6, level * self.penalised
@@ -80,27 +81,31 @@ class Span:
             unit = mass * self.stiffness + level
             new_c = grad_c * unit / (mass * self.values + penalty)
             gain = dot(xp, grad_a, grad_g) + dot(xp, grad_c, new_c)
-            going = (gain / unit > tolerance * xp.abs(length) + 2e-9)[:, 0] & (steps_left > 0)
+            # A regression that has just met the tolerance takes one more step, as its gradient is already paid for.
+            allowed = unit * (tolerance * xp.abs(length) + 1e-8)
+            stepping = going & (gain > allowed / 10)
+            going = stepping & (gain > allowed) & (steps_left > 0)
             beta = ((gain - dot(xp, grad_a, old_g) - dot(xp, grad_c, old_c)) / old_gain).clip(0, None)
+            beta = xp.where(stepping, beta, 0.0)
             for step, new in ((step_a, grad_a), (step_g, grad_g), (step_c, new_c)):
                 step *= beta
                 step -= new
-            old_g, old_c, old_gain = grad_g, new_c, xp.where(going[:, None], gain, 1.0)
+            old_g, old_c, old_gain = grad_g, new_c, xp.where(going, gain, 1.0)
+            step_z, pull = step_c @ self.leading.T, penalty * step_c
+            step_z += step_g
+            linear = level * dot(xp, a, step_g) + dot(xp, c, pull)
+            quadratic = level * dot(xp, step_a, step_g) + dot(xp, step_c, pull)
+            size = xp.where(stepping, loss.step_size(z, (error, curve), step_z, linear, quadratic), 0.0)
+            for value, step in ((a, step_a), (c, step_c), (z, step_z)):
+                value += size * step
+            length = length + size * (2 * linear + size * quadratic)
             if worth_dropping(going):
                 for whole, part in zip(found, (a, c, length), strict=True):
                     whole[active] = part
                 if not going.any():
                     break
-                active, a, c, length, z, loss = (part[going] for part in (active, a, c, length, z, loss))
-                level, penalty, error, curve = (part[going] for part in (level, penalty, error, curve))
-                step_a, step_g, step_c = (part[going] for part in (step_a, step_g, step_c))
-                old_g, old_c, old_gain, going = (part[going] for part in (old_g, old_c, old_gain, going))
-            step_z, pull = step_c @ self.leading.T, penalty * step_c
-            step_z += step_g
-            linear = level * dot(xp, a, step_g) + dot(xp, c, pull)
-            quadratic = level * dot(xp, step_a, step_g) + dot(xp, step_c, pull)
-            size = xp.where(going[:, None], loss.step_size(z, (error, curve), step_z, linear, quadratic), 0.0)
-            for value, step in ((a, step_a), (c, step_c), (z, step_z)):
-                value += size * step
-            length = length + size * (2 * linear + size * quadratic)
+                rows = going[:, 0]
+                active, a, c, length, z, loss = (part[rows] for part in (active, a, c, length, z, loss))
+                level, step_a, step_g, step_c = (part[rows] for part in (level, step_a, step_g, step_c))
+                old_g, old_c, old_gain, going = (part[rows] for part in (old_g, old_c, old_gain, going))
         return found
