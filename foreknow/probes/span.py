@@ -1,4 +1,4 @@
-"""A quick start for the solver, when there are fewer items than features.
+"""A quick start for the solver, when the items do not much outnumber the features.
 
 Under a penalty that is the same for every feature, the best weights are a combination of the items. A step can
 then use the items' inner products, which all folds share, and never touch the features. A fold that scales each
@@ -19,7 +19,7 @@ _ITEMS_PER_REGRESSION = 30
 
 def repays(items: int, width: int, regressions: int) -> bool:
     """Tell whether the items' inner products save more work than they cost."""
-    return items <= min(width, _ITEMS_PER_REGRESSION * regressions)
+    return items <= min(1.25 * width, _ITEMS_PER_REGRESSION * regressions)
 
 
 class Span:
