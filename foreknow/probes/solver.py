@@ -100,7 +100,7 @@ class _Regressions:
         self.features, self.y, self.c_values, self.scaling = features, place(y, features.where), c_values, scaling
         self.x, self.divisor, self.scale = features.scaled(scaling)
         self.spectrum = Spectrum.of(self.x)
-        in_span = repays(*self.x.shape, len(c_values) * len(features.masks))
+        in_span = repays(len(self.x), self.x.shape[1], len(c_values) * len(features.masks))
         self.span = Span(self.x, self.spectrum) if in_span else None
 
     def solve(self, some: slice) -> tuple[Array, Array, Array]:
