@@ -27,7 +27,7 @@ from foreknow.runner import Study
 from foreknow.store import Run
 from foreknow.store.residuals import StoredResiduals
 
-_REVISION = 2
+_REVISION = 3
 """Raise this when a change to probes/ alters a fit, so that kept ones are not reused."""
 
 Arrays = dict[str, np.ndarray]

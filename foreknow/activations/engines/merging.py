@@ -23,7 +23,8 @@ class MergedRows:
 
     def __init__(self, tokens: Batch, mask: Mask, apart: Mask) -> None:
         number_of: dict[tuple[int, int, int | None], int] = {}
-        numbers, first_cells = [], []
+        numbers: list[int] = []
+        first_cells: list[int] = []
         for row, cells in enumerate(zip(tokens.tolist(), mask.tolist(), apart.tolist(), strict=True)):
             number = -1
             for token, is_real, is_apart in zip(*cells, strict=True):
