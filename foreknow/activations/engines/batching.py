@@ -1,7 +1,7 @@
 """Length-sorted batches under a token budget that shrinks when memory runs out."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from foreknow.activations.engines.memory import MemoryLimit, OutOfMemory, attempt, too_large
 from foreknow.activations.engines.network import Network
@@ -19,6 +19,13 @@ def default_budget(network: Network) -> int:
 
 
 def in_batches(
+    network: Network, lengths: Sequence[int], work: Callable[[list[int]], T], *arguments: Any, **options: Any
+) -> list[tuple[list[int], T]]:
+    """Compute all the batches of `each_batch`, which takes the same arguments, and return them with their results."""
+    return list(each_batch(network, lengths, work, *arguments, **options))
+
+
+def each_batch(
     network: Network,
     lengths: Sequence[int],
     work: Callable[[list[int]], T],
@@ -26,8 +33,8 @@ def in_batches(
     cached: int = 0,
     kind: str = "reading",
     last_resort: Callable[[int], T] | None = None,
-) -> list[tuple[list[int], T]]:
-    """Call `work` on batches of row numbers, longest first, and return each batch with its result.
+) -> Iterator[tuple[list[int], T]]:
+    """Call `work` on batches of row numbers, longest first, and yield each batch with its result.
 
     Args:
         network: The model, which remembers what has run out of memory.
@@ -41,7 +48,6 @@ def in_batches(
     budget = budget or default_budget(network)
     limit = network.memory_limits.setdefault(kind, MemoryLimit())
     waiting = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    done = []
     while waiting:
         allowed, longest = limit.within(budget), lengths[waiting[0]]
         row_cost = max(longest, (longest + cached) / _CACHE_FACTOR)
@@ -59,9 +65,8 @@ def in_batches(
             result = last_resort(batch[0])
         else:
             raise too_large(network.device)
-        done.append((batch, result))
+        yield batch, result
         waiting = waiting[len(batch) :]
-    return done
 
 
 def _trim_padding(batch: list[int], lengths: Sequence[int], enough: int) -> list[int]:

@@ -75,10 +75,7 @@ class Dialogues:
         session.forget(torch.tensor(kept, device=session.network.device), max(map(len, unread)) + new)
         self.tokens_read += sum(map(len, unread))
         shortened = [replace(q, tokens=prefix + own, question=None) for q, own in zip(asked, unread, strict=True)]
-        replies, copies = tuned.respond(session, shortened, request, lasting=True)
-        for name, copy in copies.items():
-            for reply, values in zip(replies, copy.numpy(), strict=True):
-                reply.activations[name] = values
+        replies = tuned.respond_in_session(session, shortened, request)
         if not aside:
             # An edited token is read again next time, so that an edit lasts for its own reply alone.
             rests = [rest[:-1] for rest in rests] if request.edits else rests

@@ -6,15 +6,16 @@ import platform
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from foreknow.activations.engines.network import Network
+from foreknow.activations.engines.lean import LEAN, LeanBlock, Rotation, can_be_lean, joined_layers
+from foreknow.activations.engines.network import Network, Tuning
+from foreknow.activations.engines.products import Joined, Products, onednn_suits
+from foreknow.activations.engines.user_hooks import find_user_hooks
 
-_FEW_ROWS = 256
 _HEAD_ROWS = 4096
 
 
@@ -29,8 +30,8 @@ def inference(network: Network, tuned: bool, float32_head: bool = False) -> Iter
 def _prepared(network: Network, tuned: bool, float32_head: bool) -> Iterator[None]:
     modules = list(network.module.modules())
     training = [module for module in modules if module.training]
-    linear = [m for m in modules if _onednn_suits(m)] if tuned and network.backend.native else []
-    forwards = {module: partial(_linear, module) for module in linear}
+    outer = network.tuning
+    network.tuning, forwards = _tune(network, modules) if tuned and network.backend.native else (Tuning(), {})
     if tuned and network.device.type == "cpu":
         _keep_freed_memory()
     for module in training:
@@ -39,8 +40,25 @@ def _prepared(network: Network, tuned: bool, float32_head: bool) -> Iterator[Non
         with torch.no_grad(), replaced_forwards(forwards | (in_float32(network) if float32_head else {})):
             yield
     finally:
+        network.tuning = outer
         for module in training:
             module.training = True
+
+
+def _tune(network: Network, modules: list[Any]) -> tuple[Tuning, dict[Any, Callable]]:
+    """Choose what a call may do faster, and return that with the `forward` functions that do it."""
+    linear = [module for module in modules if onednn_suits(module)]
+    # A user's code must see every part run, and may change a weight at any time.
+    untouched = not find_user_hooks(network)
+    lean = network.blocks if untouched and network.verified.get(LEAN) and can_be_lean(network) else []
+    groups: list[Joined] = [layers for block in lean for layers in joined_layers(block)]
+    joined = {layer for layers in groups for layer in layers}
+    groups += [(layer,) for layer in linear if layer not in joined]
+    products = Products(groups if untouched else ())
+    forwards: dict[Any, Callable] = {layer: partial(products.linear, layer) for layer in linear}
+    rotation = Rotation()
+    forwards |= {block: LeanBlock(block, products, rotation) for block in lean}
+    return Tuning(products, untouched), forwards
 
 
 @contextmanager
@@ -101,36 +119,6 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 * 2**20)
         libc.mallopt(trim_threshold, 512 * 2**20)
-
-
-def _onednn_suits(module: torch.nn.Module) -> bool:
-    return (
-        type(module) is torch.nn.Linear
-        and "forward" not in module.__dict__
-        and type(module.weight) is torch.nn.Parameter
-        and module.weight.device.type == "cpu"
-        and module.weight.dtype == torch.float32
-        and torch.backends.mkl.is_available()
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    )
-
-
-@cache
-def _mkl_holds_back() -> bool:
-    """Tell whether this is an AMD processor with AVX-512, which MKL leaves unused and oneDNN uses."""
-    info = Path("/proc/cpuinfo")
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and info.exists() and "AuthenticAMD" in info.read_text()
-
-
-def _linear(module: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
-    """Compute a linear layer with the faster library. MKL repacks the weights on each call, so it needs many rows.
-
-    oneDNN's call has no gradient, so it is never used where one is needed.
-    """
-    differentiated = torch.is_grad_enabled() and (x.requires_grad or module.weight.requires_grad)
-    if not differentiated and (x.numel() // x.shape[-1] <= _FEW_ROWS or _mkl_holds_back()):
-        return torch.ops.mkldnn._linear_pointwise(x, module.weight, module.bias, "none", [], "")
-    return torch.nn.functional.linear(x, module.weight, module.bias)
 
 
 @cache

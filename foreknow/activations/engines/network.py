@@ -6,7 +6,7 @@ import inspect
 import threading
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
@@ -17,12 +17,21 @@ from foreknow.activations.engines.adapters import is_adapter
 from foreknow.activations.engines.devices import slow_dtype_notice
 from foreknow.activations.engines.memory import MemoryLimit
 from foreknow.activations.engines.positions import context_length
+from foreknow.activations.engines.products import Products
 from foreknow.activations.requests import Site, Tokens
 from foreknow.errors import ForeknowError
 from foreknow.progress import notice
 
 _LOCKS = WeakIdKeyDictionary()
 _notice_once = cache(notice)
+
+
+class Tuning(NamedTuple):
+    """How the call that is in progress runs a model."""
+
+    products: Products = Products()
+    untouched: bool = False
+    """Whether the model is known to have none of a user's hooks."""
 
 
 class Network:
@@ -69,6 +78,9 @@ class Network:
         self.computes_every_logit = True
         """Whether the plain path does so. It stops once that has run out of memory."""
         self.skipped_blocks = 0
+        self.refills = True
+        """Whether a batch may join replies that are still being written. That stops once memory has run out."""
+        self.tuning = Tuning()
         self.open_blocks = 0
         """How many `working` blocks are open. The cache of a prefix lasts until the last one ends."""
         self.fallbacks: list[str] = []

@@ -58,8 +58,7 @@ class Session:
         self, tokens: Batch, mask: Mask | None = None, taps: Taps | None = None, logits: int = 1
     ) -> Float[torch.Tensor, "rows logits vocabulary"]:
         """Append tokens, and give the logits of the last few. With `logits=0`, stop at the last tap."""
-        self.mask = torch.cat([self.mask, torch.ones_like(tokens, dtype=torch.bool) if mask is None else mask], 1)
-        positions = (self.prefix_length + self.mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        positions = self.grow(torch.ones_like(tokens, dtype=torch.bool) if mask is None else mask)
         inputs: dict[str, Any] = {"input_ids": tokens}
         if "position_ids" in self.network.accepts:
             inputs["position_ids"] = positions
@@ -70,6 +69,11 @@ class Session:
             return torch.empty(0)
         values = output.logits.reshape(len(tokens), -1, output.logits.shape[-1])
         return values[:, -logits:].to(self.network.device).float()
+
+    def grow(self, mask: Mask) -> Batch:
+        """Make ready for a pass over new tokens, of which `mask` marks the real ones. Return their positions."""
+        self.mask = torch.cat([self.mask, mask], 1)
+        return (self.prefix_length + self.mask.cumsum(1) - 1).clamp(min=0)[:, -mask.shape[1] :]
 
     def _forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool) -> Any:
         seen = torch.nn.functional.pad(self.mask.long(), (self.prefix_length, 0), value=1)

@@ -5,6 +5,7 @@ transformers' attention interface instead, so the rest of the model runs unchang
 """
 
 import copy
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -17,10 +18,10 @@ from transformers import AttentionInterface
 from foreknow.activations.engines.backends import Taps
 from foreknow.activations.engines.merging import MergedRows
 from foreknow.activations.engines.sessions import Batch, Mask, Session
-from foreknow.activations.engines.user_hooks import find_user_hooks
 
 Heads = Float[torch.Tensor, "rows heads n size"]
 _FEW_QUERIES = 8
+_FEW_QUERIES_ON_A_CPU = 32
 _SPARE = 96
 _MASK_VALUES = 2**26
 """The largest mask. A longer pass attends from some of its tokens at a time."""
@@ -37,24 +38,32 @@ class Unsupported(Exception):
 class SharedPrefixSession(Session):
     """A session whose rows all attend to one copy of their prefix."""
 
+    _merged: MergedRows | None = None
+
     def _start(self, prefix: Self | None, room: int) -> None:
         self.shared: dict[Any, tuple[Heads, Heads]] = prefix.own if prefix else {}
         self.own: dict[Any, tuple[Heads, Heads]] = {}
         self.room = room
+        self.slots = len(self.mask)
+        """The rows that the buffers in `own` were made for. Dropping a row does not free its memory at once."""
+        self.borrowed = False
+        """Whether the buffers are those of the session that this one was forked from."""
         self.alternatives = False
         """When set, the positions of a pass are alternative versions of one token, blind to each other."""
         self.lineage: Bool[torch.Tensor, "rows n n"] | None = None
         """When set, the tokens of a pass are the nodes of a tree. Each sees those that are marked in its line here."""
-        self._merged: MergedRows | None = None
+
+    def grow(self, mask: Mask) -> Batch:
+        """Make ready for a pass over new tokens, of which `mask` marks the real ones. Return their positions."""
+        positions = super().grow(mask)
+        self._last_bias: tuple[Any, torch.Tensor] | None = None
+        nothing_before = not self.shared and mask.shape[1] == self.mask.shape[1]
+        self._only_causal = nothing_before and bool(mask.all())
+        return positions if self.lineage is None else self._positions_in_a_tree(self.lineage)
 
     def _forward(self, inputs: dict[str, Any], taps: Taps, stop_early: bool) -> Any:
         self._remember = not (stop_early or self.alternatives)
-        self._last_bias: tuple[Any, torch.Tensor] | None = None
-        nothing_before = not self.shared and inputs["input_ids"].shape[1] == self.mask.shape[1]
-        self._only_causal = nothing_before and bool(self.mask.all())
         self._calls = 0
-        if self.lineage is not None and "position_ids" in inputs:
-            inputs["position_ids"] = self._positions_in_a_tree(self.lineage)
         if self._merged:
             inputs, taps = self._merged.inputs(inputs), self._merged.taps(taps)
         config = self.network.config
@@ -108,12 +117,36 @@ class SharedPrefixSession(Session):
             bias = self._bias(past, end, query)[..., :past]
             return self._in_pieces(layer, query.float() * scale, keys, values, bias, itself=(key, value))
         key, value = self._with_past(layer, key, value)
+        if (
+            new <= _FEW_QUERIES_ON_A_CPU
+            and (new == 1 or layer in self.shared)
+            and _suits_the_cpu_kernel(query, key, value)
+        ):
+            return self._in_two_parts(layer, query, key, value, scale)
         if new <= _FEW_QUERIES and layer in self.shared:
             return self._in_pieces(layer, query.float() * scale, key, value, self._bias(end - new, end, query))
         if layer in self.shared:
             shared_key, shared_value = (part.expand(len(key), -1, -1, -1) for part in self.shared[layer])
             key, value = torch.cat([shared_key, key], 2), torch.cat([shared_value, value], 2)
         return self._fused(query, key, value, scale)
+
+    def _in_two_parts(self, layer: Any, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
+        """Attend to the row's own tokens and to the prefix apart, and mix the two by their shares of the softmax.
+
+        Heads that share their keys ask together, and so do all the rows when they ask the prefix.
+        """
+        attention = torch._scaled_dot_product_flash_attention_for_cpu  # It also gives each softmax's log total.
+        (rows, heads, end, size), new = key.shape, query.shape[2]
+        asking, bias = query.reshape(rows, heads, -1, size), self._bias(end - new, end, query)
+        if new > 1:
+            bias = bias.repeat(1, 1, query.shape[1] // heads, 1)
+        mixed, own_total = attention(asking, key, value, attn_mask=bias, scale=scale)
+        if layer in self.shared:
+            together = asking.transpose(0, 1).reshape(1, heads, -1, size)
+            across, total = attention(together, *self.shared[layer], scale=scale)
+            share = (total.reshape(heads, rows, -1).transpose(0, 1) - own_total).sigmoid_()
+            mixed.lerp_(across.reshape(heads, rows, -1, size).transpose(0, 1), share[..., None])
+        return mixed.reshape(query.shape)
 
     def _fused(self, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
         """Use torch's own kernels, with no mask where none is needed and otherwise with one of bounded size."""
@@ -138,8 +171,7 @@ class SharedPrefixSession(Session):
         end = self.mask.shape[1]
         if layer not in self.own:
             if self._remember:
-                spare = (0, 0, 0, self.room - end)
-                self.own[layer] = pad(key, spare).contiguous(), pad(value, spare).contiguous()
+                self.own[layer] = self._with_room(key), self._with_room(value)
             return key, value
         keys, values = self.own[layer]
         if self.lineage is not None:  # A tree may have more nodes than there is room for, and is not kept.
@@ -148,6 +180,12 @@ class SharedPrefixSession(Session):
         keys[:, :, end - key.shape[2] : end] = key
         values[:, :, end - key.shape[2] : end] = value
         return keys[:, :, :end], values[:, :, :end]
+
+    def _with_room(self, held: Heads) -> Heads:
+        """Copy keys or values to the start of a new buffer. The rest is not set, so it takes no memory until used."""
+        buffer = held.new_empty(*held.shape[:2], self.room, held.shape[3])
+        buffer[:, :, : held.shape[2]] = held
+        return buffer
 
     def _in_pieces(
         self,
@@ -188,7 +226,7 @@ class SharedPrefixSession(Session):
         merged = MergedRows(tokens, mask, apart | self.mask.any())  # Rows that have a past may differ by it.
         is_worth_it = merged.saving >= _LEAST_SAVING
         is_possible = {"position_ids", "logits_to_keep"} <= self.network.accepts
-        if is_worth_it and is_possible and not find_user_hooks(self.network):  # A hook expects a row for each prompt.
+        if is_worth_it and is_possible and self.network.tuning.untouched:  # A hook expects a row for each prompt.
             self._merged = merged
         try:
             return self.extend(tokens, mask, taps, logits)
@@ -208,18 +246,59 @@ class SharedPrefixSession(Session):
             index = order.to(buffers[0].device)[:, None, :, None]
             key, value = (pad(torch.take_along_dim(b, index, 2), (0, 0, 0, room + _SPARE)) for b in buffers)
             self.own[layer] = key, value
+        self.slots, self.borrowed = len(self.mask), False
 
     def keep(self, rows: Int[torch.Tensor, " kept"]) -> None:
-        """Keep only these rows, in this order."""
+        """Keep only these rows, in this order. Those that stay in their places are seldom copied."""
         self.mask = self.mask[rows]
+        count, end = self.mask.shape
+        if self.borrowed or 2 * count <= self.slots:
+            self.slots, self.borrowed = count, False
+            for layer, buffers in self.own.items():
+                key, value = (self._with_room(buffer[rows.to(buffer.device), :, :end]) for buffer in buffers)
+                self.own[layer] = key, value
+            return
+        places = (rows != torch.arange(count, device=rows.device)).nonzero()[:, 0]
+        moves = rows[places]
         for layer, (key, value) in self.own.items():
-            self.own[layer] = key[rows.to(key.device)], value[rows.to(key.device)]
+            for buffer in (key, value):
+                buffer[places.to(buffer.device), :, :end] = buffer[moves.to(buffer.device), :, :end]
+            self.own[layer] = key[:count], value[:count]
+
+    @property
+    def cache_bytes(self) -> int:
+        """The most memory that the rows' own keys and values can come to take."""
+        return self.slots * sum(key[0].nbytes + value[0].nbytes for key, value in self.own.values())
 
     def fork(self) -> Self:
         """Branch off at no cost: the branch writes past this session's end, in the same buffers."""
         branch = copy.copy(self)
-        branch.own = dict(self.own)
+        branch.own, branch.borrowed = dict(self.own), True
         return branch
+
+
+class SideBySide(SharedPrefixSession):
+    """The rows of several sessions, extended in one pass. Each session keeps its own cache, of its own length."""
+
+    def __init__(self, sessions: Sequence[SharedPrefixSession]) -> None:
+        self.network, self.alternatives = sessions[0].network, False
+        self._sessions, self._sizes = sessions, [len(session.mask) for session in sessions]
+
+    def grow(self, mask: Mask) -> Batch:
+        """Make each session ready for its rows' new tokens. Return their positions."""
+        return torch.cat([own.grow(part) for own, part in zip(self._sessions, mask.split(self._sizes), strict=True)])
+
+    def attend(self, layer: Any, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
+        """Let each session attend for its own rows."""
+        self._calls += 1
+        parts = zip(self._sessions, *(heads.split(self._sizes) for heads in (query, key, value)), strict=True)
+        return torch.cat([session.attend(layer, q, k, v, scale) for session, q, k, v in parts])
+
+
+def _suits_the_cpu_kernel(query: Heads, key: Heads, value: Heads) -> bool:
+    """The CPU's kernel needs heads of one size, and its log totals have no gradient."""
+    is_cpu_float32 = query.device.type == "cpu" and query.dtype == key.dtype == value.dtype == torch.float32
+    return is_cpu_float32 and key.shape == value.shape and not torch.is_grad_enabled()
 
 
 def _attention(

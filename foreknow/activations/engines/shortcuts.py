@@ -10,11 +10,13 @@ import torch
 from foreknow.activations.chat import common_length
 from foreknow.activations.engines import plain, steering
 from foreknow.activations.engines.hardware import inference
+from foreknow.activations.engines.lean import LEAN, can_be_lean
 from foreknow.activations.engines.memory import OutOfMemory, attempt, out_of_memory, too_large
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.positions import fixed_rope_limit
 from foreknow.activations.engines.sessions import Session, pad
 from foreknow.activations.engines.shared_prefix import SharedPrefixSession
+from foreknow.activations.engines.user_hooks import find_user_hooks
 from foreknow.activations.requests import Edits, Position, Query, Site, Tokens
 from foreknow.errors import first_line
 
@@ -74,7 +76,23 @@ def choose_shortcut(network: Network, longest: int) -> Shortcut | None:
     if reasons:
         path, why = chosen.name if chosen else PLAIN_PATH, "; ".join(dict.fromkeys(reasons))
         network.fall_back(f"{network.name} takes a slower path ({path}): {why}.")
+    if chosen and chosen.session is SharedPrefixSession and LEAN not in network.verified:
+        _try_lean_blocks(network, chosen)
     return chosen
+
+
+def _try_lean_blocks(network: Network, shortcut: Shortcut) -> None:
+    """Repeat a shortcut's trial with lean blocks, at the first call that could use them."""
+    if not can_be_lean(network) or find_user_hooks(network):
+        return
+    network.verified[LEAN] = True
+    try:
+        check = check_shortcut(network, shortcut)
+    finally:
+        del network.verified[LEAN]
+    network.verified[LEAN] = check.agrees
+    if not check.agrees:
+        network.fall_back(f"{network.name} runs its own, slower blocks: the lean one {check.problem}.")
 
 
 def _ruled_out_by_length(config: Any, shortcut: Shortcut, longest: int) -> str | None:
@@ -100,7 +118,7 @@ def _failed_trial(network: Network, shortcut: Shortcut) -> str | None:
 
 def check_shortcut(network: Network, shortcut: Shortcut) -> PathCheck:
     """Try a shortcut against the plain path."""
-    tolerance = _TOLERANCES[_precision(network)]
+    tolerance = rounding_tolerance(network)
     if shortcut.session is SharedPrefixSession and not network.backend.native:
         return PathCheck(shortcut.name, False, None, tolerance, f"does not run under {network.backend.name}")
     error = attempt(_trial, network, shortcut)
@@ -110,6 +128,11 @@ def check_shortcut(network: Network, shortcut: Shortcut) -> PathCheck:
         return PathCheck(shortcut.name, False, None, tolerance, f"does not run on it ({error})")
     problem = None if error < tolerance else f"differs from the plain path by {error:.1e}"
     return PathCheck(shortcut.name, problem is None, error, tolerance, problem)
+
+
+def rounding_tolerance(network: Network) -> float:
+    """Return the largest `relative_error` that rounding may explain in this model."""
+    return _TOLERANCES[_precision(network)]
 
 
 def _precision(network: Network) -> str:
@@ -149,9 +172,10 @@ def _trial(network: Network, shortcut: Shortcut) -> float | str:
         network.prefix = None
     expected = torch.stack([logprobs[-2:] for logprobs, _, _ in references])
     pairs = [(torch.cat([first, second], 1), expected), (torch.from_numpy(grid), torch.from_numpy(steered))]
-    return float(np.max([_relative_error(ours, theirs) for ours, theirs in pairs]))
+    return float(np.max([relative_error(ours, theirs) for ours, theirs in pairs]))
 
 
-def _relative_error(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+def relative_error(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    """Return the largest relative distance between two sets of logits, each centred on its mean."""
     ours, theirs = ours - ours.mean(-1, keepdim=True), theirs - theirs.mean(-1, keepdim=True)
     return float(((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1).clamp(min=1e-6)).max())

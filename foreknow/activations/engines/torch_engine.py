@@ -16,7 +16,7 @@ from foreknow.activations.engines.decoding import require_finite
 from foreknow.activations.engines.devices import FOUR_BITS
 from foreknow.activations.engines.dialogues import Dialogues
 from foreknow.activations.engines.fingerprint import hash_network
-from foreknow.activations.engines.hardware import HostCopy, inference
+from foreknow.activations.engines.hardware import inference
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.sessions import Session
 from foreknow.activations.engines.shortcuts import Shortcut, choose_shortcut
@@ -114,7 +114,6 @@ class TorchEngine:
     def respond(self, queries: Sequence[Query], request: Request) -> list[Reply]:
         """Do all that a request asks for each query, in one pass over the prompts."""
         self.check_sites([*request.reads, *request.edits])
-        new = new_tokens(queries, request)
         shortcut = self.shortcut(queries, request)
         with self.working(), inference(self.network, shortcut is not None, float32_head=request.decoding is None):
             if request.first_options:
@@ -124,7 +123,7 @@ class TorchEngine:
             elif shortcut is None:
                 replies = plain.respond(self.network, queries, request)
             else:
-                replies = self._respond(shortcut, queries, request, new)
+                replies = tuned.respond_in_batches(self.network, shortcut, queries, request, self.batch_tokens)
         return self.finished(queries, request, replies)
 
     def finished(self, queries: Sequence[Query], request: Request, replies: list[Reply]) -> list[Reply]:
@@ -134,30 +133,6 @@ class TorchEngine:
             require_finite(all(np.isfinite(values).all() for values in numbers))
             reply.prompt_tokens, reply.answer_tokens = len(query.tokens), len(reply.tokens)
         return replies
-
-    def _respond(self, shortcut: Shortcut, queries: Sequence[Query], request: Request, new: int) -> list[Reply]:
-        prefix = shortcut.prefix(queries, request.positions)
-        lengths = [len(query.tokens) - len(prefix) for query in queries]
-        in_flight: list[HostCopy] = []
-
-        def work(batch: list[int]) -> tuple[list[Reply], dict[str, HostCopy]]:
-            session = shortcut.session(self.network, prefix, len(batch), lengths[batch[0]] + new)
-            found, copies = tuned.respond(session, [queries[index] for index in batch], request.of(batch))
-            # The batch before this one has arrived meanwhile. Collecting it frees its pinned memory.
-            for copy in in_flight:
-                copy.numpy()
-            in_flight[:] = copies.values()
-            return found, copies
-
-        cached = new + (len(prefix) if shortcut.session is Session else 0)
-        kind = "decoding" if new else "reading"
-        replies = {}
-        for batch, (found, copies) in in_batches(self.network, lengths, work, self.batch_tokens, cached, kind):
-            arrays = {name: copy.numpy() for name, copy in copies.items()}
-            for row, (index, reply) in enumerate(zip(batch, found, strict=True)):
-                reply.activations = {name: array[row] for name, array in arrays.items()}
-                replies[index] = reply
-        return [replies[index] for index in range(len(queries))]
 
     def _gradients(self, shortcut: Shortcut | None, queries: Sequence[Query], request: Request) -> list[Reply]:
         """Take gradients in batches. A prompt that is too long for a batch's memory goes alone."""
