@@ -103,6 +103,7 @@ def llama_server(program: str, gguf: str, slots: int, context: int) -> Iterator[
     options = {"--model": gguf, "--port": port, "--parallel": slots, "--ctx-size": slots * context, "--cache-ram": 0}
     options |= {"--threads": torch.get_num_threads(), "--cache-type-k": "f32", "--cache-type-v": "f32"}
     options |= {"--host": "127.0.0.1", "--threads-http": slots + 2}
+    options |= {"--flash-attn": "off", "--device": "none"}  # On a CPU in float32, both make it faster.
     command = [program, *(str(word) for option in options.items() for word in option)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:

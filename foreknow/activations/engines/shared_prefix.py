@@ -21,7 +21,6 @@ from foreknow.activations.engines.sessions import Batch, Mask, Session
 
 Heads = Float[torch.Tensor, "rows heads n size"]
 _FEW_QUERIES = 8
-_FEW_QUERIES_ON_A_CPU = 32
 _SPARE = 96
 _MASK_VALUES = 2**26
 """The largest mask. A longer pass attends from some of its tokens at a time."""
@@ -117,12 +116,8 @@ class SharedPrefixSession(Session):
             bias = self._bias(past, end, query)[..., :past]
             return self._in_pieces(layer, query.float() * scale, keys, values, bias, itself=(key, value))
         key, value = self._with_past(layer, key, value)
-        if (
-            new <= _FEW_QUERIES_ON_A_CPU
-            and (new == 1 or layer in self.shared)
-            and _suits_the_cpu_kernel(query, key, value)
-        ):
-            return self._in_two_parts(layer, query, key, value, scale)
+        if new == 1 and _suits_the_cpu_kernel(query, key, value):
+            return self._from_one_token(layer, query, key, value, scale)
         if new <= _FEW_QUERIES and layer in self.shared:
             return self._in_pieces(layer, query.float() * scale, key, value, self._bias(end - new, end, query))
         if layer in self.shared:
@@ -130,16 +125,14 @@ class SharedPrefixSession(Session):
             key, value = torch.cat([shared_key, key], 2), torch.cat([shared_value, value], 2)
         return self._fused(query, key, value, scale)
 
-    def _in_two_parts(self, layer: Any, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
+    def _from_one_token(self, layer: Any, query: Heads, key: Heads, value: Heads, scale: float) -> Heads:
         """Attend to the row's own tokens and to the prefix apart, and mix the two by their shares of the softmax.
 
         Heads that share their keys ask together, and so do all the rows when they ask the prefix.
         """
         attention = torch._scaled_dot_product_flash_attention_for_cpu  # It also gives each softmax's log total.
-        (rows, heads, end, size), new = key.shape, query.shape[2]
-        asking, bias = query.reshape(rows, heads, -1, size), self._bias(end - new, end, query)
-        if new > 1:
-            bias = bias.repeat(1, 1, query.shape[1] // heads, 1)
+        rows, heads, end, size = key.shape
+        asking, bias = query.reshape(rows, heads, -1, size), self._bias(end - 1, end, query)
         mixed, own_total = attention(asking, key, value, attn_mask=bias, scale=scale)
         if layer in self.shared:
             together = asking.transpose(0, 1).reshape(1, heads, -1, size)

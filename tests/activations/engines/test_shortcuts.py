@@ -44,13 +44,3 @@ def test_a_shortcut_that_gives_wrong_values_is_dropped(monkeypatch):
     attend = SharedPrefixSession.attend
     monkeypatch.setattr(SharedPrefixSession, "attend", lambda *args: attend(*args) * 1.02)
     assert choose_shortcut(tiny.model().network, 100).name == "copied prefix cache"
-
-
-def test_short_rows_skip_the_long_rows_first_tokens():
-    model, shapes = tiny.model(), []
-    queries, request = parity.queries(model) * 2, parity.request(model)
-    plain = parity.respond(model, queries, request, tuned=False)
-    choose_shortcut(model.network, 100)
-    model.module.model.layers[0].register_forward_hook(lambda _m, _i, output: shapes.append(len(output)))
-    parity.assert_same_replies(parity.respond(model, queries, request), plain)
-    assert shapes[0] == 1 and shapes[1] < shapes[2] == len(queries)
