@@ -195,6 +195,13 @@ def print_profile(work: Callable[[], Rows]) -> None:
         print(f"{kind:50}{1000 * own / steps:7.1f} ms a step{own / seconds:6.0%}")
 
 
+def announced(name: str, work: Callable[[], Rows]) -> Rows:
+    """A peer can take many minutes, so each time is printed as soon as it is known."""
+    start, answers = time.perf_counter(), work()
+    print(f"{name}: {time.perf_counter() - start:.1f} s", flush=True)
+    return answers
+
+
 def main() -> None:
     sizes = {"items": 32, "tokens": 128, "repeats": 2, "pilot_tokens": 32, "profile": 0}
     peers = {"generate": "32:dynamic,32:static", "generate_batch": "8,16,32", "llama_server": "", "gguf": ""}
@@ -213,7 +220,8 @@ def main() -> None:
             engines["llama.cpp"] = partial(with_llama_cpp, stack.enter_context(server))
         for engine in engines.values():
             engine(rows[:2], 3)
-        contenders = {name: partial(engine, rows, args.tokens) for name, engine in engines.items()}
+        works = {name: partial(engine, rows, args.tokens) for name, engine in engines.items()}
+        contenders = {name: partial(announced, name, work) for name, work in works.items()}
         near_tie = 0.05 if model.dtype == torch.float32 else 0.5
         ours = race(contenders, args.repeats, partial(distance, model, rows), near_tie)["foreknow"]
     lengths = [len(answer) for answer in ours.output]
@@ -222,7 +230,7 @@ def main() -> None:
     if model.device.type == "cpu":
         print_limits(model, rows, ours.output, ours.median)
     if args.profile:
-        print_profile(contenders["foreknow"])
+        print_profile(works["foreknow"])
 
 
 if __name__ == "__main__":

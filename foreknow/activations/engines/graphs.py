@@ -135,10 +135,11 @@ class GraphSteps:
             self._give_up(f"they do not run on it ({first_line(error)})")
             return take_step(session, tokens, self._layers)
         ordinary = take_step(session, tokens, self._layers)
-        for ours, theirs in zip(replayed, ordinary, strict=True):
-            if theirs is not None and not (apart := relative_error(ours, theirs)) < rounding_tolerance(network):
-                self._give_up(f"they differ from the ordinary step by {apart:.1e}")
-                break
+        errors = [relative_error(replayed.logprobs, ordinary.logprobs)]
+        if replayed.residuals is not None and ordinary.residuals is not None:
+            errors.append(relative_error(replayed.residuals, ordinary.residuals))
+        if not all(error < rounding_tolerance(network) for error in errors):
+            self._give_up(f"they differ from the ordinary step by {max(errors):.1e}")
         return ordinary
 
     def _give_up(self, reason: str) -> None:

@@ -64,7 +64,7 @@ class Products:
             room -= sum(layer.weight.nbytes for layer in layers)
             if room < 0:
                 return
-            biases = [layer.bias for layer in layers if layer.bias is not None]
+            biases: list[torch.Tensor] = [layer.bias for layer in layers if layer.bias is not None]
             if len(biases) in (0, len(layers)):
                 weight = torch.cat([layer.weight for layer in layers]) if layers[1:] else layers[0].weight
                 packed = torch.ops.mkldnn._reorder_linear_weight(weight, 32)
