@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from foreknow.aggregate.capability import NO_FAMILY, read_capabilities
+from foreknow.aggregate.depth import relative_depths
 from foreknow.aggregate.reasoning import ReasoningPair, reasoning_pairs
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
@@ -44,6 +45,9 @@ class ComparedRun(Result):
     n_stated_values: int | None
     """How many different confidences the model stated."""
     auroc_by_layer: list[float] | None
+    layers: tuple[int, ...] = ()
+    depths: tuple[float, ...] = ()
+    """The layer and the relative depth of each entry of `auroc_by_layer`."""
     probe_minus_verbal: Estimate
     n_paired: int | None
     p: float | None
@@ -76,9 +80,8 @@ class Comparison(Judged):
         """Return a row for each layer of each run, with its relative depth and the probe's AUROC there."""
         rows = []
         for run in self.runs:
-            values = run.auroc_by_layer or []
-            for layer, auroc in enumerate(values):
-                place = {"layer": layer, "depth": (layer + 1) / len(values), "auroc": auroc}
+            for layer, depth, auroc in zip(run.layers, run.depths, run.auroc_by_layer or [], strict=True):
+                place = {"layer": layer, "depth": depth, "auroc": auroc}
                 rows.append({"model": run.model, "task": run.task, "folder": run.folder} | place)
         return rows
 
@@ -110,14 +113,15 @@ def side_by_side(
     """
     if not runs:
         raise ForeknowError("compare needs at least one run.")
+    _refuse_repeats(runs)
     rows = []
     for run in runs:
         if not isinstance(run, Run):
-            rows.append(_compared(_scored_logs(run), run.files[0]))
+            rows.append(_compared(_scored_logs(run), run.files[0], {"auroc_by_layer": None}))
         elif logs := (made_from or {}).get(run.path):
-            rows.append(_compared(run.results() | {"task": logs.task}, logs.files[0]))
+            rows.append(_compared(run.results() | {"task": logs.task}, logs.files[0], _curve(run)))
         else:
-            rows.append(_compared(run.results(), run.path))
+            rows.append(_compared(run.results(), run.path, _curve(run)))
     if capability:
         levels = read_capabilities(str(capability), [row.model for row in rows], encoding)
         for index, level in enumerate(levels):
@@ -132,6 +136,14 @@ def side_by_side(
         slopes=_slopes(rows),
         reasoning=reasoning_pairs([run for run in runs if isinstance(run, Run)]),
     )
+
+
+def _refuse_repeats(runs: Sequence[Run | Evaluation]) -> None:
+    """Refuse a folder that is named twice, as it would count twice in the verdict and the slopes."""
+    folders = [run.path.resolve() for run in runs if isinstance(run, Run)]
+    for folder in folders:
+        if folders.count(folder) > 1:
+            raise ForeknowError(f"{folder} is named twice. Give each run once.")
 
 
 def _questions_key(run: Run | Evaluation) -> str:
@@ -198,7 +210,17 @@ def _last_forecasts(results: Row) -> tuple[Row, str]:
     return results, "in advance"
 
 
-def _compared(results: Row, folder: Path) -> ComparedRun:
+def _curve(run: Run) -> Row:
+    """Return the probe's AUROC at each layer that the run stored, with those layers and their relative depths."""
+    sweep = run.results().get("sweep") or {}
+    aurocs = sweep.get("auroc_by_layer", {}).get("probe")
+    if not aurocs:
+        return {"auroc_by_layer": None}
+    layers = sweep.get("layers") or list(range(len(aurocs)))
+    return {"auroc_by_layer": aurocs, "layers": layers, "depths": relative_depths(run, layers)}
+
+
+def _compared(results: Row, folder: Path, curve: Row) -> ComparedRun:
     point, read_at = _last_forecasts(results)
     forecasts = point.get("forecasts", {})
     if "verbal" not in forecasts or results.get("accuracy") is None:
@@ -230,10 +252,10 @@ def _compared(results: Row, folder: Path) -> ComparedRun:
         text=_estimate(forecasts.get("text", {}), "auroc"),
         logprob_mean=_estimate(forecasts.get("logprob_mean", {}), "auroc"),
         n_stated_values=verbal.get("n_distinct"),
-        auroc_by_layer=(results.get("sweep") or {}).get("auroc_by_layer", {}).get("probe"),
         probe_minus_verbal=_estimate(test, "difference"),
         n_paired=test.get("n"),
         p=test.get("p"),
+        **curve,
         **profit,
     )
 
@@ -254,7 +276,8 @@ def _slopes(rows: Sequence[ComparedRun]) -> list[Slope]:
         for field, measure in _MEASURES.items():
             known = [row for row in own if getattr(row, field).value is not None]
             capabilities = [row.capability for row in known]
-            if len(set(capabilities)) > 1:
+            # One model's seeds differ in their success rates by luck, which is no difference in capability.
+            if len(set(capabilities)) > 1 and len({row.model for row in known}) > 1:
                 values = [getattr(row, field).value for row in known]
                 slope = np.polyfit(capabilities, values, 1)[0]
                 slopes.append(Slope(family=family, measure=measure, slope=slope, n=len(known)))

@@ -33,8 +33,7 @@ def by_depth(result: Comparison) -> Figure:
     for run in (run for run in runs if run.task in tasks):
         axes, index, values = panels[tasks.index(run.task)], models.index(run.model), run.auroc_by_layer or []
         color, marker = _SHADES[index % len(_SHADES)], _MARKERS[index % len(_MARKERS)]
-        depths = np.arange(1, len(values) + 1) / len(values)
-        (lines[run.model],) = axes.plot(depths, values, linewidth=1.1, color=color, marker=marker, markersize=2.5)
+        (lines[run.model],) = axes.plot(run.depths, values, linewidth=1.1, color=color, marker=marker, markersize=2.5)
         if run.verbal.value is not None:
             axes.axhline(run.verbal.value, color=color, linestyle="--", linewidth=0.8)
     for axes, task in zip(panels, tasks, strict=True):

@@ -48,7 +48,9 @@ def _probe_answer(result: Comparison) -> Answer:
 
 def _capability_answer(result: Comparison) -> Answer:
     trends = "; ".join(f"{own.family}: {own.measure} {own.slope:+.3g} ({own.n} runs)" for own in result.slopes)
-    detail = f"Change per unit of capability. {trends}." if trends else "No family has two levels of capability."
+    detail = (
+        f"Change per unit of capability. {trends}." if trends else "No family has two models of different capability."
+    )
     return Answer("Do more capable models know themselves better?", "With so few models, slopes only describe.", detail)
 
 

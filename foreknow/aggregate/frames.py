@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from foreknow.aggregate.depth import relative_depths
 from foreknow.errors import ForeknowError, suggest
 from foreknow.records import Row
 from foreknow.store import Run
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 _FIGURE_COLUMNS = ("part", "forecast", "measure", "value", "low", "high", "text")
 _NOT_FIGURES = {"made_with", "format_version", "basis", "curve", "curves"}
-_TEXT_COLUMNS = ("id", "item_id", "group", "topic", "question", "answers", "response", "model", "benchmark")
+_TEXT_COLUMNS = ("id", "item_id", "group", "topic", "question", "answers", "response", "model", "benchmark", "token")
 
 
 def dataframe(*runs: str | Path | Run | Sequence[str | Path | Run], table: str | None = None) -> pd.DataFrame:
@@ -47,14 +48,18 @@ def dataframe(*runs: str | Path | Run | Sequence[str | Path | Run], table: str |
     return pd.concat(frames, ignore_index=True)
 
 
+def _has_manifest(run: Run) -> bool:
+    """Tell a run from the folder of a command over several runs, such as `compare`."""
+    return (run.path / "manifest.json").is_file()
+
+
 def _about(run: Run, results: Row) -> Row:
-    has_manifest = (run.path / "manifest.json").is_file()
     return {
         "folder": str(run.path),
         "experiment": results.get("experiment", "main"),
         "model": results.get("model"),
         "task": results.get("task"),
-        "seed": run.manifest.get("config", {}).get("seed") if has_manifest else None,
+        "seed": run.manifest.get("config", {}).get("seed") if _has_manifest(run) else None,
     }
 
 
@@ -104,8 +109,8 @@ def _read_table(run: Run, name: str) -> pd.DataFrame:
     frame = pd.read_csv(files[name], dtype=as_text, keep_default_na=False, na_values=[""])
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         frame[column] = frame[column].map(_unguarded)
-    if name == "layers" and "layer" in frame:
-        frame["depth"] = (frame["layer"] + 1) / (frame["layer"].max() + 1)
+    if name == "layers" and "layer" in frame and _has_manifest(run):
+        frame["depth"] = relative_depths(run, frame["layer"].tolist())
     return frame.rename(columns=_unguarded)
 
 

@@ -69,6 +69,29 @@ def test_the_figures_are_a_column_wide_and_depth_is_relative(runs):
     assert len(figure.axes) == 2 and figure.get_figwidth() == 3.25
 
 
+def test_a_run_that_stored_some_layers_has_them_at_their_own_depths(runs, tmp_path):
+    run = simulated_run(tmp_path / "run", "m", "t", 1, n_layers=2)
+    results, manifest = (json.loads((run / name).read_text()) for name in ("results.json", "manifest.json"))
+    results["sweep"]["layers"], manifest["model"] = [7, 15], {"layers": 32}
+    (run / "results.json").write_text(json.dumps(results))
+    (run / "manifest.json").write_text(json.dumps(manifest))
+    write_csv(run / "tables" / "layers.csv", [{"layer": 7}, {"layer": 15}])
+    assert foreknow.dataframe(run, table="layers")["depth"].tolist() == [0.25, 0.5]
+    foreknow.compare(run, runs[0], out=tmp_path / "both")
+    layers = foreknow.dataframe(tmp_path / "both", table="layers").groupby("model")
+    assert layers.get_group("m")[["layer", "depth"]].values.tolist() == [[7, 0.25], [15, 0.5]]
+    assert layers.get_group("org/a_1")["depth"].tolist() == [0.25, 0.5, 0.75, 1]
+
+
+def test_one_model_gives_no_slope_and_no_run_counts_twice(runs, tmp_path):
+    other_seed = simulated_run(tmp_path / "run", "org/a_1", "maths", 2)
+    results = json.loads((other_seed / "results.json").read_text())
+    (other_seed / "results.json").write_text(json.dumps(results | {"accuracy": 0.4}))
+    assert not foreknow.compare(runs[0], other_seed)["slopes"] and foreknow.compare(runs[0], runs[2])["slopes"]
+    with pytest.raises(ForeknowError, match="named twice"):
+        foreknow.compare(runs[0], runs[0] / ".." / runs[0].name)
+
+
 def test_the_tables_are_written_for_a_paper(runs, tmp_path):
     foreknow.compare(*runs, out=tmp_path)
     grid = (tmp_path / "tables" / "models_by_task.tex").read_text()
