@@ -10,6 +10,8 @@ Where to start:
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from foreknow.records import display as _display
+
 if TYPE_CHECKING:
     from foreknow import activations as activations
     from foreknow import circuits as circuits
@@ -143,6 +145,16 @@ __all__ = [
     "tokens",
     "transfer",
 ]
+
+
+def _load_artist() -> _display.Artist:
+    """Import the code that draws runs, sweeps and the like, which only a notebook needs."""
+    from foreknow.api import notebook
+
+    return notebook
+
+
+_display.Displayed._load_artist = _load_artist
 
 
 def __getattr__(name: str) -> Any:

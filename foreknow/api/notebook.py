@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +12,8 @@ from foreknow.activations import DoseResponse
 from foreknow.errors import ForeknowError, suggest
 from foreknow.probes import Sweep
 from foreknow.report import Answer, Section, Table
-from foreknow.report.figures import BLACK, GREY, PROBE, STYLE, panels
+from foreknow.report.figures import BLACK, GREY, PROBE, panels
+from foreknow.report.notebook import notebook_figure, section_html
 from foreknow.steering import SteeringTest
 from foreknow.steering import figures as steering_figures
 from foreknow.steering import report as steering_report
@@ -27,13 +26,7 @@ if TYPE_CHECKING:
 
 def figure_of(shown: Any, name: str | None = None) -> Figure:
     """Draw an object in the report's style. For a run, `name` picks one of its report's figures."""
-    import matplotlib
-
-    with matplotlib.rc_context(STYLE):
-        figure = _drawing(shown, name)()
-    # Without pyplot, a notebook would show only the figure's name.
-    figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
-    return figure
+    return notebook_figure(_drawing(shown, name))
 
 
 def html_of(shown: Any) -> str | None:
@@ -44,12 +37,12 @@ def html_of(shown: Any) -> str | None:
         except ForeknowError:
             return None
         return "".join(
-            _html(own, [own.brief] if own.brief else own.tables[:1])
+            section_html(own, [own.brief] if own.brief else own.tables[:1])
             for own in sections
             if own.answers or own is sections[0]
         )
     section = _section(shown)
-    return _html(section, section.tables)
+    return section_html(section, section.tables)
 
 
 def _sections(run: Run) -> list[Section]:
@@ -143,29 +136,3 @@ def _map_table(found: SteeringMap) -> Table:
         cells = [f"{row.effects[n]:+.2f} [{row.lower[n]:+.2f}, {row.upper[n]:+.2f}]" for row in found.rows]
         rows.append([layer, *cells])
     return Table("Log-odds per class gap", rows)
-
-
-def _html(section: Section, tables: Sequence[Table]) -> str:
-    parts = [_tag("h4", section.title)]
-    for answer in section.answers:
-        parts.append(
-            f"<p>{_tag('span', answer.question)} {_tag('b', answer.headline)} {_tag('span', answer.detail)}</p>"
-        )
-    parts += [_tag("p", caution) for caution in section.cautions]
-    for table in tables:
-        parts.append(f"<table>{_tag('caption', table.title)}")
-        for number, row in enumerate(table.rows):
-            parts.append(f"<tr>{''.join(_tag('td' if number else 'th', cell) for cell in row)}</tr>")
-        parts.append("</table>")
-    # The classes keep MathJax from reading dollar signs as formulas.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _tag(name: str, text: str) -> str:
-    return f"<{name}>{escape(str(text))}</{name}>"
-
-
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", bbox_inches="tight")
-    return buffer.getvalue()

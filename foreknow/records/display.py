@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Looked up by name on first use: an import would point upwards, and would load matplotlib for every command.
-_DRAWING = "foreknow.api.notebook"
+
+class Artist(Protocol):
+    """Draws and lays out every kind of `Displayed` object."""
+
+    def figure_of(self, shown: Any, name: str | None) -> Figure:
+        """Draw an object."""
+
+    def html_of(self, shown: Any) -> str | None:
+        """Lay out an object's answers and tables."""
 
 
 class Displayed:
     """Gives a class a `plot` method, and a table in notebooks."""
+
+    _load_artist: ClassVar[Callable[[], Artist]]
+    """Set by `foreknow/__init__.py`, which stands above both these objects and the code that draws them."""
 
     def plot(self, name: str | None = None) -> Figure:
         """Draw this as a matplotlib figure. A notebook shows it, and its `savefig` saves it.
@@ -21,7 +31,7 @@ class Displayed:
         Args:
             name: For a run, one of the figures in its figures/ folder. By default the report's first.
         """
-        return import_module(_DRAWING).figure_of(self, name)
+        return Displayed._load_artist().figure_of(self, name)
 
     def _repr_html_(self) -> str | None:
-        return import_module(_DRAWING).html_of(self)
+        return Displayed._load_artist().html_of(self)
