@@ -28,6 +28,6 @@ def test_the_notebook_runs_and_displays(tmp_path, monkeypatch, tiny_folder):
     collect = foreknow.collect
     monkeypatch.setattr(foreknow, "collect", lambda _, **given: collect(SMALL, task=ITEMS, grader=looks_easy, **given))
     shown = [shown_by(code, names) for code in others]
-    assert sum(hasattr(value, "savefig") for value in shown) == 3
+    assert sum(hasattr(value, "savefig") and hasattr(value, "_repr_png_") for value in shown) == 3
     assert sum("<table" in value._repr_html_() for value in shown if hasattr(value, "plot")) == 3
     assert names["sweep"].auroc > 0.9

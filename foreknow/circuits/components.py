@@ -1,11 +1,14 @@
 """The parts of a model that add to its residual stream, and checks of the arguments that the calls share."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from foreknow.activations import Intervention, Model
+from foreknow.activations.chat import common_length
+from foreknow.activations.requests import Query
 from foreknow.errors import ForeknowError
 from foreknow.records import Direction
 
@@ -37,7 +40,15 @@ class Component(NamedTuple):
 
 def check_direction(model: Model, direction: Direction) -> None:
     """Refuse a direction that does not belong to this model."""
+    if not isinstance(model, Model):
+        raise ForeknowError(f"`model` must be a loaded model, such as foreknow.Model(NAME), not {model!r:.60}.")
     model.check([Intervention(direction, mode="ablate")])
+
+
+def lead_length(queries: Sequence[Query]) -> int:
+    """Count the tokens that all the queries begin with, such as those of an instruction and worked examples."""
+    every = [query.tokens for query in queries]
+    return common_length(min(every), max(every))
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

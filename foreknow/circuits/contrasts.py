@@ -41,7 +41,7 @@ class Writing:
     def __init__(self, model: Model, queries: Sequence[Query], direction: Direction, position: Position) -> None:
         site = Site(direction.layer, direction.site)
         earlier = [sublayer for sublayer in find_sublayers(model.network) if not comes_after(sublayer.site, site)]
-        self.patcher = Patcher(model, earlier)
+        self.patcher = Patcher(model, earlier, queries)
         vector = torch.tensor(direction.vector).float()
         self._trials = []
         for query in queries:
@@ -68,7 +68,6 @@ class Writing:
         """Patch and ablate each set of components in a case."""
         means = {site: total / self._n_summed for site, total in self._sums.items()}
         true_trial, false_trial = (self._trials[row] for row in case)
-        # In this order, the beginning of the false prompt is still cached when its outputs are replaced.
         true, false = self.patcher.record(true_trial), self.patcher.record(false_trial)
         false_patched, false_ablated = (self.patcher.replace(false_trial, sets, new) for new in (true.outputs, means))
         true_patched, true_ablated = (self.patcher.replace(true_trial, sets, new) for new in (false.outputs, means))
@@ -95,8 +94,8 @@ class Reading:
     ) -> None:
         site = Site(direction.layer, direction.site)
         later = [sublayer for sublayer in find_sublayers(model.network) if comes_after(sublayer.site, site)]
-        self.patcher = Patcher(model, later)
         reading = readout.reading(model, queries)
+        self.patcher = Patcher(model, later, reading.queries)
         n_first = len(readout.tokens(model, queries)[0])
         completions = np.broadcast_to(reading.completions, (len(queries), len(reading.tokens)))
         self._trials, self._pushes = [], []

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 
+from foreknow.activations import Model
 from foreknow.activations.engines.decoding import require_finite
 from foreknow.activations.engines.hardware import inference
 from foreknow.activations.engines.network import Network
 from foreknow.activations.engines.plain import forget_earlier_lengths
-from foreknow.activations.requests import Query, Site
+from foreknow.activations.engines.shortcuts import Shortcut
+from foreknow.activations.engines.torch_engine import TorchEngine
+from foreknow.activations.requests import Query, Request, Site
 from foreknow.circuits.components import Component
-from foreknow.circuits.passes import add_tap, visiting
+from foreknow.circuits.passes import add_tap, from_the_end, visiting
 from foreknow.circuits.sublayers import Sublayer, comes_after, find_sublayers
 from foreknow.errors import ForeknowError
 from foreknow.records import Direction
@@ -29,12 +32,17 @@ def contributing_sublayers(network: Network, direction: Direction) -> list[Subla
 
 
 def contributions(
-    network: Network, sublayers: Sequence[Sublayer], query: Query, window: slice, direction: Direction
+    model: Model, sublayers: Sequence[Sublayer], query: Query, span: tuple[int, int], lead: int, direction: Direction
 ) -> tuple[dict[Component, float], float]:
-    """Return each component's part of the projection, and the projection itself, as means over some tokens."""
+    """Return each component's part of the projection, and the projection itself, as means over a span of tokens.
+
+    The first `lead` tokens, which other prompts begin with too, are run once if the engine can share them.
+    """
     site, vector = Site(direction.layer, direction.site), torch.tensor(direction.vector).float()
-    with inference(network, tuned=False):
-        embedding, heads, added = _forward(network, sublayers, query, window, site)
+    network, shortcut = model.network, cast(TorchEngine, model.engine).shortcut([query], Request())
+    shortcut = shortcut if shortcut and shortcut.shares_prefix else None
+    with inference(network, tuned=shortcut is not None):
+        embedding, heads, added = _forward(network, shortcut, sublayers, query, span, lead, site)
         parts = {Component("embedding"): embedding @ vector} if site.kind == "residual" else {}
         for sublayer in sublayers:
             if sublayer.projection is None:
@@ -58,9 +66,16 @@ def contributions(
 
 
 def _forward(
-    network: Network, sublayers: Sequence[Sublayer], query: Query, window: slice, site: Site
+    network: Network,
+    shortcut: Shortcut | None,
+    sublayers: Sequence[Sublayer],
+    query: Query,
+    span: tuple[int, int],
+    lead: int,
+    site: Site,
 ) -> tuple[torch.Tensor, dict[Site, torch.Tensor], dict[Site, torch.Tensor]]:
     """Record what enters the first block, the heads' outputs, and the activations at every site up to `site`."""
+    window = from_the_end(query, span[0], span[1] - span[0])
     entering: list[torch.Tensor] = []
     heads: dict[Site, torch.Tensor] = {}
     added: dict[Site, torch.Tensor] = {}
@@ -77,13 +92,20 @@ def _forward(
         added[where] = hidden[0, window].float().cpu().clone()
         return hidden
 
-    forget_earlier_lengths(network, len(query.tokens))
+    lead = min(lead, span[0]) if shortcut else 0
+    tokens = torch.tensor([query.tokens[lead:]], device=network.device)
+    # The lead runs here, before any hook is attached.
+    session = shortcut.session(network, query.tokens[:lead], 1, tokens.shape[1]) if shortcut else None
+    if session is None:
+        forget_earlier_lengths(network, len(query.tokens))
     with_heads = [sublayer for sublayer in sublayers if sublayer.projection is not None]
     first_block = network.blocks[0].register_forward_pre_hook(before_first_block, with_kwargs=True)
     taps: dict[Site, Callable]
     with first_block, visiting(with_heads, window, visit) as taps:
         for where in {site, *(sublayer.site for sublayer in sublayers)}:
             add_tap(taps, where, partial(keep, where))
-        inputs = {"input_ids": torch.tensor([query.tokens], device=network.device), "use_cache": False}
-        network.backend.forward(inputs, taps, stop_early=True)
+        if session is None:
+            network.backend.forward({"input_ids": tokens, "use_cache": False}, taps, stop_early=True)
+        else:
+            session.extend(tokens, taps=taps, logits=0)
     return entering[0], heads, added

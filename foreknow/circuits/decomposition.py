@@ -15,7 +15,7 @@ from foreknow.activations.engine import check_context
 from foreknow.activations.interventions import checked_position
 from foreknow.activations.prompts import PromptLike
 from foreknow.activations.requests import Position, require_replies
-from foreknow.circuits.components import Kind, binary_labels, check_direction
+from foreknow.circuits.components import Kind, binary_labels, check_direction, lead_length
 from foreknow.circuits.showing import Shown, draw_bars, draw_components
 from foreknow.errors import ForeknowError
 from foreknow.metrics import Result
@@ -78,7 +78,7 @@ class Decomposition(Shown):
         """Return the contributions, the largest first."""
         return sorted(self.contributions, key=lambda row: -abs(row.size))
 
-    def plot(self) -> Figure:
+    def _draw(self) -> Figure:
         """Draw every head's and MLP's contribution, beside the largest ones."""
         figure, (squares, bars) = panels(2, width=9.0, height=3.8)
         label = "mean contribution" if self.gap is None else "contribution to the gap"
@@ -116,12 +116,12 @@ def decompose(
     labels = None if y is None else binary_labels(y, len(queries))
     for query in queries:
         check_context(model.engine, query, 0, "one question")
-    windows = [slice(*query.averaged_span(position)) for query in queries]
-    sublayers = contributing_sublayers(model.network, direction)
+    spans = [query.averaged_span(position) for query in queries]
+    sublayers, lead = contributing_sublayers(model.network, direction), lead_length(queries)
     by_prompt, totals = [], np.empty(len(queries))
-    with progress("contributions", len(queries)) as bar:
-        for row, (query, window) in enumerate(zip(queries, windows, strict=True)):
-            parts, totals[row] = contributions(model.network, sublayers, query, window, direction)
+    with model.engine.working(), progress("contributions", len(queries)) as bar:
+        for row, (query, span) in enumerate(zip(queries, spans, strict=True)):
+            parts, totals[row] = contributions(model, sublayers, query, span, lead, direction)
             by_prompt.append(parts)
             bar.update(1)
 

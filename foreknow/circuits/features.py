@@ -56,7 +56,7 @@ class NearestFeatures(Shown):
         """Return the features, the nearest first."""
         return self.features
 
-    def plot(self) -> Figure:
+    def _draw(self) -> Figure:
         """Draw a bar for each feature, with dashed lines at what chance gives."""
         names = [f"feature {row.feature}" for row in self.features]
         figure = bar_figure(names, [row.cosine for row in self.features], "cosine")
@@ -73,6 +73,8 @@ def nearest_features(direction: Direction, sae: Any, top: int = 10) -> NearestFe
         sae: A sae-lens `SAE`, or the folder that its `save_model` wrote.
         top: How many features.
     """
+    if not isinstance(direction, Direction):
+        raise ForeknowError(f"Give a Direction first and the autoencoder second, not {direction!r:.60}.")
     check_count("top", top)
     sae = load_sae(sae)
     hook, decoder = hook_of(sae), as_array(sae.W_dec).astype(np.float32)

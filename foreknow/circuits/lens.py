@@ -39,7 +39,7 @@ class PromotedTokens(Shown):
         """Return both lists, from the highest logit to the lowest."""
         return [*self.promoted, *reversed(self.suppressed)]
 
-    def plot(self) -> Figure:
+    def _draw(self) -> Figure:
         """Draw a bar for each token."""
         return bar_figure([ascii(row.token) for row in self.rows()], [row.logit for row in self.rows()], "logit")
 

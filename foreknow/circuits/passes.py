@@ -1,13 +1,13 @@
 """Forward passes over one prompt in which the outputs of heads and MLPs are recorded or replaced.
 
 Nothing changes before the first token of interest, so the tokens before it run once, and each alternative is one
-row of a batch over the remaining tokens.
+row of a batch over the remaining tokens. The *lead*, which all the prompts begin with, runs once for them all.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, cast
 
 import numpy as np
@@ -21,8 +21,8 @@ from foreknow.activations.engines.decoding import require_finite
 from foreknow.activations.engines.hardware import inference
 from foreknow.activations.engines.plain import forget_earlier_lengths
 from foreknow.activations.engines.torch_engine import TorchEngine
-from foreknow.activations.requests import Query, Request, Site
-from foreknow.circuits.components import Component
+from foreknow.activations.requests import Query, Request, Site, Tokens
+from foreknow.circuits.components import Component, lead_length
 from foreknow.circuits.sublayers import Sublayer
 
 Outputs = Mapping[Site, Float[torch.Tensor, "n components size"]]
@@ -104,10 +104,11 @@ def from_the_end(query: Query, start: int, length: int) -> slice:
 class Patcher:
     """Runs trials on a model, recording or replacing the outputs of some of its sublayers."""
 
-    def __init__(self, model: Model, sublayers: Sequence[Sublayer]) -> None:
+    def __init__(self, model: Model, sublayers: Sequence[Sublayer], queries: Sequence[Query]) -> None:
         self._network, self._engine = model.network, cast(TorchEngine, model.engine)
-        self._sublayers = sublayers
+        self._sublayers, self._lead = sublayers, lead_length(queries)
         self.components = [component for sublayer in sublayers for component in sublayer.components]
+        self._beginning = lru_cache(maxsize=2)(self._run_beginning)  # A pair of prompts takes turns.
 
     def record(self, trial: Trial, push: Push | None = None, gradients: bool = False) -> Recorded:
         """Run a trial as it is, or with a vector added."""
@@ -178,7 +179,7 @@ class Patcher:
         shared = trial.start if shortcut else 0
         inputs = torch.tensor([tokens[shared:]] * rows, device=network.device)
         # The beginning runs here, before any hook is attached.
-        session = shortcut.session(network, tokens[:shared], rows, inputs.shape[1]) if shortcut else None
+        session = self._session(shortcut, trial, rows) if shortcut else None
         if session is None:
             forget_earlier_lengths(network, len(tokens))
         read: list[torch.Tensor] = []
@@ -200,6 +201,20 @@ class Patcher:
             values = trial.metric(read[0] if logits is None else logits)
         require_finite(bool(values.isfinite().all()))
         return values
+
+    def _session(self, shortcut: Any, trial: Trial, rows: int) -> Any:
+        """Return a batch whose rows have each run up to the trial's first token of interest."""
+        tokens, lead = trial.query.tokens, min(self._lead, trial.start)
+        if lead == trial.start:
+            return shortcut.session(self._network, tokens[:lead], rows, len(tokens) - lead)
+        session = self._beginning(shortcut, tokens, lead, trial.start).fork()
+        session.keep(torch.zeros(rows, dtype=torch.long, device=self._network.device))
+        return session
+
+    def _run_beginning(self, shortcut: Any, tokens: Tokens, lead: int, start: int) -> Any:
+        session = shortcut.session(self._network, tokens[:lead], 1, len(tokens) - lead)
+        session.extend(torch.tensor([tokens[lead:start]], device=self._network.device))
+        return session
 
     def _forward(self, session: Any, tokens: torch.Tensor, taps: Mapping, needs_logits: bool) -> torch.Tensor | None:
         if session is not None:

@@ -10,6 +10,10 @@ from foreknow.report import Answer, Table
 
 _ROWS = 10
 GIVEN_DIRECTION = "The direction was given. If it was fitted on items of this run, its figures here flatter it."
+_ANY_DIRECTION = (
+    "Almost any direction moves the log-odds a little, and some components then carry that change. So readers do not "
+    "show that the model acts on this direction. The steering test decides that."
+)
 
 
 def circuit_answer(question: str, circuit: Circuit) -> Answer:
@@ -30,6 +34,11 @@ def circuit_answer(question: str, circuit: Circuit) -> Answer:
     return Answer(question, headline, detail)
 
 
+def circuit_cautions(circuit: Circuit) -> list[str]:
+    """Say what a list of readers does not show."""
+    return [_ANY_DIRECTION] if circuit.role == "reads" and circuit.total.sign() else []
+
+
 def circuit_table(title: str, circuit: Circuit) -> Table:
     """List the top components, each with its estimated and its real effect."""
     rows = [["component", "attribution", "patched alone", "ablated alone"]]
@@ -46,16 +55,18 @@ def circuit_table(title: str, circuit: Circuit) -> Table:
 def contribution_table(parts: Decomposition) -> Table:
     """List the largest contributions, and the sum of the rest."""
     ordered = parts.rows()
-    rows: list[list[object]] = [["component", "mean", "gap"]]
-    for row in ordered[:_ROWS]:
-        rows.append([row.component, row.mean, row.gap])
+    terms = [(row.component, row.mean, row.gap) for row in ordered[:_ROWS]]
     if rest := ordered[_ROWS:]:
         gap = None if parts.gap is None else sum(row.size for row in rest)
-        rows.append([f"the other {len(rest)}", sum(row.mean for row in rest), gap])
-    rows.append(["the projection", parts.mean, parts.gap])
+        terms.append((f"the other {len(rest)}", sum(row.mean for row in rest), gap))
+    terms.append(("the projection", parts.mean, parts.gap))
+    rows = [["component", "mean", "gap"]]
+    for name, mean, gap in terms:
+        rows.append([name, f"{mean:+z.3f}", "" if gap is None else f"{gap:+z.3f}"])
     note = (
         f"What each component adds directly to the projection at layer {parts.layer}, on {parts.n_prompts} prompts. "
-        f"The parts miss a prompt's projection by at most {parts.largest_error:.1e}."
+        f"The parts miss a prompt's projection by at most {parts.largest_error:.1e}. The gap here is over all the "
+        "prompts, so it includes any difference between topics, which the search for writers leaves out."
     )
     return Table("Contributions to the projection", rows, note)
 

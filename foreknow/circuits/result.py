@@ -10,7 +10,9 @@ from foreknow.circuits.components import Kind
 from foreknow.circuits.showing import Shown, draw_components
 from foreknow.metrics import Estimate, Result
 from foreknow.metrics.effects import Effect
+from foreknow.report import Section
 from foreknow.report.figures import GREY, PROBE, panels
+from foreknow.report.notebook import section_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +67,7 @@ class Circuit(Shown):
             return None
         return effect.effect.value / self.total.value
 
-    def plot(self) -> Figure:
+    def _draw(self) -> Figure:
         """Draw every component's attribution, beside the real effects of the top ones and of random ones."""
         figure, (squares, tests) = panels(2, width=9.0, height=3.8)
         unit = "projection" if self.role == "writes" else "log-odds"
@@ -78,6 +80,13 @@ class Circuit(Shown):
             tests.vlines(place, *(test.effect.interval or (0, 0)), color=PROBE)
         tests.axhline(self.total.value or 0, color=GREY, linestyle="--", label="the whole effect")
         tests.set_xticks([0, 1], ["given by patching", "lost by ablation"])
-        tests.set(xlim=(-0.6, 1.6), ylabel=unit)
-        figure.legend(loc="outside upper right", ncols=3)
+        tests.set(xlim=(-0.6, 1.6), ylabel=f"effect ({unit})")
+        figure.legend(loc="outside lower right", ncols=3)
         return figure
+
+    def _repr_html_(self) -> str:
+        from foreknow.circuits import report
+
+        answer = report.circuit_answer(f"What {self.role} the direction?", self)
+        section = Section("Circuit", [answer], cautions=report.circuit_cautions(self))
+        return section_html(section, [report.circuit_table("The top components", self)])

@@ -9,6 +9,7 @@ import numpy as np
 
 from foreknow.metrics import Result
 from foreknow.report.figures import PROBE, RED, panels
+from foreknow.report.notebook import notebook_figure
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +18,14 @@ if TYPE_CHECKING:
 
 
 class Shown(Result):
-    """A result that displays as its table."""
+    """A result that has a table and a figure, both of which a notebook shows."""
+
+    def plot(self) -> Figure:
+        """Draw this as a matplotlib figure. A notebook shows it, and its `savefig` saves it."""
+        return notebook_figure(self._draw)
+
+    def _draw(self) -> Figure:
+        raise NotImplementedError
 
     def rows(self) -> Sequence[Result]:
         """Return the rows of its table."""
@@ -49,7 +57,8 @@ def draw_components(axes: Axes, rows: Sequence[Any], values: Sequence[float], la
     ticks = range(0, len(layers), 1 + len(layers) // 13)
     axes.set_xticks(ticks, [str(layers[tick]) for tick in ticks])
     axes.set_xlabel("layer")
-    axes.figure.colorbar(image, ax=axes, label=label)
+    axes.set_title(label, fontsize=10)
+    axes.figure.colorbar(image, ax=axes)
 
 
 def draw_bars(axes: Axes, names: Sequence[str], values: Sequence[float], label: str) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from foreknow.activations import Model
+from foreknow.activations.per_token import reads_by_length
 from foreknow.activations.prompts import PromptLike
 from foreknow.activations.requests import Query
 from foreknow.circuits.components import binary_labels, check_direction, one_for_each
@@ -19,6 +20,7 @@ from foreknow.metrics import Estimate
 from foreknow.metrics.bootstrap import percentile_interval
 from foreknow.metrics.comparison import too_few
 from foreknow.metrics.discrimination import auroc_draws, weighted_auroc
+from foreknow.progress import one_bar
 from foreknow.records import Direction
 from foreknow.records.thinking import split_thinking
 
@@ -32,7 +34,7 @@ def trace_tokens(
     direction: Direction,
     y: ArrayLike | None = None,
     *,
-    trained_at: TrainedAt = "last",
+    trained_at: TrainedAt | None = "last",
     groups: ArrayLike | None = None,
     topics: ArrayLike | None = None,
     names: Sequence[str] | None = None,
@@ -47,13 +49,14 @@ def trace_tokens(
         direction: Any direction of this model, such as a probe's.
         y: One true or false for each prompt. Without it there are scores and no AUROC.
         trained_at: Where the direction was found: `last`, the last token before the reply, or `question_end`.
+            None if that is not known.
         groups: Prompts that are not independent share a value here.
         topics: With these, each AUROC is also given within topics.
         names: A title for each prompt's coloured text.
         seed: Fixes the bootstrap.
     """
-    if trained_at not in get_args(TrainedAt):
-        raise ForeknowError(f"`trained_at` is last or question_end, not {trained_at!r:.40}.")
+    if trained_at not in (*get_args(TrainedAt), None):
+        raise ForeknowError(f"`trained_at` is last, question_end or None, not {trained_at!r:.40}.")
     check_direction(model, direction)
     queries = model.queries(prompts, ["from_question"], answered=True)
     count = len(queries)
@@ -62,9 +65,8 @@ def trace_tokens(
     topic_of = None if topics is None else np.unique(one_for_each("topics", topics, count), return_inverse=True)[1]
     titles = [f"Prompt {n + 1}" for n in range(count)] if names is None else one_for_each("names", names, count)
 
-    captured = model.capture(queries, [direction.layer], site=direction.site, positions="from_question", per_token=True)
-    scores = [np.asarray(rows)[:, 0] @ direction.vector / direction.spread for rows in captured]
-    trained = [_trained_token(query, trained_at) for query in queries]
+    scores = _scores(model, queries, direction)
+    trained = [_trained_token(query, trained_at or "last") for query in queries]
     level = np.mean([own[place] for own, place in zip(scores, trained, strict=True)])
     traced = []
     for row, query in enumerate(queries):
@@ -76,7 +78,7 @@ def trace_tokens(
                 tokens=tokens,
                 parts=_parts(model, query, tokens),
                 scores=scores[row] - level,
-                trained_token=trained[row],
+                trained_token=trained[row] if trained_at else None,
             )
         )
     every_score = np.concatenate(scores) - level
@@ -89,6 +91,21 @@ def trace_tokens(
         reach=np.quantile(np.abs(every_score - centre), 0.9) or 1.0,
         prompts=traced,
     )
+
+
+def _scores(model: Model, queries: Sequence[Query], direction: Direction) -> list[np.ndarray]:
+    """Give each query's projection at every token from its question on, in units of the direction's spread."""
+    scores: dict[int, np.ndarray] = {}
+    with model.engine.working(), one_bar("tokens", len(queries)) as bar:
+        for rows, _ in reads_by_length(queries, direction.site, "from_question"):
+            some = [queries[row] for row in rows]
+            captured = model.for_some(queries, rows).capture(
+                some, [direction.layer], site=direction.site, positions="from_question", per_token=True
+            )
+            for row, values in zip(rows, captured, strict=True):
+                scores[row] = np.asarray(values)[:, 0] @ direction.vector / direction.spread
+            bar.update(len(rows))
+    return [scores[row] for row in range(len(queries))]
 
 
 def by_position(traced: Sequence[Traced], groups: np.ndarray, topics: np.ndarray | None, seed: int) -> list[AtPosition]:

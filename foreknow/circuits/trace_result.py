@@ -9,8 +9,10 @@ import numpy as np
 from foreknow.circuits.showing import Shown
 from foreknow.errors import ForeknowError
 from foreknow.metrics import Estimate, Result
+from foreknow.report import Section
 from foreknow.report.coloured import ColouredText, Piece
 from foreknow.report.figures import BLACK, ORANGE, PROBE, band, legend_below, panels, reference_line
+from foreknow.report.notebook import section_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,9 +32,12 @@ class Traced(Result):
     parts: list[Part]
     """`template` is what stands between the question and the reply."""
     scores: list[float]
-    """The projection on the direction, in units of its spread, less the mean at the trained token."""
-    trained_token: int
-    """The place in these lists of the token that the direction was trained at."""
+    """The projection on the direction, in units of its spread, less the mean at the trained token.
+
+    If that is not known, the last token before the reply stands in for it.
+    """
+    trained_token: int | None
+    """The place in these lists of the token that the direction was trained at, if that is known."""
 
 
 class AtPosition(Result):
@@ -59,7 +64,7 @@ class TokenTrace(Shown):
     """A direction's score at every token of some questions and replies. `trace_tokens` makes one."""
 
     layer: int
-    trained_at: TrainedAt
+    trained_at: TrainedAt | None
     positions: list[AtPosition]
     """Empty if no labels were given."""
     centre: float
@@ -70,6 +75,11 @@ class TokenTrace(Shown):
     @property
     def caution(self) -> str:
         """A warning that most of the scores are read away from where the direction was trained."""
+        if self.trained_at is None:
+            return (
+                "The token at which the direction was found is not known, so none is framed in the text. Away from "
+                "that token, an AUROC near 0.5 does not show that the model lacks the signal."
+            )
         return (
             f"The probe was trained at {_TRAINED_AT[self.trained_at]}, which is framed in the text. At every other "
             "token it is read away from where it was trained: its score there is no chance of success, and an AUROC "
@@ -91,7 +101,7 @@ class TokenTrace(Shown):
             texts.append(ColouredText(prompt.name, pieces))
         return texts
 
-    def plot(self) -> Figure:
+    def _draw(self) -> Figure:
         """Draw the AUROC against the position."""
         if not self.positions:
             raise ForeknowError("An AUROC needs labels. Give `y` to trace_tokens.")
@@ -112,6 +122,7 @@ class TokenTrace(Shown):
         return figure
 
     def _repr_html_(self) -> str:
-        table = super()._repr_html_() if self.positions else ""
-        texts = "".join(text.html() for text in self.texts()[:_SHOWN_IN_A_NOTEBOOK])
-        return f"{table}<p>{self.caution}</p>{texts}"
+        from foreknow.circuits.report import position_table
+
+        section = Section("Token by token", cautions=[self.caution], texts=self.texts()[:_SHOWN_IN_A_NOTEBOOK])
+        return section_html(section, [position_table(self)] if self.positions else [])

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from foreknow import config
@@ -21,17 +22,18 @@ from foreknow.circuits.result import CircuitVerdict
 from foreknow.config.sections import Count, Natural, PathName
 from foreknow.errors import ForeknowError, Undefined
 from foreknow.forecasts.attempts import TaskPrompt
-from foreknow.forecasts.fitting import success_direction
+from foreknow.forecasts.fitting import success_direction, training_sweep
 from foreknow.forecasts.grading import collected_attempts
 from foreknow.forecasts.offers import contract_offer
 from foreknow.forecasts.settings import ContractSettings
-from foreknow.forecasts.success import probe_direction
 from foreknow.metrics import Result
 from foreknow.metrics.effects import FEWEST_CONTROLS
 from foreknow.metrics.results import Skipped
+from foreknow.probes import LinearProbe
 from foreknow.probes.graded import Graded
 from foreknow.probes.held_out import HeldOut, hold_out
 from foreknow.records import Direction
+from foreknow.records.activations import Layer
 from foreknow.report import Answer, Plot, Section
 from foreknow.runner import Experiment, Study
 
@@ -111,6 +113,7 @@ class Components(Experiment):
     def section(self, result: ComponentsResult) -> Section:
         """Return the report's section."""
         answers, tables = [], []
+        cautions = [report.GIVEN_DIRECTION] if result.fitted_on is None else []
         caption = "What each head and MLP adds directly to the projection's gap between successes and failures."
         plots = [Plot("components_contributions", caption, result.contributions.plot)]
         for name, question in _QUESTIONS.items():
@@ -119,6 +122,7 @@ class Components(Experiment):
                 answers.append(Answer(question, "This could not be tested.", circuit.reason))
                 continue
             answers.append(report.circuit_answer(question, circuit))
+            cautions += report.circuit_cautions(circuit)
             tables.append(report.circuit_table(f"The top {name}", circuit))
             caption = f"The {name}: every component's attribution, and what the top ones and random ones really do."
             plots.append(Plot(f"components_{name}", caption, circuit.plot))
@@ -131,7 +135,6 @@ class Components(Experiment):
             "another run: on an item with the other outcome for the writers, and under steering for the readers. "
             "Ablation sets a writer to its mean, and holds a reader at its unsteered output."
         )
-        cautions = [report.GIVEN_DIRECTION] if result.fitted_on is None else []
         return Section("Heads and MLPs", answers, tables, plots, cautions, intro)
 
 
@@ -143,8 +146,19 @@ def _direction(study: Study[ComponentsSettings], graded: Graded, held: HeldOut) 
     if own.direction:
         return Direction.load(own.direction)
     if own.layer is not None:
-        return probe_direction(study, graded, held.training, own.layer)
+        return _direction_at(study, graded, held, own.layer)
     return success_direction(study, graded, held.training)[0]
+
+
+def _direction_at(study: Study[ComponentsSettings], graded: Graded, held: HeldOut, layer: int) -> Direction:
+    """Fit a probe at one layer. Its strength, too, is chosen without the held-out items."""
+    stored = study.run.residuals()
+    if layer not in stored.layers:
+        raise ForeknowError(f"The run holds the layers {list(stored.layers)}. Give one of them as components.layer.")
+    probe = training_sweep(study, graded, held.training).probe
+    x = np.asarray(stored[graded.rows[held.training], Layer(layer)])
+    fitted = LinearProbe(probe.C, probe.scaling).fit(x, graded.y[held.training])
+    return Direction.from_probe(fitted, x, layer, fingerprint=study.run.manifest["model"]["fingerprint"])
 
 
 def _writers(

@@ -11,6 +11,7 @@ from foreknow.activations.requests import Query
 from foreknow.circuits import TokenTrace, report, trace_tokens
 from foreknow.circuits.trace_result import AtPosition, Traced
 from foreknow.config.sections import Count, Natural, PathName
+from foreknow.errors import ForeknowError
 from foreknow.forecasts.attempts import TaskPrompt
 from foreknow.forecasts.fitting import success_direction
 from foreknow.forecasts.grading import collected_attempts
@@ -23,6 +24,7 @@ from foreknow.report import Answer, Plot, Section
 from foreknow.runner import Experiment, Study
 
 Verdict = Literal["detected", "not detected", "too little data"]
+_MORE_ITEMS = "Raise tokens.max_items, or make a run with more items."
 
 
 class TokensConfig(config.SettingsGroup):
@@ -43,7 +45,7 @@ class TokensResult(Result):
     """The AUROC at each position, on items that the probe was not fitted on."""
 
     verdict: Verdict
-    """Whether the AUROC is above chance at the token that the probe was trained at."""
+    """Whether the AUROC is above chance at the last token before the reply, where the run's probe is trained."""
     n_attempts: int
     fitted_on: int | None
     """How many attempts the probe was fitted on. None for a direction that the user gave."""
@@ -68,11 +70,14 @@ class Tokens(Experiment):
         else:
             direction, _ = success_direction(study, graded, held.training)
         read = graded.of(held.items)
+        if read.y.all() or not read.y.any():
+            raise ForeknowError(f"The held-out items all have one outcome. {_MORE_ITEMS}")
         trace = trace_tokens(
             study.model.named("tokens", [{"item_id": one.item_id, "sample": one.sample} for one in read.attempts]),
             _answered_prompts(study, read),
             direction,
             read.y,
+            trained_at=None if own.direction else "last",  # A saved direction does not say where it was found.
             groups=read.groups,
             topics=read.topics,
             names=[f"Item {one.item_id}: {'right' if one.success else 'wrong'}" for one in read.attempts],
@@ -83,7 +88,7 @@ class Tokens(Experiment):
         shown = []
         for label in (True, False):
             shown += [prompt for prompt in trace.prompts if prompt.label == label][: own.shown]
-        trained = _trained(trace).auroc
+        trained = _before_reply(trace).auroc
         verdict: Verdict = "detected" if trained.sign(0.5) > 0 else "not detected"
         return TokensResult(
             verdict=verdict if trained.interval else "too little data",
@@ -95,21 +100,14 @@ class Tokens(Experiment):
     def section(self, result: TokensResult) -> Section:
         """Return the report's section."""
         trace = result.trace
-        ends = [row for row in trace.positions if row.progress == 1 and not row.trained_here]
-        elsewhere = [f"At the end of the {row.part} it is {row.auroc}." for row in ends]
-        answer = Answer(
-            "When does the signal appear?",
-            f"The AUROC is {_trained(trace).auroc} at the last token before the reply.",
-            " ".join(elsewhere),
-        )
-        origin = "A given direction" if result.fitted_on is None else f"A probe, fitted on {result.fitted_on} others,"
+        origin = "was given" if result.fitted_on is None else f"is a probe's, fitted on {result.fitted_on} others"
         intro = (
-            f"{origin} is read at layer {trace.layer} in {result.n_attempts} attempts. In the texts below, blue tokens "
-            "score above the median token, towards success, and orange ones below it."
+            f"{result.n_attempts} attempts are read along a direction at layer {trace.layer}, which {origin}. In the "
+            "texts below, blue tokens score above the median token, towards success, and orange ones below it."
         )
         return Section(
             "Token by token",
-            [answer],
+            [_answer(trace)],
             [report.position_table(trace)],
             [Plot("tokens_auroc", "One probe, read at each position. Each band holds for one position.", trace.plot)],
             cautions=[trace.caution, *([report.GIVEN_DIRECTION] if result.fitted_on is None else [])],
@@ -118,7 +116,17 @@ class Tokens(Experiment):
         )
 
 
-def _trained(trace: TokenTrace) -> AtPosition:
+def _answer(trace: TokenTrace) -> Answer:
+    """Give the AUROC before the reply, and at the end of each other part."""
+    question, before = "When does the signal appear?", _before_reply(trace)
+    if before.auroc.value is None:
+        return Answer(question, "Too little data.", f"There are {before.auroc.reason}. {_MORE_ITEMS}")
+    ends = [row for row in trace.positions if row.progress == 1 and row is not before]
+    elsewhere = [f"At the end of the {row.part} it is {row.auroc}." for row in ends]
+    return Answer(question, f"The AUROC is {before.auroc} at the last token before the reply.", " ".join(elsewhere))
+
+
+def _before_reply(trace: TokenTrace) -> AtPosition:
     """Return the position at which the prompts end. A string with no template ends with its question."""
     before_reply = [row for row in trace.positions if row.part in ("question", "template")]
     return before_reply[-1]

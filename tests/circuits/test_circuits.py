@@ -194,3 +194,33 @@ def test_bad_arguments_are_refused(planted):
         decompose(tiny.model("mamba"), MARKED, direction)
     with pytest.raises(ForeknowError, match="other weights"):
         decompose(model, MARKED, replace(direction, fingerprint=tiny.model().fingerprint))
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gemma2"])
+def test_worked_examples_run_once_and_give_what_the_plain_path_gives(family):
+    module = tiny.module(family, **({"sliding_window": 512} if family == "gemma2" else {}))
+    examples = [{"role": "system", "content": "Be brief. " * 12}]
+    chats = [[*examples, {"role": "user", "content": question}] for question in MARKED[:12]]
+    found, fed = {}, []
+    module.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: fed.append(inputs[0].shape[1]))
+    for engine in ("plain", "tuned"):
+        model, direction = Model(module, tiny.tokenizer(), engine=engine), any_direction(1)
+        fed.clear()
+        numbers = decompose(model, chats[:3], direction).values.ravel().tolist()
+        writers = find_circuit(model, chats, direction, Y[:12], top=1)
+        readers = find_circuit(model, chats[:6], direction, readout=LogOdds("Y"), top=1)
+        for circuit in (writers, readers):
+            numbers += [row.attribution for row in circuit.ranking]
+            numbers += circuit.patching.controls + circuit.ablation.controls
+        found[engine] = numbers
+    assert found["tuned"] == pytest.approx(found["plain"], abs=2e-4)
+    assert sum(length > 100 for length in fed) == 3
+
+
+def test_a_notebook_gets_pictures_and_the_verdict(planted):
+    model, direction = planted
+    readers = find_circuit(model, MARKED[1::2], direction, readout=LogOdds("Yes", "No"), top=1)
+    assert "Confirmed: mlp 2." in readers._repr_html_() and "Almost any direction" in readers._repr_html_()
+    assert promoted_tokens(model, direction, top=1).plot()._repr_png_().startswith(b"\x89PNG")
+    with pytest.raises(ForeknowError, match="must be a loaded model"):
+        decompose("gpt2", PROMPTS, direction)

@@ -1,6 +1,7 @@
 """A direction's score at each token, and the two follow-ups of a run."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ import tiny
 from main_job import HOSTILE
 from sklearn.metrics import roc_auc_score
 
-from foreknow import Direction
+import foreknow
+from foreknow import Direction, ForeknowError
 from foreknow.circuits import trace_tokens
 from foreknow.experiments.tokens import as_written
 from foreknow.report import Section
@@ -72,11 +74,11 @@ def test_both_follow_ups_add_their_sections_to_a_run(copied, cli):
         trained = [row for row in csv.DictReader(file) if row["trained_here"].lower() == "true"]
     direction_scores = {row["item_id"]: float(row["score"]) for row in trained}
 
-    assert cli("components", copied.path, "--set", "components.top=2")[0] == 0
+    assert cli("components", copied.path, "--set", "components.top=1")[0] == 0
     found = copied.results()["components"]
     parts = found["contributions"]
     assert sum(row["gap"] for row in parts["contributions"]) == pytest.approx(parts["gap"], abs=1e-3)
-    assert found["verdict"] == "confirmed" and len(found["writers"]["top"]) == 2
+    assert found["verdict"] == "confirmed" and len(found["writers"]["top"]) == 1
 
     # The prompts were rebuilt exactly: both commands read what the run itself captured.
     direction, ids = Direction.load(copied.path / "components-direction.json"), [a.item_id for a in copied.attempts()]
@@ -85,3 +87,23 @@ def test_both_follow_ups_add_their_sections_to_a_run(copied, cli):
     assert list(direction_scores.values()) == pytest.approx((stored - stored.mean()) / direction.spread, abs=1e-3)
     page = (copied.path / "report.html").read_text(encoding="utf-8")
     assert "Heads and MLPs" in page and "outline:2px" in page and "<script>" not in page
+
+
+def test_a_saved_direction_is_not_said_to_be_trained_at_any_token(copied, tmp_path):
+    Direction.from_array(np.ones(32), 1).save(tmp_path / "mine.json")
+    foreknow.tokens(copied, tokens={"direction": str(tmp_path / "mine.json"), "max_items": 9})
+    assert not any(row["trained_here"] for row in copied.results()["tokens"]["trace"]["positions"])
+    page = (copied.path / "report.html").read_text(encoding="utf-8")
+    assert "is not known" in page and "outline:2px" not in page and "Raise tokens.max_items" in page
+    with pytest.raises(ForeknowError, match="all have one outcome"):
+        foreknow.tokens(copied, tokens={"direction": str(tmp_path / "mine.json"), "max_items": 1})
+
+
+def test_a_probe_at_a_named_layer_owes_nothing_to_the_held_out_items(copied):
+    results = copied.results()
+    results["sweep"]["C"] = -1  # It was chosen on all the items, so it must go unused.
+    (copied.path / "results.json").write_text(json.dumps(results), encoding="utf-8")
+    foreknow.components(copied, components={"layer": 0, "max_items": 9})
+    assert copied.results()["components"]["layer"] == 0
+    with pytest.raises(ForeknowError, match=r"holds the layers \[0, 1, 2\]"):
+        foreknow.components(copied, components={"layer": 9})
