@@ -166,7 +166,9 @@ def as_items(questions: Questions) -> list[Item]:
         raise ForeknowError("Predicting takes a list of one or more questions.")
     items = []
     for number, question in enumerate(listed, 1):
-        if not isinstance(question, str | Item) or (isinstance(question, str) and not question.strip()):
-            raise ForeknowError(f"Question {number} is {question!r:.60}. Give a text or an Item.")
+        is_blank = isinstance(question, str) and not question.strip()
+        is_blank |= isinstance(question, Item) and not (question.question.strip() or question.turns)
+        if is_blank or not isinstance(question, str | Item):
+            raise ForeknowError(f"Question {number} is {question!r:.60}. Give a text or an Item that is not blank.")
         items.append(question if isinstance(question, Item) else Item(str(number), str(question)))
     return items

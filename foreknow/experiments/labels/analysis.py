@@ -132,7 +132,7 @@ def _folds(label: Label, items: Sequence[Item], settings: Settings) -> Folds:
         sizes = [len(set(groups[strata == code])) for code in range(len(label.classes))]
         if len(sizes) < 2 or min(sizes) < config.min_class:
             large = sum(size >= config.min_class for size in sizes)
-            raise Undefined(f"Two classes need {config.min_class} independent items each, and {large} have that many.")
+            raise Undefined(f"Two classes need {config.min_class} independent items each. That holds for {large}.")
     if label.kind == "binary":
         return folds_for(label.y, items, settings)
     needed = strata if label.kind == "classes" else None

@@ -1,7 +1,7 @@
 """Finding a label for a run's attempts: in a column of its task, or among what the run stored."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,7 +52,7 @@ def find_column(run: Run, name: str, settings: Settings, table: Any = None) -> C
         values = stored[stored_name]
         places = [f"attempt {row + 1}" for row in values]
         return Column(one_column(str(run.path), name, list(values.values()), places), list(values), "the run")
-    known = [*(column for own in tables for column in own.columns), *stored]
+    known = dict.fromkeys([*(column for own in tables for column in own.columns), *stored])
     hint = "" if table is not None or settings.task == BUILT_IN else " A table that has it can be given with --table."
     raise ForeknowError(f"{run.path} has no column or forecast {name!r}. {suggest(name, known)}{unreadable}{hint}")
 
@@ -60,7 +60,12 @@ def find_column(run: Run, name: str, settings: Settings, table: Any = None) -> C
 def tables_of(source: Any, label: str, encoding: str | None) -> list[FileTable]:
     """Read a file, each file of a folder, a DataFrame, or a list of mappings."""
     if not isinstance(source, str | Path):
-        records = source.to_dict("records") if hasattr(source, "iloc") else source
+        records = source.to_dict("records") if hasattr(source, "columns") and hasattr(source, "iloc") else source
+        if not isinstance(records, Iterable) or isinstance(records, Mapping) or hasattr(records, "dtype"):
+            raise ForeknowError(
+                f"A table is a file, a DataFrame or a list of mappings, not {source!r:.40}. For labels `y` alone, "
+                f"give pandas.DataFrame({{{label!r}: y}})."
+            )
         return [from_records("the table", ((f"row {n}", row) for n, row in enumerate(records, 1)))]
     path, files = Path(split_part(str(source))[0]).expanduser(), [str(source)]
     if path.is_dir() and not is_saved_dataset(path):
