@@ -24,7 +24,7 @@ def circuit_answer(question: str, circuit: Circuit) -> Answer:
     if patched is None or ablated is None:
         return Answer(question, "There is no detectable effect to explain.", total)
     names = ", ".join(circuit.top)
-    headline = f"Confirmed: {names}." if circuit.verdict == "confirmed" else f"Not confirmed. The top were {names}."
+    headline = f"Confirmed: {names}." if circuit.verdict == "confirmed" else f"Not confirmed: {names}."
     detail = (
         f"{total} Patching these components gives {patched:.0%} of it, and ablating them takes away {ablated:.0%}. "
         f"Of {len(circuit.patching.controls)} random sets of as many other components, "
