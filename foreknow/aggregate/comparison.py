@@ -266,8 +266,8 @@ def _estimate(figures: Row, key: str) -> Estimate:
 
 
 def _slopes(rows: Sequence[ComparedRun]) -> list[Slope]:
-    """Fit each measure against capability within each family, and within each task if a model has several."""
-    by_task = len({(row.model, row.task) for row in rows}) > len({row.model for row in rows})
+    """Fit each measure against capability within each family, and within each task if there are several."""
+    by_task = len({row.task for row in rows}) > 1
     members: dict[str, list[ComparedRun]] = {}
     for row in rows:
         members.setdefault(f"{row.family} on {row.task}" if by_task else row.family, []).append(row)

@@ -10,6 +10,7 @@ from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import p_value
 
 _ITEMS_DIFFER = "The runs differ in their items or protocol, so their rates are not directly comparable."
+_NO_SLOPE = "No family has two models of different capability on one task."
 _DEPTH = (
     "The probe's out-of-fold AUROC at each layer. Relative depth is the share of the model's blocks that have run. "
     "A line's peak is a little optimistic; the tables give the AUROC with the layer chosen inside the folds."
@@ -47,10 +48,8 @@ def _probe_answer(result: Comparison) -> Answer:
 
 
 def _capability_answer(result: Comparison) -> Answer:
-    trends = "; ".join(f"{own.family}: {own.measure} {own.slope:+.3g} ({own.n} runs)" for own in result.slopes)
-    detail = (
-        f"Change per unit of capability. {trends}." if trends else "No family has two models of different capability."
-    )
+    trends = "; ".join(f"{own.measure} {own.slope:+.3g} ({own.family}, {own.n} runs)" for own in result.slopes)
+    detail = f"Change per unit of capability: {trends}." if trends else _NO_SLOPE
     return Answer("Do more capable models know themselves better?", "With so few models, slopes only describe.", detail)
 
 

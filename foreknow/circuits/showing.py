@@ -38,7 +38,7 @@ class Shown(Result):
         return pd.DataFrame([row.to_json() for row in self.rows()])
 
     def _repr_html_(self) -> str:
-        return self.table().to_html(max_rows=24, index=False, float_format="{:.3g}".format)
+        return self.table().to_html(max_rows=24, index=False, na_rep="", float_format="{:.3g}".format)
 
 
 def draw_components(axes: Axes, rows: Sequence[Any], values: Sequence[float], label: str) -> None:

@@ -83,11 +83,12 @@ def test_a_run_that_stored_some_layers_has_them_at_their_own_depths(runs, tmp_pa
     assert layers.get_group("org/a_1")["depth"].tolist() == [0.25, 0.5, 0.75, 1]
 
 
-def test_one_model_gives_no_slope_and_no_run_counts_twice(runs, tmp_path):
+def test_a_slope_needs_two_models_on_one_task_and_no_run_counts_twice(runs, tmp_path):
     other_seed = simulated_run(tmp_path / "run", "org/a_1", "maths", 2)
     results = json.loads((other_seed / "results.json").read_text())
     (other_seed / "results.json").write_text(json.dumps(results | {"accuracy": 0.4}))
     assert not foreknow.compare(runs[0], other_seed)["slopes"] and foreknow.compare(runs[0], runs[2])["slopes"]
+    assert not foreknow.compare(runs[0], runs[3])["slopes"]
     with pytest.raises(ForeknowError, match="named twice"):
         foreknow.compare(runs[0], runs[0] / ".." / runs[0].name)
 
