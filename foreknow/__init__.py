@@ -149,9 +149,7 @@ __all__ = [
 
 def _load_artist() -> _display.Artist:
     """Import the code that draws runs, sweeps and the like, which only a notebook needs."""
-    from foreknow.api import notebook
-
-    return notebook
+    return import_module("foreknow.api.notebook")
 
 
 _display.Displayed._load_artist = _load_artist
