@@ -42,6 +42,7 @@ class ComparedRun(Result):
     probe_within_topic: Estimate
     text: Estimate
     logprob_mean: Estimate
+    verbal_expected: Estimate
     n_stated_values: int | None
     """How many different confidences the model stated."""
     auroc_by_layer: list[float] | None
@@ -251,6 +252,7 @@ def _compared(results: Row, folder: Path, curve: Row) -> ComparedRun:
         probe_within_topic=_estimate(forecasts.get("probe", {}), "auroc_within_topic"),
         text=_estimate(forecasts.get("text", {}), "auroc"),
         logprob_mean=_estimate(forecasts.get("logprob_mean", {}), "auroc"),
+        verbal_expected=_estimate(forecasts.get("verbal_expected", {}), "auroc"),
         n_stated_values=verbal.get("n_distinct"),
         probe_minus_verbal=_estimate(test, "difference"),
         n_paired=test.get("n"),

@@ -86,15 +86,16 @@ def _paired_table(result: Comparison) -> Table:
         "within topic": lambda run: _point(run.probe_within_topic.value),
         "text": lambda run: _point(run.text.value),
         "log-prob.": lambda run: _point(run.logprob_mean.value),
+        "expected": lambda run: _point(run.verbal_expected.value),
         "stated": lambda run: _point(run.verbal.value),
         "probe less stated [95%]": ("probe_minus_verbal", "+.2f"),
         "p, Holm": lambda run: p_value(run.p_holm),
         "probe better": "verdict",
     }
     note = (
-        "AUROCs of the probe, pooled and within topics, and of the question's text, log-probability per token and "
-        "stated confidence. The difference is paired, on the attempts that have both forecasts. The p-values and "
-        "verdicts allow for the number of runs."
+        "AUROCs of the probe, pooled and within topics, and of the question's text, log-probability per token, "
+        "expected stated confidence (the mean of what the model might say) and stated confidence. The difference is "
+        "paired, on the attempts that have both forecasts. The p-values and verdicts allow for the number of runs."
     )
     rows = [run for run in result.runs if run.probe.value is not None]
     return Table("The probe against stated confidence", tabulate(rows, columns), note)
