@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from foreknow import config
+from foreknow import config, probes
 from foreknow.activations.requests import Position
 from foreknow.circuits import (
     Circuit,
@@ -29,7 +29,6 @@ from foreknow.forecasts.settings import ContractSettings
 from foreknow.metrics import Result
 from foreknow.metrics.effects import FEWEST_CONTROLS
 from foreknow.metrics.results import Skipped
-from foreknow.probes import LinearProbe
 from foreknow.probes.graded import Graded
 from foreknow.probes.held_out import HeldOut, hold_out
 from foreknow.records import Direction
@@ -157,7 +156,7 @@ def _direction_at(study: Study[ComponentsSettings], graded: Graded, held: HeldOu
         raise ForeknowError(f"The run holds the layers {list(stored.layers)}. Give one of them as components.layer.")
     probe = training_sweep(study, graded, held.training).probe
     x = np.asarray(stored[graded.rows[held.training], Layer(layer)])
-    fitted = LinearProbe(probe.C, probe.scaling).fit(x, graded.y[held.training])
+    fitted = probes.LinearProbe(probe.C, probe.scaling).fit(x, graded.y[held.training])
     return Direction.from_probe(fitted, x, layer, fingerprint=study.run.manifest["model"]["fingerprint"])
 
 
