@@ -66,8 +66,8 @@ class Scripted:
     def __init__(self, script, signal=None, steered=None):
         self.script, self.signal, self.steered = script, signal, steered
         self.supports = frozenset({"generation", "activations", "interventions"} if signal else {"generation"})
-        chat = SimpleNamespace(query=self.encode, reply_stops=())
-        self.network = SimpleNamespace(chat=chat, config=SimpleNamespace(hidden_size=12))
+        self.chat = SimpleNamespace(query=self.encode, reply_stops=())
+        self.network = SimpleNamespace(config=SimpleNamespace(hidden_size=12))
         self.calls = 0
 
     def identity(self):

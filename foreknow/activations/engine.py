@@ -2,11 +2,20 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
+from foreknow.activations.chat import Chat
 from foreknow.activations.requests import Edits, Grid, Query, Reply, Request, Turns
 from foreknow.errors import ForeknowError
 from foreknow.records import Row
+
+if TYPE_CHECKING:
+    from foreknow.activations.engines.network import Network
+
+GENERATION_ONLY = frozenset({"generation"})
+"""What an engine supports if it gives nothing but text."""
+EVERYTHING = frozenset({"generation", "activations", "scores", "interventions"})
+"""What an engine supports if its model is loaded here."""
 
 Exchange = Callable[[Mapping[Hashable, Query], Request, bool], list[Reply]]
 """A function that returns the next reply in each conversation, given their queries by key and a request.
@@ -24,6 +33,8 @@ class Identity(NamedTuple):
     """Identifies the model on any device, back end or dtype. Compare two with `same_model`. Empty if unknown."""
     hooks: tuple[str, ...] = ()
     """The user's hooks that are attached now. What they do cannot be hashed, so `key` does not cover them."""
+    writer: Row | None = None
+    """What identifies the server that writes the model's replies, if one does. It affects nothing that is only read."""
 
 
 @runtime_checkable
@@ -41,6 +52,14 @@ class Engine(Protocol):
     """The most tokens in a prompt and its reply together, where that is known."""
     reply_stops: tuple[str, ...]
     """Patterns that end a reply to a conversation, beside the model's own end tokens."""
+
+    @property
+    def chat(self) -> Chat | None:
+        """What turns text into the model's tokens. An engine that supports `scores` must have one."""
+
+    @property
+    def network(self) -> "Network | None":
+        """The torch model. An engine that supports `activations` must have one."""
 
     def identity(self) -> Identity:
         """Return what identifies the model as it is now."""

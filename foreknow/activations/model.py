@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
@@ -35,6 +35,7 @@ from foreknow.activations.requests import (
     require_replies,
 )
 from foreknow.activations.stops import stop_patterns
+from foreknow.config import ServerConfig, validated
 from foreknow.errors import ForeknowError
 from foreknow.files import seed_from
 from foreknow.records.activations import Activations
@@ -73,6 +74,8 @@ class Model:
         backend: `hooks`, `nnsight` or `transformer-lens`: whose hooks read and edit the activations.
         engine: `tuned`, or `plain` for the reference path, which runs one prompt at a time.
         batch_tokens: The most prompt tokens in one batch.
+        server: Has the answers written by vLLM or llama.cpp, which must hold the same model. Give its base URL,
+            `"vllm"` to start vLLM in this process, or a mapping of the settings under `server`.
     """
 
     def __init__(
@@ -88,7 +91,9 @@ class Model:
         backend: str | None = None,
         engine: str = "tuned",
         batch_tokens: int | None = None,
+        server: str | Mapping[str, Any] | None = None,
     ) -> None:
+        serving = None if server is None else _server_settings(server)
         if not isinstance(source, Engine):
             from foreknow.activations.engines.network import Network
             from foreknow.activations.engines.own_thought import find_own_thought
@@ -102,6 +107,10 @@ class Model:
             if own_thought := find_own_thought(network):
                 network.chat = Chat(network.tokenizer, chat_template, own_thought)
             source = TorchEngine(network, engine == "tuned", batch_tokens)
+        if serving:
+            from foreknow.activations.engines.served.engine import served
+
+            source = served(source, serving)
         self.engine: Engine = source
         self.name: str = source.name
         self.n_layers: int = source.n_layers
@@ -341,17 +350,16 @@ class Model:
     @property
     def network(self) -> Network:
         """The torch model behind a local engine."""
-        network = getattr(self.engine, "network", None)
-        if network is None:
+        if self.engine.network is None:
             raise ForeknowError(f"{self.name} is not loaded here, so it can only generate. Use a local model.")
-        return network
+        return self.engine.network
 
     @property
     def chat(self) -> Chat:
         """The `Chat` that turns text into tokens. Every engine that supports `scores` has one."""
-        if "scores" not in self.supports and not hasattr(self.engine, "network"):
+        if self.engine.chat is None:
             raise ForeknowError(f"{self.name} is not loaded here, so it can only generate. Use a local model.")
-        return getattr(self.engine, "chat", None) or self.network.chat
+        return self.engine.chat
 
     def with_replies(self, query: Query, replies: Sequence[str]) -> Query:
         """Give a query some replies to score. They are data, so text that looks like a control token stays text."""
@@ -443,8 +451,7 @@ class Model:
         """Refuse interventions that were not made for this model."""
         if not isinstance(interventions, Sequence) or not all(isinstance(i, Intervention) for i in interventions):
             raise ForeknowError("`interventions` takes a list, such as [Intervention(direction, dose=4)].")
-        config = getattr(getattr(self.engine, "network", None), "config", None)
-        width = config.hidden_size if config else None
+        width = self.network.config.hidden_size if "activations" in self.supports else None
         for intervention in interventions:
             self._checked_layers(intervention.band)
             direction = intervention.direction
@@ -502,6 +509,13 @@ def capture(
 ) -> Float[np.ndarray, "prompts layers width"]:
     """Read activations at each prompt's last token. This is the same as `model.capture(prompts, layers)`."""
     return model.capture(prompts, layers)
+
+
+def _server_settings(server: str | Mapping[str, Any]) -> ServerConfig:
+    settings = validated(ServerConfig, server if isinstance(server, Mapping) else {"url": server})
+    if not settings.url:
+        raise ForeknowError('`server` needs a url, such as "http://localhost:8000/v1" or "vllm".')
+    return settings
 
 
 def _position(given: Position, per_token: bool) -> Position:

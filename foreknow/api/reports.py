@@ -175,6 +175,8 @@ def _with_origin(section: Section, settings: Row | None) -> Section:
         facts.append(f"fingerprint {settings['fingerprint'][:12]}")
     if settings.get("dtype") not in (None, "auto"):
         facts.append(f"{settings['dtype']} on {settings['device']}")
+    if settings.get("answers_by"):
+        facts.append(f"answers by {settings['answers_by']}")
     if settings["attempt"]["style"] != "auto":
         facts += [f"style {settings['attempt']['style']}", f"grader {settings['grader']}"]
     return replace(section, made_with=f"{', '.join(facts)}, seed {settings['seed']}.")

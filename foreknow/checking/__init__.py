@@ -9,7 +9,7 @@ from foreknow.checking.trial import Trial
 from foreknow.errors import ForeknowError
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.runner.jobs import make_job
-from foreknow.runner.models import open_model
+from foreknow.runner.models import open_model, with_server
 from foreknow.store import Run
 
 __all__ = ["ModelCheck", "check"]
@@ -26,7 +26,8 @@ def check(model: Any, **settings: Any) -> ModelCheck:
         job = make_job(Run(nowhere), None, {"model": model} | settings)
     if not isinstance(job.settings, ForecastSettings):
         raise ForeknowError("A check tries the main job's prompts. Leave out the setting `experiment`.")
-    trial = Trial(open_model(job.settings, job.model), job.settings, job.items)
+    opened = with_server(job.settings, open_model(job.settings, job.model))
+    trial = Trial(opened, job.settings, job.items)
     findings = [
         replies.prompts(trial),
         replies.answers(trial),

@@ -29,6 +29,7 @@ def _settings(args: Namespace) -> dict[str, Any]:
         ("style", "attempt", "style"),
         ("unsafe_no_sandbox", "sandbox", "unsafe_off"),
         ("endpoint", "endpoint", "url"),
+        ("server", "server", "url"),
         ("policy", "awareness", "policy"),
         ("data", "awareness", "data"),
         ("probe_device", "probe", "device"),

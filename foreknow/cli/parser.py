@@ -101,6 +101,9 @@ def _job(parser: Parser) -> None:
     _columns(parser)
     _grading(parser)
     _hardware(parser)
+    parser.add_argument(
+        "--server", metavar="URL", help="a vLLM or llama.cpp that writes the answers, or vllm to start one"
+    )
 
 
 def build_parser() -> Parser:

@@ -18,6 +18,7 @@ from foreknow.config.sections import (
     Style,
     TrainingConfig,
 )
+from foreknow.config.server import ServerConfig
 from foreknow.config.settings import Settings
 from foreknow.config.sources import PRESETS, Given, validated
 
@@ -35,6 +36,7 @@ __all__ = [
     "ProbeConfig",
     "Prompt",
     "SandboxConfig",
+    "ServerConfig",
     "Settings",
     "SettingsGroup",
     "Share",

@@ -27,34 +27,12 @@ _HARMLESS_FIELDS = frozenset(
 )
 
 
-class EndpointConfig(SettingsGroup):
-    """How to reach a model behind an OpenAI-compatible API."""
+class ApiConfig(SettingsGroup):
+    """What the settings of every OpenAI-compatible API have in common."""
 
-    url: str | None = Field(None, repr=False, description="The API's base URL, which usually ends in /v1.")
-    seconds: Positive = Field(120.0, description="How long to wait for one reply.")
-    retries: Natural = Field(6, description="How often a request is repeated after a time-out or a server's error.")
-    concurrency: Count = Field(4, description="How many requests are sent at once.")
-    reply_tokens: Count = Field(256, description="The lowest token limit that a reply is given.")
-    extra: dict[str, JsonValue] = Field(
-        default={}, repr=False, description="More fields for each request, such as {reasoning_effort: none}."
-    )
-
-    @field_validator("url")
-    @classmethod
-    def _is_a_base_url(cls, url: str | None) -> str | None:
-        """Refuse a URL that is not an API's base. No message may quote any part of it, as that could be a password."""
-        if url is None:
-            return None
-        if re.search(r"[@?#]", url):
-            raise ValueError("the URL may hold no user name, password or query. Put the key in FOREKNOW_API_KEY")
-        try:
-            parts = urlsplit(url)
-            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            is_valid = False
-        if not is_valid:
-            raise ValueError("give the API's base URL, such as http://localhost:8000/v1")
-        return url
+    url: str | None
+    seconds: float
+    retries: int
 
     @property
     def shown_url(self) -> str | None:
@@ -78,16 +56,53 @@ class EndpointConfig(SettingsGroup):
 
     def possible_secrets(self) -> list[str]:
         """List the texts that are never stored, which must also be cut out of the server's error messages."""
-        steps = [step for step in self._parts.path.split("/") if not _HARMLESS_PATH_STEP.fullmatch(step)]
-        return [*steps, *_unknown_texts(self.extra)]
+        return [step for step in self._parts.path.split("/") if not _HARMLESS_PATH_STEP.fullmatch(step)]
+
+    @property
+    def _parts(self) -> SplitResult:
+        return urlsplit(self.url or "")
+
+
+class EndpointConfig(ApiConfig):
+    """How to reach a model behind an OpenAI-compatible API."""
+
+    url: str | None = Field(None, repr=False, description="The API's base URL, which usually ends in /v1.")
+    seconds: Positive = Field(120.0, description="How long to wait for one reply.")
+    retries: Natural = Field(6, description="How often a request is repeated after a time-out or a server's error.")
+    concurrency: Count = Field(4, description="How many requests are sent at once.")
+    reply_tokens: Count = Field(256, description="The lowest token limit that a reply is given.")
+    extra: dict[str, JsonValue] = Field(
+        default={}, repr=False, description="More fields for each request, such as {reasoning_effort: none}."
+    )
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_base_url(cls, url: str | None) -> str | None:
+        return checked_url(url, "FOREKNOW_API_KEY")
+
+    def possible_secrets(self) -> list[str]:
+        """List the unusual steps of the URL's path, and the texts in the extra fields that are not known."""
+        return [*super().possible_secrets(), *_unknown_texts(self.extra)]
 
     def to_json(self) -> dict[str, Any]:
         """Return the settings as a run stores them, with a hash in place of anything that could be a key."""
         return self.model_dump(mode="json") | {"url": self.shown_url, "extra": _stored_fields(self.extra)}
 
-    @property
-    def _parts(self) -> SplitResult:
-        return urlsplit(self.url or "")
+
+def checked_url(url: str | None, key_variable: str) -> str | None:
+    """Refuse a URL that is not an API's base. No message may quote any part of it, as that could be a password."""
+    if url is None:
+        return None
+    if re.search(r"[@?#]", url):
+        raise ValueError(f"the URL may hold no user name, password or query. Put the key in {key_variable}")
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise ValueError("give the API's base URL, such as http://localhost:8000/v1")
+    return url
 
 
 def _hashed(value: Any) -> str:

@@ -17,6 +17,7 @@ from foreknow.config.sections import (
     SandboxConfig,
     SettingsGroup,
 )
+from foreknow.config.server import ServerConfig
 from foreknow.config.sources import PRESETS, read_yaml
 from foreknow.errors import suggest
 
@@ -87,6 +88,7 @@ class Settings(SettingsGroup):
     probe: ProbeConfig = Field(ProbeConfig(), description="How probes are trained and cross-validated.")
     sandbox: SandboxConfig = Field(SandboxConfig(), description="The limits on model-written code.")
     endpoint: EndpointConfig = Field(EndpointConfig(), description="How to reach a hosted model.")
+    server: ServerConfig = Field(ServerConfig(), description="The vLLM or llama.cpp that writes the answers.")
     prompts: dict[str, Prompt] = Field(
         default_factory=dict,
         description="Changes to the packaged prompts. NAME is that of a YAML file in `configs/prompts/`, "
@@ -100,6 +102,8 @@ class Settings(SettingsGroup):
                 raise ValueError(f"prompts: unknown key {name!r}. {suggest(name, _prompt_names())}")
         if self.endpoint.url and "model" not in self.model_fields_set:
             raise ValueError("an endpoint needs the name of the model that it serves. Give it with --model")
+        if self.endpoint.url and isinstance(self.server, ServerConfig) and self.server.url:
+            raise ValueError("a server writes for a local model, and an endpoint replaces it. Give only one of the two")
         return self
 
     def prompt(self, name: str) -> Prompt:
@@ -119,7 +123,9 @@ class Settings(SettingsGroup):
     def to_json(self) -> dict[str, Any]:
         """Return the settings as a run stores them: with every default, and with nothing that could be a key."""
         prompts = {name: self.prompt(name).model_dump(mode="json") for name in self.prompts}
-        return self.model_dump(mode="json") | {"prompts": prompts, "endpoint": self.endpoint.to_json()}
+        stored = self.model_dump(mode="json") | {"prompts": prompts, "endpoint": self.endpoint.to_json()}
+        # An experiment may have a field of its own under this name.
+        return stored | ({"server": self.server.to_json()} if isinstance(self.server, ServerConfig) else {})
 
 
 def _placeholders(prompt: Prompt) -> set[str]:

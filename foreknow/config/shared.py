@@ -5,7 +5,7 @@ from typing import Any
 
 from foreknow.config.settings import Settings
 
-_MAY_BE_TAKEN = ("chat_template", "passage", "ignore")
+_MAY_BE_TAKEN = ("chat_template", "passage", "ignore", "server")
 """A field that an experiment declares under one of these names is its own, and foreknow does not read it.
 
 Add each new shared setting here, as some user's experiment may already have a field of that name.

@@ -75,7 +75,7 @@ def check_task(study: Study[Settings]) -> Style:
     """Check the style and the grader against the items, before the model is loaded, and return the style."""
     settings = study.settings
     style = choose_style(settings, study.items)
-    if settings.endpoint.url and style == "likelihood":
+    if style == "likelihood" and "scores" not in study.supports:
         raise ForeknowError("An endpoint gives no likelihoods. Use --style choice.")
     check_grader(settings, study.items, style, study.job.grader)
     return style

@@ -169,7 +169,7 @@ def _judge(
             store = StageStore(Parts(Path(scratch))).store
             verdicts = store(_judging(StoredModel(open_other_model(settings, name), store), settings, pairs)).rows
     else:
-        own = study.loaded_model if name == settings.model and not settings.endpoint.url else None
+        own = study.loaded_model if name == settings.model and "scores" in study.supports else None
         if own and attempting and attempting.module.get_input_embeddings() is own.module.get_input_embeddings():
             own = attempting  # An adapter is trained in place, and only this one knows its present weights.
         verdicts = study.store(_judging(own or study.using(name), settings, pairs)).rows

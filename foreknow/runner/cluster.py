@@ -97,7 +97,7 @@ def _resources_per_cell(
 def _config_for_workers(settings: Settings) -> Row:
     """Return the settings as JSON that works in another process, with another working directory."""
     config = settings.to_json()
-    config["endpoint"] = settings.endpoint.model_dump(mode="json")  # The stored form has hashes in it.
+    config |= settings.model_dump(mode="json", include={"endpoint", "server"})  # The stored forms have hashes in them.
     if settings.experiment.endswith(".py"):
         config["experiment"] = absolute(settings.experiment)
     return config

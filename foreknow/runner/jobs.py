@@ -92,6 +92,8 @@ def stored_job(run: Run, experiment: Experiment, overrides: Mapping[str, Any]) -
     """Make the job of a later command on a run, under the run's own settings and some overrides."""
     overrides, model, grader = _without_objects(overrides)
     not_shared = {*run.manifest.get("own_settings", ()), *taken_names(experiment.Settings)}
+    if experiment.follows:  # The run's server may be gone, and a run from elsewhere must not say where a key is sent.
+        not_shared.add("server")
     config = {name: value for name, value in run.manifest["config"].items() if name not in not_shared}
     settings = stored_settings(type(experiment), config, overrides)
     return Job(experiment, settings, run.items(), model, grader)

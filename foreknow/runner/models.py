@@ -10,6 +10,7 @@ from typing import Any
 from foreknow import __version__
 from foreknow.activations import Model
 from foreknow.activations.chat import Chat
+from foreknow.activations.engine import EVERYTHING, GENERATION_ONLY
 from foreknow.config import Settings
 from foreknow.config.shared import shared_values, taken_names
 from foreknow.errors import ForeknowError
@@ -35,7 +36,10 @@ def adopt_model(overrides: dict[str, Any]) -> Model | None:
 
 
 def open_model(settings: Settings, given: Model | None = None) -> Model:
-    """Return the model of the settings: loaded by name, or the `given` one, adjusted to those settings."""
+    """Return the model of the settings: loaded by name, or the `given` one, adjusted to those settings.
+
+    The settings may have been read from anyone's file, so their server is not contacted. `with_server` does that.
+    """
     if given is not None:
         return _under(settings, given)
     if settings.endpoint.url:
@@ -44,6 +48,19 @@ def open_model(settings: Settings, given: Model | None = None) -> Model:
         return Model(EndpointEngine(settings.model, settings.endpoint))
     options = shared_values(settings, *_LOADING, "revision", "chat_template", "engine", "batch_tokens")
     return Model(settings.model, **options)
+
+
+def with_server(settings: Settings, model: Model) -> Model:
+    """Return the model with its answers written by the server of the settings, if they name one."""
+    server = shared_values(settings, "server")["server"]
+    return Model(model.engine, server=server.model_dump()) if server.url else model
+
+
+def supports(settings: Settings, given: Model | None = None) -> frozenset[str]:
+    """Say what the model of the settings supports, without loading it."""
+    if given is not None:
+        return given.supports
+    return GENERATION_ONLY if settings.endpoint.url else EVERYTHING
 
 
 def open_other_model(settings: Settings, name: str) -> Model:
@@ -56,15 +73,19 @@ def _under(settings: Settings, model: Model) -> Model:
     """Return the same weights with the engine, the batch size and the chat template that the settings ask for."""
     uses_template = shared_values(settings, "chat_template")["chat_template"]
     has_defaults = uses_template and settings.engine == "tuned" and settings.batch_tokens is None
-    if has_defaults or not hasattr(model.engine, "network"):
+    if has_defaults or model.engine.network is None:
         return model
+    from foreknow.activations.engines.served.engine import ServedEngine
     from foreknow.activations.engines.torch_engine import TorchEngine
 
     network = model.network
     if not uses_template:
         network = copy.copy(network)  # The caller's `Model` keeps its template.
         network.chat = Chat(network.tokenizer, chat_template=False)
-    return Model(TorchEngine(network, settings.engine == "tuned", settings.batch_tokens))
+    engine = TorchEngine(network, settings.engine == "tuned", settings.batch_tokens)
+    if isinstance(model.engine, ServedEngine):
+        engine = ServedEngine(engine, model.engine.writer, model.engine.tolerance)
+    return Model(engine)
 
 
 def describe(settings: Settings, model: Model | None, fingerprint: str = "") -> Row:

@@ -20,7 +20,7 @@ from foreknow.store.tables import as_csv
 PROMPT_FAILED = "prompt_failed"
 """The key at the top level of results.json that says why the task's prompt did not work, if it did not."""
 
-_HARDWARE = ("device", "dtype", "backend", "engine")
+_HARDWARE = ("device", "dtype", "backend", "engine", "answers_by")
 
 
 def save(study: Study[Any], result: Any) -> None:

@@ -57,7 +57,7 @@ class Stage:
     settings: Any
     """Everything else that affects a record, as JSON. Stored work is reused only if this is the same."""
     new_tokens: int = 0
-    """The most tokens that a reply may have. Each prompt must leave room for them in the context."""
+    """The most tokens that a reply may have, which a stage that writes any must give. Each prompt must leave room."""
     activations: bool = False
     layers: Sequence[int] = ()
     """The layers whose activations are stored. By default all of the model's."""
@@ -75,7 +75,8 @@ class Stage:
         Each prompt is also checked against the model's context, so that one that is too long fails before any work.
         """
         state = self.model.state_now()
-        shared_key = content_key([keys.REVISION, state.key, self.settings, self.stored_dtype])
+        model_key = state.writing_key if self.new_tokens else state.key
+        shared_key = content_key([keys.REVISION, model_key, self.settings, self.stored_dtype])
         lengths = []
         row_keys = []  # These name the parts, and include each row's ids.
         work_keys = []  # These leave the ids out, so a row's work can be reused under another id.

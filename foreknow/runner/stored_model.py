@@ -26,10 +26,17 @@ class State(NamedTuple):
     """The identity of a model at one moment, which changes if it is trained or hooked."""
 
     key: list[Any]
-    """All that affects what it computes from a query."""
+    """All that affects what it reads from a query: activations, scores and gradients."""
     fingerprint: str
     is_known: bool
     """False under a hook that has no name. The key is then new each time, so that no work is read back."""
+    writer: Row | None = None
+    """What identifies the server that writes its replies, if one does."""
+
+    @property
+    def writing_key(self) -> list[Any]:
+        """All that affects the replies that it writes."""
+        return [*self.key, self.writer] if self.writer else self.key
 
 
 class StoredModel(Model):
@@ -55,7 +62,7 @@ class StoredModel(Model):
         """Identify the model as it is now. This reads its weights once."""
         identity = self.engine.identity()
         if not identity.hooks:
-            return State([*identity.key, self._state], identity.fingerprint, True)
+            return State([*identity.key, self._state], identity.fingerprint, True, identity.writer)
         if self._state:
             return State([*identity.key, self._state, identity.hooks], identity.fingerprint, True)
         if not self._hooks_pointed_out.issuperset(identity.hooks):
@@ -69,14 +76,14 @@ class StoredModel(Model):
     @property
     def key(self) -> list[Any]:
         """Everything that affects what the model computes, as it was when it was given to the study."""
-        return self.as_given.key
+        return self.as_given.writing_key
 
     @property
     def conversation_key(self) -> list[Any]:
         """Everything that affects the model's replies now, for a stage whose prompts are not known beforehand."""
         turns = [("system", "a"), ("user", "b")]
         rendered = [self.engine.encode(turns, None, thinking).tokens for thinking in (False, True)]
-        return [*self.state_now().key, rendered]
+        return [*self.state_now().writing_key, rendered]
 
     def part_size(self, conversations: bool = False) -> int:
         """Return how many prompts, or whole conversations, are done between two saves."""

@@ -10,9 +10,11 @@ from typing import Any, Generic, TypeVar
 
 from foreknow.activations import Model
 from foreknow.config import Settings
+from foreknow.config.shared import shared_values
 from foreknow.errors import ForeknowError
 from foreknow.files import content_key
 from foreknow.metrics.results import Result, plain
+from foreknow.progress import notice
 from foreknow.records import Direction, Item, Row
 from foreknow.runner import models
 from foreknow.runner.jobs import Job
@@ -60,7 +62,7 @@ class Study(Generic[S]):
         given = self.job.model
         if isinstance(given, StoredModel):
             return self.using(given.live)
-        model = self.using(models.open_model(self.settings, given))
+        model = self.using(models.with_server(self.settings, models.open_model(self.settings, given)))
         fingerprint = model.as_given.fingerprint
         if self.job.experiment.follows:
             stored = self.run.manifest["model"]
@@ -79,6 +81,8 @@ class Study(Generic[S]):
             state: Names what your own hooks do, with every value that they depend on, as in `f"scale {scale}"`.
                 Work under a hook that has no name is never read back.
         """
+        if isinstance(model, str) and shared_values(self.settings, "server")["server"].url:
+            notice(f"The server writes only for the run's own model, so {model} runs on torch alone.")
         live = models.open_other_model(self.settings, model) if isinstance(model, str) else model
         live = live.live if isinstance(live, StoredModel) else live
         stored = StoredModel(live, self.store, self.settings.part_size, state)
@@ -110,6 +114,11 @@ class Study(Generic[S]):
         self.files["direction.json"] = direction.to_json()
 
     # What follows is for foreknow's own experiments, and may change between releases.
+
+    @property
+    def supports(self) -> frozenset[str]:
+        """What the study's own model supports. Asking does not load it."""
+        return models.supports(self.settings, self.job.model)
 
     @property
     def loaded_model(self) -> StoredModel | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from foreknow.activations import Model
 from foreknow.errors import ForeknowError, import_extra
-from foreknow.runner.models import open_model
+from foreknow.runner.models import open_model, with_server
 from foreknow.runner.stored_model import StoredModel
 from foreknow.runner.study import Study
 
@@ -20,7 +20,7 @@ def open_trainee(study: Study[Any]) -> StoredModel:
         if given:
             raise ForeknowError("Training would change this loaded adapter. Save it, and pass its folder as the model.")
         model = open_model(settings, _with_adapter_folded_in(model))
-    study.model = study.using(model)
+    study.model = study.using(with_server(settings, model))
     return study.model
 
 

@@ -1,1 +1,1 @@
-"""What runs a model: torch on this machine, or an endpoint. Each is imported only when it is used."""
+"""What runs a model: torch, alone or beside a server, or an endpoint. Each is imported only when it is used."""

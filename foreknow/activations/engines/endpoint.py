@@ -1,7 +1,6 @@
 """A model behind an OpenAI-compatible endpoint. The key is read from the environment and goes nowhere else."""
 
 import json
-import os
 import re
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -12,12 +11,13 @@ from functools import partial
 from threading import RLock
 from typing import Any
 
-from foreknow.activations.engine import Exchange, Identity
+from foreknow.activations.engine import GENERATION_ONLY, Exchange, Identity
+from foreknow.activations.engines.api import Api
 from foreknow.activations.engines.completions import NotACompletion, ServerFailed, is_filtered_prompt, read_completion
 from foreknow.activations.requests import Decoding, Edits, Grid, Query, Reply, Request, Turns
 from foreknow.activations.stops import text_before_stop
 from foreknow.config import EndpointConfig
-from foreknow.errors import ForeknowError, first_line, import_extra
+from foreknow.errors import ForeknowError
 from foreknow.progress import notice
 from foreknow.records import Row
 from foreknow.records.thinking import THINKING_TOKENS
@@ -34,10 +34,6 @@ _IF_REFUSED = {
     "seed": "The endpoint refuses a seed, so its samples cannot be drawn again.",
 }
 """The request fields that some servers refuse, each with what the user must then be told."""
-_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"}
-_NO_KEY = "none"
-_SHORTEST_SECRET = 8
-"""Local servers take placeholders such as `x`, which must not be cut out of replies."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 """Seconds between two tries, after an error inside a response that claimed success."""
 
@@ -45,7 +41,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 class EndpointEngine:
     """An `Engine` that sends each prompt to a chat completions API. It can only generate."""
 
-    supports = frozenset({"generation"})
+    supports = GENERATION_ONLY
+    chat = network = None
     n_layers = 0
     context: int | None = None
     reply_stops: tuple[str, ...] = ()
@@ -56,9 +53,8 @@ class EndpointEngine:
                 "A run stores only a hash of an endpoint's unusual URL or extra fields, as they may hold a key. "
                 "Give --endpoint and endpoint.extra again."
             )
-        self._openai = import_extra("openai", "endpoint")
+        self._api = Api(settings, "FOREKNOW_API_KEY")
         self.name, self._settings = name, settings
-        self._key = _api_key(settings)
         self._refused: set[str] = set()
         self._told: set[str] = set()
         self._client: Any = None
@@ -92,7 +88,7 @@ class EndpointEngine:
             if self._client is not None:
                 yield
                 return
-            self._client = self._new_client()
+            self._client = self._api.new_client()
             try:
                 yield
             finally:
@@ -129,19 +125,6 @@ class EndpointEngine:
     def _only_generates(self) -> ForeknowError:
         return ForeknowError("An endpoint gives no activations or scores, and cannot be steered. Use a local model.")
 
-    def _new_client(self) -> Any:
-        """Make a client. It backs off and retries on time-outs, 408, 409, 429 and 5xx, and obeys Retry-After."""
-        settings = self._settings
-        hooks = [] if settings.is_openai else [_drop_openai_headers]
-        return self._openai.OpenAI(
-            base_url=settings.url,
-            api_key=self._key,
-            default_headers={"Authorization": f"Bearer {self._key}"},
-            timeout=settings.seconds,
-            max_retries=settings.retries,
-            http_client=self._openai.DefaultHttpxClient(event_hooks={"request": hooks}),
-        )
-
     def _reply(self, decoding: Decoding, query: Query) -> Reply:
         """Ask until the server gives a reply or withholds one. An error is never taken for a reply."""
         for earlier_tries in range(self._settings.retries + 1):
@@ -153,11 +136,11 @@ class EndpointEngine:
                 problem = str(error)
             except NotACompletion:
                 fix = "Check that --endpoint is the base URL of an OpenAI-compatible API"
-                raise self._failure("it did not answer with a chat completion", fix) from None
+                raise self._api.failure("it did not answer with a chat completion", fix) from None
             else:
-                reply.text, reply.thought = self._redacted(reply.text), self._redacted(reply.thought)
+                reply.text, reply.thought = self._api.redacted(reply.text), self._api.redacted(reply.thought)
                 return _ended_at_a_stop(reply, decoding)
-        raise self._failure(problem, "Check the server, or raise endpoint.retries")
+        raise self._api.failure(problem, "Check the server, or raise endpoint.retries")
 
     def _post(self, decoding: Decoding, query: Query) -> Any:
         """Send one request, and give the response's JSON. A field that the server refuses is left out from then on."""
@@ -165,7 +148,7 @@ class EndpointEngine:
         body = {"model": self.name, "messages": _messages(query)} | fields | self._settings.extra
         try:
             return self._client.post("/chat/completions", body=body, cast_to=object)
-        except self._openai.APIStatusError as error:
+        except self._api.openai.APIStatusError as error:
             if is_filtered_prompt(error.body):
                 return {"error": error.body}
             if name := _refused_field(error, fields):
@@ -176,9 +159,9 @@ class EndpointEngine:
             fix = _FIXES.get(error.status_code, "Check the server, the model's context and endpoint.extra")
         except json.JSONDecodeError:
             raise NotACompletion from None
-        except (self._openai.OpenAIError, ValueError) as error:
+        except (self._api.openai.OpenAIError, ValueError) as error:
             problem, fix = str(error), "Check that the server is up, or raise endpoint.seconds or endpoint.retries"
-        raise self._failure(problem, fix)
+        raise self._api.failure(problem, fix)
 
     def _fields(self, decoding: Decoding, query: Query) -> Row:
         """Return the request's fields that say how to write the reply, without those that the server has refused."""
@@ -193,41 +176,6 @@ class EndpointEngine:
         if text and text not in self._told:
             self._told.add(text)
             notice(text)
-
-    def _failure(self, problem: str, fix: str) -> ForeknowError:
-        """Make the error for a failed request, with every possible secret cut out of the server's message.
-
-        Secrets are cut word by word, as a server may quote only the token out of a header's `Bearer TOKEN`.
-        """
-        secrets = {word for text in (self._key, *self._settings.possible_secrets()) for word in text.split()}
-        for secret in sorted(secrets - {_NO_KEY}, key=len, reverse=True):
-            pattern = re.escape(secret)
-            if len(secret) < _SHORTEST_SECRET:
-                pattern = rf"(?<!\w){pattern}(?!\w)"
-            problem = re.sub(pattern, "[key]", problem)
-        shown = first_line(Exception(problem))
-        return ForeknowError(
-            f"{self._settings.shown_url} failed: {shown}. {fix}. Finished parts are kept; a rerun resumes."
-        )
-
-    def _redacted(self, text: str) -> str:
-        """Cut the API key out of a reply. Nothing else is cut, since a reply is the model's own text."""
-        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
-
-
-def _api_key(settings: EndpointConfig) -> str:
-    """Read the API key from the environment. OPENAI_API_KEY is used for OpenAI's own host, and for no other."""
-    openai_key = os.environ.get("OPENAI_API_KEY") if settings.is_openai else None
-    key = (os.environ.get("FOREKNOW_API_KEY") or openai_key or _NO_KEY).strip()
-    if not (key.isascii() and key.isprintable()):
-        raise ForeknowError("The API key holds a line break or a non-ASCII character. Set FOREKNOW_API_KEY again.")
-    return key
-
-
-def _drop_openai_headers(request: Any) -> None:
-    """Remove the headers that the client adds from the environment, such as a project, which are meant for OpenAI."""
-    for name in set(request.headers) - _PLAIN_HEADERS - {"authorization"}:
-        del request.headers[name]
 
 
 def _refused_field(error: Any, fields: Row) -> str | None:

@@ -15,6 +15,7 @@ from foreknow.store.sameness import MADE_WITH
 _MAY_DIFFER = {
     *("seed", "model", "task", "revision", "fingerprint", "other_models", "other_runs"),
     *("device", "device_map", "backend", "engine", "batch_tokens", "part_size", "url", "concurrency"),
+    *("server", "answers_by"),
 }
 """Settings that change no result, or that are compared in another way."""
 _FIX = "Pool runs that differ in their seed alone, and set others side by side with `foreknow compare`."

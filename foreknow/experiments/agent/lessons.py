@@ -31,7 +31,7 @@ def working_model(study: Study[AgentSettings]) -> Iterator[StoredModel]:
         study.begin(study.model.conversation_key)
         yield study.model
         return
-    if settings.endpoint.url:
+    if "activations" not in study.supports:
         raise ForeknowError("A model behind an endpoint cannot be taught. Set agent.lessons to 0.")
     base = open_trainee(study)
     from foreknow.training.lora import adapted

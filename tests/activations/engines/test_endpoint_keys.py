@@ -6,6 +6,7 @@ import pytest
 import foreknow
 from foreknow import ForeknowError, Model
 from foreknow.activations.engines import endpoint
+from foreknow.activations.engines.api import Api
 from foreknow.config import EndpointConfig
 
 pytest.importorskip("openai")
@@ -42,7 +43,7 @@ def test_nothing_that_is_meant_for_openai_goes_to_another_server(monkeypatch):
 def test_which_hosts_get_the_openai_key(monkeypatch, url, gets_it):
     """This only chooses the key. No request is made."""
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    assert (endpoint._api_key(EndpointConfig(url=url)) == KEY) == gets_it
+    assert (Api(EndpointConfig(url=url), "FOREKNOW_API_KEY")._key == KEY) == gets_it
 
 
 def test_a_key_in_the_path_or_an_extra_field_is_sent_but_never_stored_or_shown(tmp_path, capsys):
