@@ -15,7 +15,7 @@ from foreknow.forecasts.percentages import Stated, ask_until_read, ending_with
 from foreknow.integrations.captures import Captures
 from foreknow.records import Row
 from foreknow.runner.choosing import choose
-from foreknow.runner.models import describe, open_model
+from foreknow.runner.models import describe, open_model, with_server
 
 _ESTIMATE_ROOM = 96
 _DRAWS_PER_SEED = 2**20
@@ -43,7 +43,7 @@ class Server:
 
     def __init__(self, overrides: Mapping[str, Any], folder: Path) -> None:
         _, settings = choose(None, overrides)
-        self._model = open_model(settings)
+        self._model = with_server(settings, open_model(settings))
         self._identity = self._model.engine.identity()
         self._manifest = describe(settings, self._model, self._identity.fingerprint)
         self._captures = Captures(folder)

@@ -56,6 +56,15 @@ def with_server(settings: Settings, model: Model) -> Model:
     return Model(model.engine, server=server.model_dump()) if server.url else model
 
 
+def with_server_of(original: Model, model: Model) -> Model:
+    """Return another form of the `original` model with the same server, if it has one. That is checked again."""
+    from foreknow.activations.engines.served.engine import ServedEngine
+
+    if not isinstance(original.engine, ServedEngine):
+        return model
+    return Model(ServedEngine(model.engine, original.engine.writer, original.engine.tolerance))
+
+
 def supports(settings: Settings, given: Model | None = None) -> frozenset[str]:
     """Say what the model of the settings supports, without loading it."""
     if given is not None:
@@ -75,17 +84,13 @@ def _under(settings: Settings, model: Model) -> Model:
     has_defaults = uses_template and settings.engine == "tuned" and settings.batch_tokens is None
     if has_defaults or model.engine.network is None:
         return model
-    from foreknow.activations.engines.served.engine import ServedEngine
     from foreknow.activations.engines.torch_engine import TorchEngine
 
     network = model.network
     if not uses_template:
         network = copy.copy(network)  # The caller's `Model` keeps its template.
         network.chat = Chat(network.tokenizer, chat_template=False)
-    engine = TorchEngine(network, settings.engine == "tuned", settings.batch_tokens)
-    if isinstance(model.engine, ServedEngine):
-        engine = ServedEngine(engine, model.engine.writer, model.engine.tolerance)
-    return Model(engine)
+    return with_server_of(model, Model(TorchEngine(network, settings.engine == "tuned", settings.batch_tokens)))
 
 
 def describe(settings: Settings, model: Model | None, fingerprint: str = "") -> Row:

@@ -4,7 +4,7 @@ from typing import Any
 
 from foreknow.activations import Model
 from foreknow.errors import ForeknowError, import_extra
-from foreknow.runner.models import open_model, with_server
+from foreknow.runner.models import open_model, with_server, with_server_of
 from foreknow.runner.stored_model import StoredModel
 from foreknow.runner.study import Study
 
@@ -15,12 +15,12 @@ def open_trainee(study: Study[Any]) -> StoredModel:
     given, settings = study.job.model, study.settings
     if settings.backend != "hooks" or (given and not given.network.backend.native):
         raise ForeknowError("Training needs a plain transformers model. Leave out --backend.")
-    model = open_model(settings, given)
+    model = with_server(settings, open_model(settings, given))
     if hasattr(model.module, "peft_config"):
         if given:
             raise ForeknowError("Training would change this loaded adapter. Save it, and pass its folder as the model.")
-        model = open_model(settings, _with_adapter_folded_in(model))
-    study.model = study.using(with_server(settings, model))
+        model = with_server_of(model, open_model(settings, _with_adapter_folded_in(model)))
+    study.model = study.using(model)
     return study.model
 
 

@@ -41,7 +41,8 @@ class ServedEngine(TorchEngine):
     of weights that have changed. It also writes the few tokens that go with scored options, in the same pass.
     """
 
-    def __init__(self, local: TorchEngine, writer: Writer, tolerance: float) -> None:
+    def __init__(self, local: Engine, writer: Writer, tolerance: float) -> None:
+        assert isinstance(local, TorchEngine)
         super().__init__(local.network, local.tuned, local.batch_tokens)
         self.writer, self.tolerance = writer, tolerance
         self.gap = agreement.check_same_model(self.network, writer, tolerance)
@@ -91,7 +92,7 @@ class ServedEngine(TorchEngine):
     def _write(self, queries: Sequence[Query], decoding: Decoding) -> list[Reply]:
         """Take the writer's tokens one by one, as if torch had chosen them, so that a reply ends by the same rules."""
         network, replies = self.network, [Reply() for _ in queries]
-        lacking_logprobs: set[int] = set()
+        first_unscored: dict[int, int] = {}
 
         def ask(row: int) -> Ask:
             query, so_far = queries[row], tuple(replies[row].tokens)
@@ -104,15 +105,16 @@ class ServedEngine(TorchEngine):
             agreement.require_known_tokens(network, self.writer, written)
             for index, token in enumerate(written.tokens):
                 if index >= len(written.logprobs):
-                    lacking_logprobs.add(row)
+                    first_unscored.setdefault(row, len(replies[row].tokens))
                 logprob = written.logprobs[index] if index < len(written.logprobs) else 0.0
                 if not advance(network, queries[row], replies[row], token, logprob, decoding):
                     return None
             return ask(row)  # The stretch is over, or the writer stopped at a token that ends no reply here.
 
         self.writer.write([ask(row) for row in range(len(queries))], receive)
-        for row in lacking_logprobs:
-            replies[row].logprobs = agreement.local_logprobs(network, queries[row].tokens, replies[row].tokens)
+        for row, first in first_unscored.items():  # torch supplies the log-probabilities that the writer left out.
+            local = agreement.local_logprobs(network, queries[row].tokens, replies[row].tokens)
+            replies[row].logprobs[first:] = local[first:]
         return replies
 
     def _read_prompts(self, queries: Sequence[Query], request: Request, replies: list[Reply], in_torch: _Local) -> None:

@@ -5,6 +5,9 @@ import pytest
 from mock_server import serving
 
 import foreknow
+from foreknow.config import TrainingConfig
+from foreknow.runner.trainee import open_trainee
+from foreknow.training.lora import adapted
 
 pytest.importorskip("openai")
 KEY, PATH_KEY = "server-key-0123456789", "path-secret-0123456789"
@@ -64,6 +67,24 @@ def test_a_served_model_stays_served_under_other_settings(attempted, tiny_folder
     with serving() as mock:
         run = attempted(model=foreknow.Model(tiny_folder, server=mock.url), engine="plain")
     assert run.manifest["answers_by"] == f"tiny at {mock.url}" and run.manifest["engine"] == "plain"
+
+
+def test_a_model_that_is_to_be_trained_is_served_until_it_has_an_adapter(tmp_path, tiny_folder):
+    pytest.importorskip("peft")
+
+    class Training(foreknow.Experiment):
+        Result = foreknow.Result
+
+        def measure(self, study):
+            base = open_trainee(study)
+            with adapted(base, tiny_folder, TrainingConfig(), 0) as adapter:
+                study.using(adapter.model).generate(["One"], 2)
+            base.generate(["One"], 3)
+            return self.Result()
+
+    with serving() as mock:
+        foreknow.run(Training, out=tmp_path, model=tiny_folder, limit=2, server={"url": mock.url})
+    assert [body["max_tokens"] for body in mock.bodies[8:]] == [3]
 
 
 def test_an_error_is_not_stored_and_keys_go_only_where_they_were_named_for(attempted, tmp_path, monkeypatch):
