@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from foreknow.metrics.discrimination import auroc
-from foreknow.probes.solver import Features, fit_logistic
+from foreknow.probes.solver import fitted_logits
 from foreknow.probes.splits import CrossFit
 
 _DRAWS = 5
@@ -19,7 +19,7 @@ def learning_curve(x: Any, fit: CrossFit, groups: np.ndarray, seed: int) -> dict
     scores, sizes = np.zeros((len(shares), _DRAWS, len(y))), np.zeros(len(shares))
     for held_out, setting in zip(folds.held_out, fit.settings, strict=True):
         masks = np.stack([_sample(y, groups, ~held_out, share, rng) for share in shares for _ in range(_DRAWS)])
-        logits = fit_logistic(Features(x[:, setting.layer], masks, "cpu"), y, [setting.C], setting.scaling).logits
+        logits = fitted_logits(x[:, setting.layer], y, masks, [setting.C], [setting.scaling], "cpu")[0]
         scores[..., held_out] += logits.reshape(scores.shape)[..., held_out]
         sizes += masks.sum(axis=1).reshape(len(shares), -1).mean(axis=1) / folds.n_splits
     values = np.array([[auroc(y, repeat) for repeat in size] for size in scores])

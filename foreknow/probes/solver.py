@@ -25,6 +25,9 @@ _VALUES_AT_ONCE = 2**19
 """The size of each of the solver's working arrays, beyond which fits are solved in batches."""
 _FEWEST_FITS = 15
 """A batch holds at least one repeat of five nested folds."""
+_FAR = 10
+"""An item is far outside if it is this many times as far from the middle as three quarters of the items are."""
+_ITEMS_FOR_THE_MIDDLE = 9
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,11 @@ class Features:
     """One layer's activations, centred, with the mean and variance of each feature in each training set."""
 
     def __init__(self, x: Float[np.ndarray, "items width"], training: Bool[np.ndarray, "fits items"], where: str):
-        self.centre = x.mean(axis=0, dtype=np.float64)
-        require_finite(self.centre)
+        require_finite(x.sum(axis=0, dtype=np.float64))
+        is_trained_on = training.any(axis=0)
+        self.trained_on = slice(None) if is_trained_on.all() else np.flatnonzero(is_trained_on).tolist()
+        """The items that some fit trains on. The centre and the preconditioner are taken from these alone."""
+        self.centre = x[self.trained_on].mean(axis=0, dtype=np.float64)
         self.where = where
         self.x = place(x - self.centre.astype(np.result_type(x.dtype, np.float32)), where)
         self.xp = xp = array_namespace(self.x)
@@ -99,7 +105,7 @@ class _Regressions:
     def __init__(self, features: Features, y: np.ndarray, c_values: Sequence[float], scaling: str | None):
         self.features, self.y, self.c_values, self.scaling = features, place(y, features.where), c_values, scaling
         self.x, self.divisor, self.scale = features.scaled(scaling)
-        self.spectrum = Spectrum.of(self.x)
+        self.spectrum = Spectrum.of(self.x[features.trained_on])
         in_span = repays(len(self.x), self.x.shape[1], len(c_values) * len(features.masks))
         self.span = Span(self.x, self.spectrum) if in_span else None
 
@@ -136,14 +142,31 @@ def fitted_logits(
     """Fit every scaling and strength on every training set, and predict all the items."""
     logits = np.empty((len(scalings), len(c_values), *training.shape), np.float32)
     at_once = max(_FEWEST_FITS, _VALUES_AT_ONCE // (len(c_values) * max(x.shape)))
-    features = Features(x, training, where)
-    for number, scaling in enumerate(scalings):
-        regressions = _Regressions(features, y, c_values, scaling)
-        for start in range(0, len(training), at_once):
-            some = slice(start, start + at_once)
-            logits[number, :, some] = to_host(regressions.solve(some)[2]).reshape(len(c_values), -1, len(x))
-        del regressions  # Its copies of the layer go before the next scaling's are made.
+    for fits in _fits_that_may_share(x, training):
+        features = Features(x, training[fits], where)
+        for number, scaling in enumerate(scalings):
+            regressions = _Regressions(features, y, c_values, scaling)
+            for start in range(0, len(fits), at_once):
+                some = slice(start, start + at_once)
+                found = to_host(regressions.solve(some)[2])
+                logits[number][:, fits[some]] = found.reshape(len(c_values), -1, len(x))
+            del regressions  # Its copies of the layer go before the next scaling's are made.
     return logits
+
+
+def _fits_that_may_share(x: Float[np.ndarray, "items width"], training: np.ndarray) -> list[np.ndarray]:
+    """Group the fits by which of the items that lie far outside the rest they train on. Mostly there are none.
+
+    Such an item, like a token that a model parks its attention on, makes the preconditioner stiff in its direction.
+    A fit that held it out would then stop too early, and so be changed by an item that it should not see.
+    """
+    middle = np.median(x[:: max(1, len(x) // _ITEMS_FOR_THE_MIDDLE)].astype(np.float32), axis=0)
+    require_finite(middle)
+    offsets = x - middle
+    squares = np.einsum("ij,ij->i", offsets, offsets)
+    is_far = squares > _FAR**2 * np.quantile(squares, 0.75, method="lower")
+    groups = np.unique(training[:, is_far], axis=0, return_inverse=True)[1]
+    return [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
 
 
 def _minimise(

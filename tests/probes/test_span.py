@@ -76,3 +76,12 @@ def test_constant_wide_data_gives_the_base_rate():
     found = solver.fitted_logits(np.ones_like(x), y, training, C_VALUES, SCALINGS, "cpu")
     rates = np.array([y[train].mean() for train in training])[:, None]
     np.testing.assert_allclose(found, np.broadcast_to(np.log(rates / (1 - rates)), found.shape), atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [40, 400])
+def test_an_item_far_outside_the_rest_does_not_change_the_fit_that_holds_it_out(width):
+    x, y, training = wide(width=width)
+    x[0] = 30 + 1e3 * (x[0] - 30)
+    found = solver.fitted_logits(x, y, training, C_VALUES, SCALINGS, "cpu")
+    expected = [[[exact(x, y, train, c, how) for train in training] for c in C_VALUES] for how in SCALINGS]
+    np.testing.assert_allclose(expit(found)[..., 1:], expit(expected)[..., 1:], atol=0.01)
