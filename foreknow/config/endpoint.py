@@ -16,7 +16,7 @@ from pydantic import Field, JsonValue, field_validator
 from foreknow.config.sections import Count, Natural, Positive, SettingsGroup
 
 _HASH = re.compile(r"hidden-[0-9a-f]{16}")
-_HARMLESS_PATH_STEP = re.compile(r"|v\d{1,2}(beta|alpha)?\d?|api|openai|inference|engines|compatible-mode")
+_HARMLESS_PATH_STEP = re.compile(r"|v\d{1,2}(beta|alpha)?\d?|api|openai|inference|engines|compatible-mode|completions")
 _HARMLESS_FIELDS = frozenset(
     [
         *("temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "max_completion_tokens"),

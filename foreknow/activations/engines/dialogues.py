@@ -93,7 +93,8 @@ class Dialogues:
         if old is None or not fits:
             prefix = shortcut.prefix(list(queries.values()), ["last"])
             return SharedPrefixSession(network, prefix, len(queries), 0), prefix, [()] * len(queries)
-        session = old.fork() if aside else old
+        # `old` is about to change. If this turn fails or is interrupted, the next must not take it for what it was.
+        session, self._session = (old.fork(), old) if aside else (old, None)
         if list(queries) != (keys := list(self._held)):
             session.keep(torch.tensor([keys.index(key) for key in queries], device=network.device))
         return session, prefix, [self._held[key] for key in queries]

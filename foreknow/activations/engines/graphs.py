@@ -3,7 +3,10 @@
 So each graph is first compared with the ordinary step on the user's own card, and any failure ends their use.
 """
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -33,18 +36,34 @@ def _has_graphs(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_available()
 
 
+@cache
+def _recording_stream(device: torch.device) -> torch.cuda.Stream:
+    """All graphs are recorded on one stream, as cuBLAS keeps a workspace for each stream that it has seen."""
+    return torch.cuda.Stream(device)
+
+
+@contextmanager
+def _waiting_is_an_error() -> Iterator[None]:
+    """A step that waits for the card cannot be recorded. It is safer to learn that before recording starts."""
+    usual_mode = torch.cuda.get_sync_debug_mode()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch says that this mode is a prototype.
+            torch.cuda.set_sync_debug_mode("error")
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(usual_mode)
+
+
 def _capture(compute: Callable[[], Step], device: torch.device) -> Callable[[], Step]:
     """Record a computation, and return a function that repeats it into the same output tensors."""
-    graph, stream, usual_mode = torch.cuda.CUDAGraph(), torch.cuda.Stream(device), torch.cuda.get_sync_debug_mode()
+    graph, stream = torch.cuda.CUDAGraph(), _recording_stream(device)
     torch.cuda.synchronize(device)
     with torch.cuda.device(device), torch.cuda.stream(stream):
-        compute()  # Libraries set themselves up at their first call on a stream.
-        # A step that waits for the card cannot be recorded. It is safer to learn that before recording starts.
-        torch.cuda.set_sync_debug_mode("error")
         try:
-            compute()
-        finally:
-            torch.cuda.set_sync_debug_mode(usual_mode)
+            compute()  # Libraries set themselves up at their first call on a stream.
+            with _waiting_is_an_error():
+                compute()
+        finally:  # Even half a step writes to the cache, and must not land after the ordinary step's writes.
             torch.cuda.synchronize(device)
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             outputs = compute()

@@ -35,7 +35,8 @@ class MergedRows:
                 numbers.append(max(number, 0))
         self._numbers = torch.tensor(numbers, device=tokens.device).view(tokens.shape)
         self._first_cells = torch.tensor(first_cells, device=tokens.device)
-        self.saving = 1 - len(first_cells) / tokens.numel()
+        self.length = len(first_cells)
+        self.saving = 1 - self.length / tokens.numel()
         """The share of the batch's cells that need not be computed."""
 
     def merged(self, batch: torch.Tensor) -> torch.Tensor:

@@ -59,7 +59,8 @@ def _passes(queries: Sequence[Query], can_branch: bool) -> list[slice]:
     on_offer = {query.options for query in queries}
     passes: list[slice] = []
     for index in range(max(map(len, on_offer))):
-        if passes and all(fits(options[passes[-1].start : index + 1]) for options in on_offer):
+        adds_nodes = any(len(options[index]) > 1 for options in on_offer if index < len(options))
+        if passes and (not adds_nodes or all(fits(options[passes[-1].start : index + 1]) for options in on_offer)):
             passes[-1] = slice(passes[-1].start, index + 1)
         else:
             passes.append(slice(index, index + 1))

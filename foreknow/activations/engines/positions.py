@@ -1,5 +1,6 @@
 """How long a model's sequences may be, and the lengths at which its rotary embedding changes."""
 
+import math
 from typing import Any
 
 
@@ -28,6 +29,14 @@ def fixed_rope_limit(config: Any) -> int | None:
     if rope.get("rope_type") == "dynamic":
         return config.max_position_embeddings - 1
     return None
+
+
+def longest_row(config: Any) -> float:
+    """Return the most tokens that a row of a pass may hold before their places in it count, whatever their positions.
+
+    Llama 4 sharpens its attention by a token's place in the row, and not by the position that it is given.
+    """
+    return config.floor_scale - 1 if getattr(config, "attn_temperature_tuning", False) else math.inf
 
 
 def outgrows_cache(config: Any, length: int) -> bool:

@@ -83,9 +83,9 @@ class Products:
         return [self.linear(layer, x) for layer in layers]
 
     def linear(self, layer: Linear, x: torch.Tensor) -> torch.Tensor:
-        """Return one layer's output. oneDNN's call has no gradient, so it is never used where one is needed."""
+        """Return one layer's output. oneDNN's call is not used for a gradient or under autocast, as it has neither."""
         differentiated = torch.is_grad_enabled() and (x.requires_grad or layer.weight.requires_grad)
-        if differentiated or _mkl_is_faster(x):
+        if differentiated or torch.is_autocast_enabled("cpu") or _mkl_is_faster(x):
             return torch.nn.functional.linear(x, layer.weight, layer.bias)
         return _onednn(x, *(self._packed.get((layer,)) or (layer.weight, layer.bias)))
 

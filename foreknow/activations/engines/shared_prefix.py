@@ -17,6 +17,7 @@ from transformers import AttentionInterface
 
 from foreknow.activations.engines.backends import Taps
 from foreknow.activations.engines.merging import MergedRows
+from foreknow.activations.engines.positions import longest_row
 from foreknow.activations.engines.sessions import Batch, Mask, Session
 
 Heads = Float[torch.Tensor, "rows heads n size"]
@@ -77,9 +78,9 @@ class SharedPrefixSession(Session):
         return output
 
     def _positions_in_a_tree(self, lineage: torch.Tensor) -> Batch:
-        """Place each node right after its parent, wherever it stands in the pass."""
+        """Place each node right after its parent, wherever it stands in the pass. Padding takes position 0."""
         before = self.prefix_length + self.mask[:, : -lineage.shape[1]].sum(1, keepdim=True)
-        return before + lineage.sum(2) - 1
+        return (before + lineage.sum(2) - 1) * self.mask[:, -lineage.shape[1] :]
 
     def _causal_bias(self, first: int, end: int, like: Heads) -> Float[torch.Tensor, "rows 1 asking own"]:
         """Make the mask for a row's own tokens `first` to `end`, over its own tokens up to `end`."""
@@ -219,6 +220,7 @@ class SharedPrefixSession(Session):
         merged = MergedRows(tokens, mask, apart | self.mask.any())  # Rows that have a past may differ by it.
         is_worth_it = merged.saving >= _LEAST_SAVING
         is_possible = {"position_ids", "logits_to_keep"} <= self.network.accepts
+        is_possible &= merged.length <= longest_row(self.network.config)
         if is_worth_it and is_possible and self.network.tuning.untouched:  # A hook expects a row for each prompt.
             self._merged = merged
         try:

@@ -73,9 +73,14 @@ def _respond(
         in_flight[:] = read.copies.values()
         return read
 
+    def alone(index: int) -> _Read:
+        """Read a prompt that did not fit beside the replies under way. If memory runs out again, refilling ends."""
+        writer.finish()
+        return work([index])
+
     cached = new + (len(prefix) if shortcut.session is Session else 0)
-    batches = []
-    for done in each_batch(network, lengths, work, budget, cached, "decoding" if new else "reading"):
+    kind, batches = "decoding" if new else "reading", []
+    for done in each_batch(network, lengths, work, budget, cached, kind, alone if refill else None):
         batches.append(done)
         writer.make_room(_CACHE_BYTES_PER_TOKEN * (budget or default_budget(network)))
     writer.finish()

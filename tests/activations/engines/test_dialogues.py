@@ -4,6 +4,7 @@ import parity
 import pytest
 import tiny
 
+from foreknow.activations.engines import tuned
 from foreknow.activations.engines.dialogues import Dialogues
 from foreknow.activations.engines.torch_engine import TorchEngine
 
@@ -34,3 +35,19 @@ def test_a_kept_cache_gives_what_reading_everything_afresh_gives(architecture):
             if step == 3:
                 del turns["b"]
     assert dialogues.tokens_read == whole if architecture == "gemma3" else dialogues.tokens_read < whole / 2
+
+
+def test_a_turn_that_was_interrupted_can_be_asked_again(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = tiny.model()
+    dialogues, request = Dialogues(TorchEngine(model.network)), parity.request(model)
+    queries = dict(enumerate(parity.queries(model)[:2]))
+    dialogues.respond(queries, request)
+    swapped = dict(reversed(queries.items()))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(tuned, "respond_in_session", interrupt)
+        dialogues.respond(swapped, request)
+    plain = parity.respond(model, list(swapped.values()), request, tuned=False)
+    parity.assert_same_replies(dialogues.respond(swapped, request), plain)

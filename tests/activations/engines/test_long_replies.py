@@ -1,6 +1,7 @@
 """Lean blocks, packed weights, batches that join others, and the step that a CUDA graph records."""
 
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import parity
 import pytest
@@ -9,11 +10,11 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from foreknow import Model
-from foreknow.activations.engines import graphs, lean, products, writing
+from foreknow.activations.engines import graphs, lean, products, tuned, writing
 from foreknow.activations.engines.recording import Step
 from foreknow.activations.engines.shared_prefix import SharedPrefixSession, SideBySide
 from foreknow.activations.engines.shortcuts import choose_shortcut
-from foreknow.activations.requests import Decoding, Read
+from foreknow.activations.requests import Decoding, Read, Request
 
 ENDS_UNEVENLY = Decoding(12, 1.0, stop=(r"(?s)(.*)[a-z]",))
 
@@ -132,6 +133,27 @@ def test_batches_take_turns_once_memory_has_run_out_side_by_side(monkeypatch):
     assert "each batch now ends before the next" in model.network.fallbacks[0]
 
 
+def test_a_prompt_that_does_not_fit_beside_other_replies_waits_for_them(monkeypatch):
+    model, read, writers = trained(), tuned._read, calls_of(monkeypatch, writing.Writer, "__init__")
+
+    def read_if_nothing_is_held(*arguments):
+        if writers[-1][0]._batches:
+            raise torch.OutOfMemoryError("out of memory")
+        return read(*arguments)
+
+    monkeypatch.setattr(tuned, "_read", read_if_nothing_is_held)
+    assert_like_plain(model, {"batch_tokens": 60})
+
+
+def test_a_call_under_autocast_computes_as_the_plain_path_does():
+    model = trained()
+    choose_shortcut(model.network, 100)
+    with torch.autocast("cpu"):
+        ours, plain = (parity.respond(model, parity.queries(model)[:1], Request(), tuned=on)[0] for on in (True, False))
+    assert ours.option_logprobs == pytest.approx(plain.option_logprobs, abs=0.1)
+    assert not model.network.fallbacks
+
+
 def traced(compute, _device):
     """Like a CUDA graph, a trace fixes every Python value, refuses to read a tensor, and reuses its outputs."""
     trace = make_fx(lambda: tuple(compute()))()
@@ -173,6 +195,19 @@ def test_a_graph_that_is_wrong_or_fails_is_given_up(on_a_pretend_graph, capture,
     assert_like_plain(on_a_pretend_graph)
     (sentence,) = on_a_pretend_graph.network.fallbacks
     assert f"without CUDA graphs: they {reason}" in sentence
+
+
+@pytest.mark.parametrize("steps_that_work", [0, 1])
+def test_a_step_that_fails_on_the_recording_stream_is_waited_for(steps_that_work, monkeypatch):
+    cuda = MagicMock()
+    cuda.get_sync_debug_mode.return_value = mode = 0
+    cuda.step.side_effect = [None] * steps_that_work + [RuntimeError("refused")]
+    monkeypatch.setattr(graphs, "torch", MagicMock(cuda=cuda))
+    monkeypatch.setattr(graphs, "_recording_stream", lambda _: None)
+    with pytest.raises(RuntimeError, match="refused"):
+        graphs._capture(cuda.step, "card")
+    assert [name for name, *_ in cuda.method_calls if name in ("step", "synchronize")][-1] == "synchronize"
+    assert [own.args[0] for own in cuda.set_sync_debug_mode.mock_calls] == ["error", mode] * steps_that_work
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")

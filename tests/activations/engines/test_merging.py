@@ -55,3 +55,13 @@ def test_a_users_hook_sees_a_row_for_each_prompt():
     model.network.blocks[0].register_forward_hook(lambda _block, _inputs, output: seen.append(len(output)))
     parity.respond(model, queries, Request())
     assert seen[-1] == len(queries)
+
+
+def test_a_model_that_counts_places_in_its_row_is_not_given_a_long_merged_one(monkeypatch):
+    """Llama 4 sharpens its attention from the place `floor_scale` on. No prompt here is that long."""
+    sizes = {"intermediate_size_mlp": 48, "num_local_experts": 2, "no_rope_layers": [1, 0, 1], "floor_scale": 20}
+    monkeypatch.setitem(tiny.SPECIAL, "llama4", ("llama4_text", tiny.ARCHITECTURES["llama"][1] | sizes))
+    model, queries = tiny.model("llama4"), [Query(tuple(range(10 * n, 11 * n + 4))) for n in range(1, 9)]
+    plain = parity.respond(model, queries, Request((2,)), tuned=False)
+    parity.assert_same_replies(parity.respond(model, queries, Request((2,))), plain)
+    assert not model.network.fallbacks

@@ -6,7 +6,7 @@ import pytest
 import tiny
 
 from foreknow.activations.engines import options, shared_prefix
-from foreknow.activations.requests import Request
+from foreknow.activations.requests import Query, Request
 
 
 def random_options(rng, count):
@@ -35,3 +35,10 @@ def test_a_whole_scale_takes_one_pass(monkeypatch):
     replies = parity.respond(model, [replace(query, options=scale) for query in parity.queries(model)], Request())
     assert [len(trees[0]) for trees in passes] == [5 + 10]
     assert all(len(reply.option_logprobs) == 10 for reply in replies)
+
+
+def test_a_prompt_that_fills_the_context_is_scored_beside_another_rows_tree():
+    model = tiny.model("gpt2", n_positions=16)
+    queries = [Query(tuple(range(5, 21)), options=((5,),)), Query((7, 8), options=((5, 6), (6, 7)))]
+    plain = parity.respond(model, queries, Request(), tuned=False)
+    parity.assert_same_replies(parity.respond(model, queries, Request()), plain)
