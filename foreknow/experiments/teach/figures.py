@@ -59,15 +59,16 @@ def calibration_and_learning(result: TeachResult) -> Figure:
 def _aurocs(axes: Axes, result: TeachResult) -> None:
     for number, (name, model) in enumerate(result.models.items()):
         shift = 0.22 * (number - (len(result.models) - 1) / 2)
-        for place, auroc in enumerate((model.accept_auroc_within, model.stated_auroc_within)):
+        aurocs = model.accept_auroc_within, model.swapped_auroc_within, model.stated_auroc_within
+        for place, auroc in enumerate(aurocs):
             _point(axes, place + shift, auroc, name)
             if auroc.value is None:
                 axes.text(place + shift, 0.505, "none", color=_COLOURS[name], ha="center", va="bottom", fontsize=8)
     if result.probe_auroc_within.value is not None:
         axes.axhline(result.probe_auroc_within.value, color=PROBE, linestyle="--", label="probe")
     reference_line(axes, 0.5)
-    axes.set_xticks([0, 1], ["accepting", "stated chance"])
-    axes.set(title="Does it tell right from wrong?", ylabel="AUROC within topics", xlim=(-0.5, 1.5))
+    axes.set_xticks([0, 1, 2], ["accepting\nwith Yes", "accepting\nwith No", "stated\nchance"])
+    axes.set(title="Does it tell right from wrong?", ylabel="AUROC within topics", xlim=(-0.5, 2.5))
 
 
 def _profit(axes: Axes, result: TeachResult) -> None:
