@@ -31,6 +31,9 @@ def circuit_answer(question: str, circuit: Circuit) -> Answer:
         f"{circuit.patching.n_controls_as_large} do as much by patching and "
         f"{circuit.ablation.n_controls_as_large} by ablation."
     )
+    for name, test in (("patching", circuit.patching), ("ablation", circuit.ablation)):
+        if not test.effect.sign():
+            detail += f" Their own effect by {name}, {test.effect:+.3f}, cannot be told from none."
     return Answer(question, headline, detail)
 
 
