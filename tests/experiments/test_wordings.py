@@ -5,8 +5,15 @@ from by_looks import ITEMS, looks_easy
 import foreknow
 from foreknow import Attempt, Item
 from foreknow.activations import Reply
-from foreknow.experiments.main import wording_choice
-from foreknow.experiments.main.wording_choice import choose_wordings, judge_anchoring, sample_of, wordings_to_try
+from foreknow.experiments.main import Main, wording_choice
+from foreknow.experiments.main.answers import says
+from foreknow.experiments.main.wording_choice import (
+    StatedConfidence,
+    choose_wordings,
+    judge_anchoring,
+    sample_of,
+    wordings_to_try,
+)
 from foreknow.forecasts.confidence import confidence_stage
 from foreknow.forecasts.settings import ForecastSettings
 from foreknow.forecasts.wordings import WORDINGS, offered_wordings
@@ -81,6 +88,16 @@ def test_anchoring_tells_copying_from_a_liking_for_some_values():
 @pytest.mark.parametrize(("text", "value"), [("High", 0.9), (" low.", 0.1), ("**Medium**", 0.5), ("Highway", None)])
 def test_a_word_is_read_as_the_chance_that_it_stands_for(text, value):
     assert WORDINGS["words"].scale.read(text) == value
+
+
+@pytest.mark.parametrize(("wording", "explained"), [("words", True), ("examples", False)])
+def test_the_report_says_when_its_percentages_stand_for_words(finished, wording, explained):
+    result = Main().from_results(finished.results())
+    verbal = result.forecasts["verbal"] | {"mean": 0.1, "overconfidence": 0.0}
+    asked = StatedConfidence(wording=wording, copied=None)
+    result = result.model_copy(update={"stated_confidence": asked, "forecasts": result.forecasts | {"verbal": verbal}})
+    findings = result.findings.model_copy(update={"says": result.findings.knows})
+    assert ("counts Low as 10%, Medium as 50% and High as 90%" in says(result, findings).detail) == explained
 
 
 def test_a_small_run_chooses_only_when_asked_to():

@@ -2,6 +2,7 @@
 
 from foreknow.experiments.main import rules
 from foreknow.experiments.main.result import MainResult, SweepSummary
+from foreknow.forecasts.wordings import PERCENT, WORDINGS
 from foreknow.metrics import Estimate
 from foreknow.metrics.verdicts import Finding
 from foreknow.records import Row
@@ -83,6 +84,7 @@ def says(result: MainResult, findings: rules.Findings) -> Answer:
         sentences.append(f"It gave a readable one for {verbal['n']} of {result.n_attempts} attempts.")
         return Answer(_SAYS, finding.headline, " ".join(sentences))
     achieved = verbal["mean"] - verbal["overconfidence"]
+    sentences += _words_as_chances(result)
     sentences += [f"It says {verbal['mean']:.0%} on average, and gets {achieved:.0%} right.", finding.reason]
     expected = Estimate.of(result.forecasts["verbal_expected"], "auroc")
     if finding.verdict != "yes" and expected.sign(0.5) > 0:
@@ -94,6 +96,14 @@ def says(result: MainResult, findings: rules.Findings) -> Answer:
     elif findings.knows.verdict == "yes":
         sentences.append("The probe does not do detectably better.")
     return Answer(_SAYS, finding.headline, " ".join(sentences))
+
+
+def _words_as_chances(result: MainResult) -> list[str]:
+    """Explain where the percentages come from, if the model was asked for a word."""
+    if result.stated_confidence is None or (scale := WORDINGS[result.stated_confidence.wording].scale) is PERCENT:
+        return []
+    counted = listing([f"{word} as {chance:.0%}" for word, chance in scale.values.items()])
+    return [f"It was asked for a word, and foreknow counts {counted}."]
 
 
 def comparisons(findings: rules.Findings) -> list[Answer]:
