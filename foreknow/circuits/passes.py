@@ -148,7 +148,9 @@ class Patcher:
         with self._running(trial) as shortcut:
             shared = trial.start if shortcut else 0
             lengths = [len(trial.query.tokens) - shared] * len(sets)
-            batches = in_batches(self._network, lengths, partial(work, shortcut), self._engine.batch_tokens, shared)
+            batches = list(
+                in_batches(self._network, lengths, partial(work, shortcut), self._engine.batch_tokens, shared)
+            )
         for batch, found in batches:
             values[batch] = found
         return values

@@ -45,7 +45,8 @@ class ServerConfig(ApiConfig):
 
     @model_validator(mode="after")
     def _vllm_arguments_are_usable(self) -> "ServerConfig":
-        for name in sorted(self.vllm.keys() & _NOT_FOR_VLLM.keys()):
+        if refused := self.vllm.keys() & _NOT_FOR_VLLM.keys():
+            name = min(refused)
             raise ValueError(f"vllm.{name} is not taken. {_NOT_FOR_VLLM[name]}")
         if self.vllm and self.url != IN_PROCESS:
             raise ValueError("the arguments under `vllm` are for --server vllm. Give a server its own when it starts")

@@ -1,7 +1,7 @@
 """Length-sorted batches under a token budget that shrinks when memory runs out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from foreknow.activations.engines.memory import MemoryLimit, OutOfMemory, attempt, too_large
 from foreknow.activations.engines.network import Network
@@ -19,13 +19,6 @@ def default_budget(network: Network) -> int:
 
 
 def in_batches(
-    network: Network, lengths: Sequence[int], work: Callable[[list[int]], T], *arguments: Any, **options: Any
-) -> list[tuple[list[int], T]]:
-    """Compute all the batches of `each_batch`, which takes the same arguments, and return them with their results."""
-    return list(each_batch(network, lengths, work, *arguments, **options))
-
-
-def each_batch(
     network: Network,
     lengths: Sequence[int],
     work: Callable[[list[int]], T],

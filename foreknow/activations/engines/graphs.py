@@ -19,7 +19,7 @@ from foreknow.activations.engines.shortcuts import relative_error, rounding_tole
 from foreknow.errors import first_line
 
 GRAPHS = "CUDA graphs"
-"""Their key in `Network.verified`."""
+"""The key under which `Network.verified` records that graphs have failed on a model."""
 _STEPS_PER_GRAPH = 256
 
 

@@ -14,13 +14,13 @@ from foreknow.activations.engines.products import Joined, Products, onednn_suits
 from foreknow.activations.engines.shared_prefix import Heads, SharedPrefixSession
 
 LEAN = "lean blocks"
-"""Their key in `Network.verified`."""
+"""The key under which `Network.verified` records whether lean blocks agree with the plain path."""
 _FAMILIES = {
     f"transformers.models.{family.lower()}.modeling_{family.lower()}.{family}DecoderLayer"
     for family in ("Llama", "Mistral", "Qwen2", "Qwen3")
 }
 _IDLE_HOOKS = "transformers.utils.output_capturing"
-"""These stay on a model once it has been asked for its hidden states."""
+"""The module of the hooks that transformers leaves on a model after returning its hidden states. They are ignored."""
 
 Hidden = Float[torch.Tensor, "rows n width"]
 Angles = tuple[Float[torch.Tensor, "rows n size"], Float[torch.Tensor, "rows n size"]]

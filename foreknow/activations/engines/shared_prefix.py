@@ -51,7 +51,7 @@ class SharedPrefixSession(Session):
         self.alternatives = False
         """When set, the positions of a pass are alternative versions of one token, blind to each other."""
         self.lineage: Bool[torch.Tensor, "rows n n"] | None = None
-        """When set, the tokens of a pass are the nodes of a tree. Each sees those that are marked in its line here."""
+        """When set, the tokens of a pass are the nodes of a tree, and this marks each node's ancestors and itself."""
 
     def grow(self, mask: Mask) -> Batch:
         """Make ready for a pass over new tokens, of which `mask` marks the real ones. Return their positions."""
@@ -216,13 +216,12 @@ class SharedPrefixSession(Session):
         self, tokens: Batch, mask: Mask, taps: Taps | None = None, logits: int = 1, edited: Mask | None = None
     ) -> Float[torch.Tensor, "rows logits vocabulary"]:
         """Append prompts, computing each distinct token once where that saves enough."""
-        apart = torch.zeros_like(mask) if edited is None else edited
-        merged = MergedRows(tokens, mask, apart | self.mask.any())  # Rows that have a past may differ by it.
-        is_worth_it = merged.saving >= _LEAST_SAVING
-        is_possible = {"position_ids", "logits_to_keep"} <= self.network.accepts
-        is_possible &= merged.length <= longest_row(self.network.config)
-        if is_worth_it and is_possible and self.network.tuning.untouched:  # A hook expects a row for each prompt.
-            self._merged = merged
+        takes_merged_inputs = {"position_ids", "logits_to_keep"} <= self.network.accepts
+        if takes_merged_inputs and self.network.tuning.untouched:  # A user's hook expects a row for each prompt.
+            apart = torch.zeros_like(mask) if edited is None else edited
+            merged = MergedRows(tokens, mask, apart | self.mask.any())  # Rows that have a past may differ by it.
+            if merged.saving >= _LEAST_SAVING and merged.length <= longest_row(self.network.config):
+                self._merged = merged
         try:
             return self.extend(tokens, mask, taps, logits)
         finally:

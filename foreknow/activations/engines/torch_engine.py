@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from foreknow.activations.engine import Exchange, Identity, check_context
+from foreknow.activations.engine import EVERYTHING, Exchange, Identity, check_context
 from foreknow.activations.engines import gradients, plain, steering, tuned
 from foreknow.activations.engines.backward import frozen, require_gradients
 from foreknow.activations.engines.batching import in_batches
@@ -29,7 +29,7 @@ from foreknow.records import Row
 class TorchEngine:
     """The engine for a model that is loaded in this process. `Engine` describes its methods."""
 
-    supports = frozenset({"generation", "activations", "scores", "interventions"})
+    supports = EVERYTHING
 
     def __init__(self, network: Network, tuned: bool = True, batch_tokens: int | None = None) -> None:
         self.network, self.tuned, self.batch_tokens = network, tuned, batch_tokens

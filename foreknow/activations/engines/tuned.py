@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from foreknow.activations.engines.batching import default_budget, each_batch
+from foreknow.activations.engines.batching import default_budget, in_batches
 from foreknow.activations.engines.decoding import describe_first_token
 from foreknow.activations.engines.editing import prompt_masks
 from foreknow.activations.engines.hardware import HostCopy
@@ -80,7 +80,7 @@ def _respond(
 
     cached = new + (len(prefix) if shortcut.session is Session else 0)
     kind, batches = "decoding" if new else "reading", []
-    for done in each_batch(network, lengths, work, budget, cached, kind, alone if refill else None):
+    for done in in_batches(network, lengths, work, budget, cached, kind, alone if refill else None):
         batches.append(done)
         writer.make_room(_CACHE_BYTES_PER_TOKEN * (budget or default_budget(network)))
     writer.finish()

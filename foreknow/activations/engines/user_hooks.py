@@ -13,7 +13,11 @@ _HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "
 _LIBRARIES = {"transformers", "accelerate", "peft", "bitsandbytes", "compressed_tensors", "nnsight"}
 """These attach hooks of their own, which leave the model's function as it is."""
 _OWN_WIRING = ("transformer_lens.model_bridge", "foreknow.activations.engines")
-"""TransformerLens adds a user's hooks from another module. The engines' own use only what is hashed."""
+"""The modules whose hooks are not the user's.
+
+TransformerLens attaches a user's hooks from another of its modules, so those are still found. The hooks and `forward`
+functions of foreknow's engines depend on nothing but the model's weights and buffers, which are hashed.
+"""
 _INSTALLED_IN = ("site-packages", "dist-packages", "snapshots")
 """The last is in the hub's cache, from which transformers loads some GPU kernels."""
 

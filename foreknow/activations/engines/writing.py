@@ -15,7 +15,7 @@ from foreknow.activations.engines.shared_prefix import SharedPrefixSession, Side
 from foreknow.activations.requests import Query, Reply, Request
 
 _ENOUGH_ROWS = 128
-"""More rows than this in a step are no faster for each."""
+"""A step with more rows than this is no faster per row, so no further batch joins it."""
 _MOST_BATCHES = 8
 _STEPS_BEFORE_PREPARING = 8
 """Replies that have lasted this long are taken to be long ones."""
@@ -30,7 +30,7 @@ class Start(NamedTuple):
     replies: Sequence[Reply]
     logprobs: LogProbs
     residuals: Pooled | None
-    """Those at each prompt's last token, if the request has moments."""
+    """The residuals at each prompt's last token, if the request has moments."""
 
 
 @dataclass
@@ -97,7 +97,7 @@ class Writer:
         return [moment for moment in self._request.moments if moment == "after" or is_early]
 
     def _is_long(self, rows: Sequence[_Row]) -> bool:
-        """Tell whether enough writing seems to be left to repay some steps' time."""
+        """Tell whether enough writing seems to be left to repay packing the weights or recording a graph."""
         assert self._request.decoding
         steps_left = self._request.decoding.max_new_tokens - min(len(row.reply.tokens) for row in rows)
         return self._steps >= _STEPS_BEFORE_PREPARING and steps_left >= _STEPS_TO_REPAY
