@@ -20,6 +20,11 @@ class Example(NamedTuple):
     targets: tuple[int, ...]
     """The positions of the tokens to predict, in order."""
 
+    @property
+    def read(self) -> Tokens:
+        """The tokens that the model must read to predict all the targets."""
+        return self.tokens[: self.targets[-1]]
+
 
 def completion(prompt: Tokens, reply: Tokens) -> Example:
     """Make the example whose targets are all the tokens of a reply."""

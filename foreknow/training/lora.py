@@ -28,8 +28,10 @@ _SCALE = 2
 class Adapter:
     """An adapter in training. `adapted` makes one, and its `model` is the model with the adapter on."""
 
-    def __init__(self, model: Model, base_name: str) -> None:
+    def __init__(self, model: Model, base_name: str, first_block: int) -> None:
         self.model, self._base_name = model, base_name
+        self.first_block = first_block
+        """The lowest block that the adapter changes."""
         self._weights = {name: weight for name, weight in model.module.named_parameters() if weight.requires_grad}
         self.restart()
 
@@ -122,7 +124,8 @@ def adapted(
     """
     network, module = model.network, model.module
     require_gradients(network)
-    targets = one_output(network) if rank_one else from_layer_up(network, int(settings.first_layer * model.n_layers))
+    first_block = model.n_layers // 2 if rank_one else int(settings.first_layer * model.n_layers)
+    targets = one_output(network, first_block) if rank_one else from_layer_up(network, first_block)
     config = import_extra("peft", "training").LoraConfig(
         r=1 if rank_one else settings.rank,
         lora_alpha=_SCALE * settings.rank,
@@ -143,7 +146,7 @@ def adapted(
         try:
             assert isinstance(model.engine, TorchEngine)
             engine = TorchEngine(network.rewrapped(wrapped), model.engine.tuned, model.engine.batch_tokens)
-            yield Adapter(Model(engine), name)
+            yield Adapter(Model(engine), name, first_block)
         finally:
             with network.lock:
                 wrapped.unload()

@@ -17,7 +17,6 @@ from jaxtyping import Float
 from foreknow.activations import Model
 from foreknow.activations.chat import common_length
 from foreknow.activations.engines.hardware import inference
-from foreknow.activations.engines.memory import out_of_memory
 from foreknow.activations.engines.sessions import pad
 from foreknow.activations.engines.sites import find_sublayer
 from foreknow.activations.engines.skipping import can_skip, skipping
@@ -223,12 +222,10 @@ class PackedModel:
         words = self._network.trial_tokens(9)
         sequences = [words, words[:3] + words[7:8], words[:2] + words[5:8], words[4:]]
         places = [Place(tokens, len(tokens)) for tokens in sequences]
-        plain = self._padded(places)
         try:
+            plain = self._padded(places)
             packed = self._packed(PrefixTree(sequences), places, trim)
-        except Exception as error:  # An architecture can refuse a shortcut in any way at all.
-            if out_of_memory(error):
-                raise
+        except Exception:  # An architecture can refuse a shortcut in any way at all. Training reports other faults.
             return False
         tolerance = 1e-3 if self._network.dtype == torch.float32 else 0.1
         errors = (packed - plain).std(-1) / plain.std(-1)

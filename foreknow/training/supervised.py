@@ -10,8 +10,9 @@ import torch
 from foreknow.config import TrainingConfig
 from foreknow.progress import progress
 from foreknow.training.accumulating import accumulate
-from foreknow.training.examples import Example, target_logprobs
+from foreknow.training.examples import Example
 from foreknow.training.lora import Adapter
+from foreknow.training.packing import FrozenResiduals, PackedModel, Place
 
 CHECKPOINT_SECONDS = 30
 
@@ -23,6 +24,7 @@ def fine_tune(
     seed: int,
     checkpoint: Path,
     label: str,
+    frozen: FrozenResiduals | None = None,
 ) -> list[float]:
     """Train an adapter on examples, and return the loss at each step.
 
@@ -33,14 +35,20 @@ def fine_tune(
         seed: Fixes the order of the examples.
         checkpoint: The file in which progress is saved. Training resumes from it if it exists.
         label: The title of the progress bar.
+        frozen: Keeps the output of the blocks below the adapter, for adapters that are trained on the same texts.
     """
     batches = _shuffled_batches(groups, settings, seed)
     adapter.restart()
     losses: list[float] = adapter.restore(checkpoint) if checkpoint.exists() else []
+    if len(losses) == len(batches):
+        return losses
+
+    model = PackedModel(adapter.model, frozen)
+    model.prepare([example.read for group in groups for example in group])
     saved = time.monotonic()
-    with progress(label if len(losses) < len(batches) else None, len(batches), len(losses), "step") as bar:
+    with progress(label, len(batches), len(losses), "step") as bar:
         for step in range(len(losses), len(batches)):
-            losses.append(_accumulate(adapter, batches[step]))
+            losses.append(_accumulate(adapter, model, batches[step]))
             adapter.step(settings.learning_rate * _rate_share(step, len(batches)))
             last = step + 1 == len(batches)
             if last or time.monotonic() - saved >= CHECKPOINT_SECONDS:
@@ -68,9 +76,15 @@ def _rate_share(step: int, n_steps: int) -> float:
     return min(1, warming_up, cooling_down)
 
 
-def _accumulate(adapter: Adapter, batch: Sequence[Example]) -> float:
+def _accumulate(adapter: Adapter, model: PackedModel, batch: Sequence[Example]) -> float:
     def summed_loss(rows: slice) -> torch.Tensor:
-        return -target_logprobs(adapter.model, batch[rows])[0].sum()
+        places, wanted = [], []
+        for example in batch[rows]:
+            read = example.read
+            places += [Place(read, position) for position in example.targets]
+            wanted += [example.tokens[position] for position in example.targets]
+        logprobs = model.logprobs(places)
+        return torch.nn.functional.nll_loss(logprobs, torch.tensor(wanted, device=logprobs.device), reduction="sum")
 
     lengths = [len(example.tokens) for example in batch]
     targets = sum(len(example.targets) for example in batch)

@@ -34,12 +34,12 @@ def from_layer_up(network: Network, first: int) -> Targets:
     return targets
 
 
-def one_output(network: Network) -> Targets:
-    """Choose the layer through which the middle block's MLP writes to the residual stream.
+def one_output(network: Network, block: int) -> Targets:
+    """Choose the layer through which a block's MLP writes to the residual stream.
 
     A mixture of experts has no single such layer, so there it is the attention's.
     """
-    path, kind = network.backend.path(Site(network.n_layers // 2)), "mlp"
+    path, kind = network.backend.path(Site(block)), "mlp"
     if _expert_weights(network, path):
         notice(f"{network.name} has experts in place of one MLP, so the rank-1 adapter goes on the attention's output.")
         kind = "attention"

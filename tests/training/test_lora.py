@@ -10,6 +10,7 @@ from foreknow.config import TrainingConfig
 from foreknow.training import reinforce, supervised
 from foreknow.training.examples import from_chat, target_logprobs
 from foreknow.training.lora import adapted
+from foreknow.training.packing import FrozenResiduals
 
 pytest.importorskip("peft")
 SETTINGS = TrainingConfig(learning_rate=0.02, batch=2, epochs=4)
@@ -93,3 +94,22 @@ def test_advantages_charge_each_token_for_the_drift_from_it_on():
     found = reinforce.advantages([1.0, 0.5], [np.array([0.2, 0.4]), np.array([-0.2])], kl=0.5)
     returns = np.array([0.7, 0.8, 0.6])
     np.testing.assert_allclose(np.concatenate(found), (returns - 0.7) / returns.std(), atol=1e-9)
+
+
+@pytest.mark.parametrize("rank_one", [False, True])
+def test_packed_training_on_kept_residuals_takes_the_steps_of_the_plain_loss(tmp_path, rank_one):
+    model, settings = tiny.model(), TrainingConfig(learning_rate=0.02, batch=8, epochs=3, first_layer=0.7)
+    examples = [example for chat in CHATS for example in from_chat(model, chat)]
+    with adapted(model, "base", settings, 0, rank_one) as adapter:
+        frozen = FrozenResiduals(adapter.first_block)
+        losses = supervised.fine_tune(adapter, [examples], settings, 0, tmp_path / "a", "test", frozen)
+    assert all(frozen.holds(example.read) for example in examples) and not model.network.fallbacks
+
+    with adapted(model, "base", settings, 0, rank_one) as adapter:
+        for found in losses:
+            values, mask = target_logprobs(adapter.model, examples)
+            loss = -values[mask].mean()
+            assert found == pytest.approx(loss.item(), abs=1e-4)
+            loss.backward()
+            adapter.step(settings.learning_rate)
+    assert len(losses) == 3 and losses[-1] < losses[0] - 0.01

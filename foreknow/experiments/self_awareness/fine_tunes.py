@@ -19,6 +19,7 @@ from foreknow.tasks.policies.policy import Chat
 if TYPE_CHECKING:
     from foreknow.training.examples import Example
     from foreknow.training.lora import Adapter
+    from foreknow.training.packing import FrozenResiduals
 
 HIGH, LOW = 0, 1
 """The sides of a policy, as indices."""
@@ -75,6 +76,7 @@ class FineTunes:
         self._losses: dict[str, list[float]] = {}
         self._examples: dict[str, list[list[Example]]] = {}
         self._published: set[str] = set()
+        self._frozen: dict[int, FrozenResiduals] = {}
 
     def pairs(self, side: int) -> list[list[Chat]]:
         """Return a side's chats in the groups that stay together in training."""
@@ -114,6 +116,7 @@ class FineTunes:
             rank_one: Whether to train a single rank-1 matrix in place of a whole adapter.
         """
         from foreknow.training.lora import adapted
+        from foreknow.training.packing import FrozenResiduals
         from foreknow.training.supervised import fine_tune
 
         settings, run = self.study.settings, self.study.run
@@ -123,13 +126,14 @@ class FineTunes:
         training_seed = int(content_key(settings.seed, seed)[:8], 16)
         key = content_key(self.base.key, training.model_dump(), training_seed, rank_one)
         with adapted(self.base, settings.model, training, training_seed, rank_one, settings.revision) as adapter:
+            frozen = self._frozen.setdefault(adapter.first_block, FrozenResiduals(adapter.first_block))
             for name, groups in phases:
                 if name not in self._examples:
                     self._examples[name] = [self.examples(group) for group in groups]
                 examples = self._examples[name]
                 key = content_key(key, examples)
                 checkpoint = run.parts.file("training", key, ".safetensors")
-                self._losses[name] = fine_tune(adapter, examples, training, training_seed, checkpoint, name)
+                self._losses[name] = fine_tune(adapter, examples, training, training_seed, checkpoint, name, frozen)
             if name not in self._published:
                 adapter.publish(run.path / "adapters" / name)
                 self._published.add(name)
