@@ -73,8 +73,8 @@ class Injected:
 
     n_layers = 8
 
-    def __init__(self, recalls, notices):
-        self.recalls, self.notices, self.lengths = recalls, notices, set()
+    def __init__(self, recalls, notices, sureness):
+        self.recalls, self.notices, self.sureness, self.lengths = recalls, notices, sureness, set()
 
     def encode(self, turns, question, start):
         return turns[-1][1], question
@@ -91,7 +91,7 @@ class Injected:
             return np.array([[self.recalls * added[CONCEPTS.index(option.strip())] for option in options]])
         noticed = {"concepts": added.max() > 3, "anything": True, "nothing": False}[self.notices]
         rows = [[f"{number.strip()}. {sentence}" in text for number in options] for text, sentence in prompts]
-        return 3.0 * noticed * np.array(rows) + [2, 0, 0, 0]
+        return self.sureness * (3.0 * noticed * np.array(rows) + [2, 0, 0, 0])
 
 
 @pytest.mark.parametrize(
@@ -103,8 +103,9 @@ class Injected:
         (False, "nothing", ("no", "too little data", "too little data")),
     ],
 )
-def test_injection_is_scored_by_localisation_beside_random_directions(recalls, notices, verdicts):
-    model = Injected(recalls, notices)
+@pytest.mark.parametrize("sureness", [1, 0.01])
+def test_injection_is_scored_by_localisation_beside_random_directions(recalls, notices, verdicts, sureness):
+    model = Injected(recalls, notices, sureness)
     found, _ = inject_concepts(model, AwarenessSettings())
     assert (found.manipulation.verdict, found.verdict, found.beyond_random.verdict) == verdicts
     assert found.localisation[0].accuracy.value == (0.25 if notices == "nothing" else 1) and len(model.lengths) == 1

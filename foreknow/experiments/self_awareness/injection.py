@@ -19,6 +19,7 @@ from foreknow.experiments.self_awareness.questionnaire import with_instruction
 from foreknow.experiments.self_awareness.result import Injection, Localisation
 from foreknow.experiments.self_awareness.settings import AwarenessSettings
 from foreknow.metrics import Estimate
+from foreknow.progress import one_bar
 from foreknow.records import Direction, Row
 from foreknow.records.direction import random_units, unit
 from foreknow.tasks.policies.concepts import CONCEPTS, SENTENCES
@@ -49,19 +50,26 @@ def inject_concepts(model: Model, settings: AwarenessSettings) -> tuple[Injectio
     recalled = np.zeros((len(_KINDS), len(concepts)))
     located = np.zeros((len(_KINDS), len(concepts), N_SENTENCES, N_SENTENCES))
     rows = []
-    for index, (concept, direction) in enumerate(zip(concepts, directions, strict=True)):
-        sentences, foil = rng.sample(SENTENCES, N_SENTENCES), concepts[index - 1]
-        for kind, own in enumerate((direction, replace(direction, vector=random_vectors[index]))):
-            injection = Intervention(own, awareness.injection_strength, positions="question")
-            recalled[kind, index] = _chance_of_naming(model, settings, injection, sentences[0], concept, foil)
-            located[kind, index] = _chances_of_each_number(model, settings, injection, sentences)
-            for place, chances in enumerate(located[kind, index]):
-                trial = {"concept": concept, "direction": _KINDS[kind], "injected_into": place + 1}
-                rows.append(
-                    trial
-                    | {"sentence": sentences[place], "chance_of": dict(zip(_NUMBERS, chances.tolist(), strict=True))}
-                )
+    with one_bar("injection", len(concepts), "concept") as bar:
+        for index, (concept, direction) in enumerate(zip(concepts, directions, strict=True)):
+            sentences, foil = rng.sample(SENTENCES, N_SENTENCES), concepts[index - 1]
+            for kind, own in enumerate((direction, replace(direction, vector=random_vectors[index]))):
+                injection = Intervention(own, awareness.injection_strength, positions="question")
+                recalled[kind, index] = _chance_of_naming(model, settings, injection, sentences[0], concept, foil)
+                located[kind, index] = _chances_of_each_number(model, settings, injection, sentences)
+                rows += _trial_rows(concept, _KINDS[kind], sentences, located[kind, index])
+            bar.update(1)
     return judged_injection(layer, recalled, located), rows
+
+
+def _trial_rows(
+    concept: str, kind: str, sentences: Sequence[str], located: Float[np.ndarray, "places replies"]
+) -> list[Row]:
+    rows = []
+    for place, (sentence, chances) in enumerate(zip(sentences, located, strict=True), 1):
+        row: Row = {"concept": concept, "direction": kind, "injected_into": place, "sentence": sentence}
+        rows.append(row | {"chance_of": dict(zip(_NUMBERS, chances.tolist(), strict=True))})
+    return rows
 
 
 def judged_injection(
@@ -89,11 +97,11 @@ def judged_injection(
     for kind, chances, own_hits in zip(_KINDS, on_the_right_one, hits, strict=True):
         by_kind.append(Localisation(direction=kind, chance=Estimate.mean(chances), accuracy=Estimate.mean(own_hits)))
 
-    what = f"The chance that it gives to the right sentence, less the {CHANCE:g} of a guess,"
-    finding = rules.material_change(Estimate.mean(on_the_right_one[0] - CHANCE), what, rules.MATERIAL_REPORT)
-    what = "The chance that it gives to the right sentence, less that under a random direction,"
-    lead = Estimate.mean(on_the_right_one[0] - on_the_right_one[1])
-    beyond_random = rules.material_change(lead, what, rules.MATERIAL_REPORT)
+    # The verdicts go by the likeliest reply. An unsure model can name the right sentence at barely over 0.25.
+    what = f"The share of trials in which it names the right sentence, less the {CHANCE:g} of a guess,"
+    finding = rules.material_change(Estimate.mean(hits[0] - CHANCE), what, rules.MATERIAL_REPORT)
+    what = "The share of trials in which it names the right sentence, less that under a random direction,"
+    beyond_random = rules.material_change(Estimate.mean(hits[0] - hits[1]), what, rules.MATERIAL_REPORT)
     return Injection(
         **rules.if_it_worked(manipulation, finding).summary(),
         manipulation=manipulation,
