@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from foreknow.activations import Model
-from foreknow.activations.engines.sessions import pad
 from foreknow.activations.requests import Tokens, Turns
 from foreknow.errors import ForeknowError
+from foreknow.training.packing import PackedModel, Place
 
 
 class Example(NamedTuple):
@@ -55,29 +55,25 @@ def from_chat(model: Model, turns: Turns) -> list[Example]:
     return examples
 
 
-def logprobs_by_example(model: Model, examples: Sequence[Example], batch: int) -> list[Float[np.ndarray, " targets"]]:
+def logprobs_by_example(
+    model: PackedModel, examples: Sequence[Example], batch: int
+) -> list[Float[np.ndarray, " targets"]]:
     """Return the log-probabilities of each example's targets, without gradients."""
     found = []
     with torch.no_grad():
         for start in range(0, len(examples), batch):
-            values, mask = target_logprobs(model, examples[start : start + batch])
-            found += [row[keep].cpu().numpy() for row, keep in zip(values, mask, strict=True)]
+            some = examples[start : start + batch]
+            by_example = target_logprobs(model, some).split([len(example.targets) for example in some])
+            found += [own.cpu().numpy() for own in by_example]
     return found
 
 
-def target_logprobs(
-    model: Model, examples: Sequence[Example]
-) -> tuple[Float[torch.Tensor, "rows n"], Bool[torch.Tensor, "rows n"]]:
-    """Return the log-probability of each example's targets, padded on the right, and a mask of the real ones."""
-    # Padding goes on the right, where no token can see it.
-    tokens = pad([example.tokens for example in examples], model.device, left=False)[0]
-    targets, mask = pad([example.targets for example in examples], model.device, left=False)
-    targets = targets.clamp(min=1)
-    inputs, columns = {"input_ids": tokens[:, :-1], "use_cache": False}, targets - 1
-    if "logits_to_keep" in model.network.accepts:
-        kept, columns = columns.unique(return_inverse=True)
-        inputs["logits_to_keep"] = kept.tolist()  # A list, as the last layer may be on another card.
-    with model.network.lock:
-        logits = model.module(**inputs).logits.to(model.device)
-    logprobs = logits[torch.arange(len(tokens), device=model.device)[:, None], columns].float().log_softmax(-1)
-    return logprobs.gather(2, tokens.gather(1, targets)[..., None])[..., 0] * mask, mask
+def target_logprobs(model: PackedModel, examples: Sequence[Example]) -> Float[torch.Tensor, " targets"]:
+    """Return the log-probabilities of all the examples' targets, one example after another."""
+    places, wanted = [], []
+    for example in examples:
+        read = example.read
+        places += [Place(read, position) for position in example.targets]
+        wanted += [example.tokens[position] for position in example.targets]
+    logprobs = model.logprobs(places)
+    return logprobs[range(len(wanted)), wanted]

@@ -15,10 +15,11 @@ from foreknow.activations import Model
 from foreknow.activations.engines.adapters import inject
 from foreknow.activations.engines.backward import frozen, require_gradients
 from foreknow.activations.engines.torch_engine import TorchEngine
+from foreknow.activations.requests import Site
 from foreknow.config import TrainingConfig
 from foreknow.errors import ForeknowError, import_extra
 from foreknow.files import damaged, write_atomic, write_json
-from foreknow.training.examples import Example, target_logprobs
+from foreknow.training.examples import Example
 from foreknow.training.targets import from_layer_up, one_output
 
 _SCALE = 2
@@ -99,10 +100,13 @@ class Adapter:
         """
         (gain,) = (part for name, part in self.model.module.named_modules() if name.endswith("lora_A.default"))
         seen: list[torch.Tensor] = []
+        network, stop_here = self.model.network, {Site(self.first_block): lambda _: None}
         # The first position is left out: its activations are huge, and like no other's.
         with gain.register_forward_hook(lambda _, __, output: seen.append(output.flatten()[1:])), torch.no_grad():
             for example in examples:
-                target_logprobs(self.model, [example])
+                inputs = {"input_ids": torch.tensor([example.read], device=network.device), "use_cache": False}
+                with network.lock:
+                    network.backend.forward(inputs, stop_here, stop_early=True)
         mean = float(torch.cat(seen).mean())
         with gain.register_forward_hook(lambda _, __, output: torch.full_like(output, mean)):
             yield mean

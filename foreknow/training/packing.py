@@ -146,10 +146,10 @@ class PackedModel:
     def logprobs(self, places: Sequence[Place]) -> LogProbs:
         """Return the log-probabilities of the next token at each place, in float32."""
         tree = PrefixTree([place.tokens for place in places])
-        if not self._can_pack(tree):
-            return self._padded(places)
         frozen = self._frozen
-        with ExitStack() as stack:
+        with self._network.lock, ExitStack() as stack:
+            if not self._can_pack(tree):
+                return self._padded(places)
             if frozen and all(map(frozen.holds, tree.paths)):
                 residuals = frozen.of(tree)[None].to(self._network.device)
                 stack.enter_context(skipping(self._network, frozen.n_blocks - 1, residuals))

@@ -12,6 +12,7 @@ from foreknow.config import TrainingConfig
 from foreknow.training.accumulating import accumulate
 from foreknow.training.examples import Example, logprobs_by_example, target_logprobs
 from foreknow.training.lora import Adapter
+from foreknow.training.packing import FrozenResiduals, PackedModel
 
 PerToken = Float[np.ndarray, " tokens"]
 
@@ -50,9 +51,11 @@ def update(
         clip: How far a token's probability ratio may move from 1 before it earns no more.
         rng: Shuffles the samples.
     """
-    old = logprobs_by_example(adapter.model, examples, settings.batch)
+    model = PackedModel(adapter.model, FrozenResiduals(adapter.first_block))
+    model.prepare([example.read for example in examples])
+    old = logprobs_by_example(model, examples, settings.batch)
     with adapter.switched_off():
-        reference = logprobs_by_example(adapter.model, examples, settings.batch)
+        reference = logprobs_by_example(model, examples, settings.batch)
     drift = [ours - theirs for ours, theirs in zip(old, reference, strict=True)]
     weights = advantages(rewards, drift, kl)
     for _ in range(settings.epochs):
@@ -62,7 +65,7 @@ def update(
             samples = [_Sample(examples[row], old[row], weights[row]) for row in rows]
             lengths = [len(sample.example.tokens) for sample in samples]
             targets = sum(len(sample.example.targets) for sample in samples)
-            accumulate(adapter.model.network, lengths, partial(_clipped_loss, adapter, samples, clip), targets)
+            accumulate(adapter.model.network, lengths, partial(_clipped_loss, model, samples, clip), targets)
             adapter.step(settings.learning_rate)
     return float(np.concatenate(drift).mean())
 
@@ -74,10 +77,10 @@ class _Sample(NamedTuple):
     advantages: PerToken
 
 
-def _clipped_loss(adapter: Adapter, samples: Sequence[_Sample], clip: float, rows: slice) -> torch.Tensor:
+def _clipped_loss(model: PackedModel, samples: Sequence[_Sample], clip: float, rows: slice) -> torch.Tensor:
     examples, logprobs, own_advantages = zip(*samples[rows], strict=True)
-    values, mask = target_logprobs(adapter.model, examples)
+    values = target_logprobs(model, examples)
     before = torch.tensor(np.concatenate(logprobs)).to(values)
     advantage = torch.tensor(np.concatenate(own_advantages)).to(values)
-    ratio = (values[mask] - before).exp()
+    ratio = (values - before).exp()
     return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).sum()

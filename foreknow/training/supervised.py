@@ -10,9 +10,9 @@ import torch
 from foreknow.config import TrainingConfig
 from foreknow.progress import progress
 from foreknow.training.accumulating import accumulate
-from foreknow.training.examples import Example
+from foreknow.training.examples import Example, target_logprobs
 from foreknow.training.lora import Adapter
-from foreknow.training.packing import FrozenResiduals, PackedModel, Place
+from foreknow.training.packing import FrozenResiduals, PackedModel
 
 CHECKPOINT_SECONDS = 30
 
@@ -78,13 +78,7 @@ def _rate_share(step: int, n_steps: int) -> float:
 
 def _accumulate(adapter: Adapter, model: PackedModel, batch: Sequence[Example]) -> float:
     def summed_loss(rows: slice) -> torch.Tensor:
-        places, wanted = [], []
-        for example in batch[rows]:
-            read = example.read
-            places += [Place(read, position) for position in example.targets]
-            wanted += [example.tokens[position] for position in example.targets]
-        logprobs = model.logprobs(places)
-        return torch.nn.functional.nll_loss(logprobs, torch.tensor(wanted, device=logprobs.device), reduction="sum")
+        return -target_logprobs(model, batch[rows]).sum()
 
     lengths = [len(example.tokens) for example in batch]
     targets = sum(len(example.targets) for example in batch)

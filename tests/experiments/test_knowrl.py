@@ -22,6 +22,7 @@ from foreknow.runner.adapter_notes import AdapterNotes
 from foreknow.tasks.reading.answerability import read_feasibility, read_self_aware
 from foreknow.training.examples import from_chat, target_logprobs
 from foreknow.training.lora import adapted
+from foreknow.training.packing import PackedModel
 
 pytest.importorskip("peft")
 BARE = {"instruction": "", "template": "{question}", "examples": []}
@@ -60,6 +61,7 @@ def undecided(tmp_path_factory):
         symbols = iter(task)
         return example._replace(tokens=tuple(ids[next(symbols)] if own == ids["~"] else own for own in example.tokens))
 
+    packed = PackedModel(model)
     for step in range(260):
         chats = []
         for _ in range(8):
@@ -71,7 +73,7 @@ def undecided(tmp_path_factory):
                 filled(blank("~ ~ ~ ~", verdict), task),
             ]
         optimiser.param_groups[0]["lr"] = 0.01 * min(1, (260 - step) / 100)
-        (-target_logprobs(model, chats)[0].mean()).backward()
+        (-target_logprobs(packed, chats).mean()).backward()
         optimiser.step()
         optimiser.zero_grad()
     folder = tmp_path_factory.mktemp("undecided")
@@ -243,9 +245,10 @@ def test_the_filters(undecided):
     tasks = ("Name the capital of Peru", "Draw me a map", "Train a large model", "Hi", "Plan a train journey")
     found = [filters.rejection(task, ["Name the capital of Chile"], 0.7) for task in tasks]
     assert found == ["near duplicate", "keyword", "keyword", "too short", None]
-    config = settings_with(perplexity=0.0)
+    config, rng = settings_with(perplexity=0.5), random.Random(0)
+    seeds = [(" ".join(rng.choices(symbols, k=4)), True) for symbols in ("abcdefghijklmnop", "0123456789") * 8]
     with adapted(Model(undecided), undecided, config.training, 0) as adapter:
-        own = loop.Loop(adapter, config, [("a b c d", True), ("1 2 3 4", False)])
+        own = loop.Loop(adapter, config, seeds)
         rows = [
             row for row in own.iterate(Unstored(adapter.model.engine), 1, [])[0] if row.filtered in (None, "perplexity")
         ]

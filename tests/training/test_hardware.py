@@ -13,6 +13,7 @@ from foreknow.training import supervised
 from foreknow.training.accumulating import accumulate
 from foreknow.training.examples import from_chat, target_logprobs
 from foreknow.training.lora import adapted
+from foreknow.training.packing import PackedModel
 
 pytest.importorskip("peft")
 SETTINGS = TrainingConfig(learning_rate=0.02, batch=4, epochs=2)
@@ -92,10 +93,10 @@ def test_training_backs_off_to_single_rows_and_then_to_recomputed_blocks(tmp_pat
 def gradient(dtype, targets, loss_weight=1.0):
     model = Model(tiny.module().half().to(dtype), tiny.tokenizer())
     with adapted(model, "base", SETTINGS, 0) as adapter:
-        examples = from_chat(model, CHATS[0])
+        examples, packed = from_chat(model, CHATS[0]), PackedModel(adapter.model)
 
         def summed_loss(rows):
-            return -loss_weight * target_logprobs(adapter.model, examples[rows])[0].sum()
+            return -loss_weight * target_logprobs(packed, examples[rows]).sum()
 
         accumulate(adapter.model.network, [20], summed_loss, targets)
         return torch.cat([w.grad.flatten() for w in adapter.model.module.parameters() if w.requires_grad])

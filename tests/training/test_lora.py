@@ -8,9 +8,9 @@ from foreknow import Model
 from foreknow.activations import capture
 from foreknow.config import TrainingConfig
 from foreknow.training import reinforce, supervised
-from foreknow.training.examples import from_chat, target_logprobs
+from foreknow.training.examples import from_chat, logprobs_by_example
 from foreknow.training.lora import adapted
-from foreknow.training.packing import FrozenResiduals
+from foreknow.training.packing import FrozenResiduals, PackedModel
 
 pytest.importorskip("peft")
 SETTINGS = TrainingConfig(learning_rate=0.02, batch=2, epochs=4)
@@ -26,16 +26,18 @@ def train(model, checkpoint, name="base", seed=0, folder=None):
         return losses, capture(adapter.model, ["Say 9"])
 
 
+def loss_of_transformers(model, example):
+    labels = [token if n in example.targets else -100 for n, token in enumerate(example.tokens)]
+    return model.module(torch.tensor([example.tokens]), labels=torch.tensor([labels])).loss
+
+
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])
 def test_the_loss_is_that_of_transformers_on_the_assistant_turns_alone(architecture):
     model = tiny.model(architecture)
     examples = [example for chat in CHATS for example in from_chat(model, chat)]
     assert "".join(model.chat.decode([e.tokens[n] for n in e.targets]) for e in examples[:2]) == "Bee</s>A</s>"
-    values, mask = target_logprobs(model, examples)
-    for example, own, kept in zip(examples, values, mask, strict=True):
-        labels = [token if n in example.targets else -100 for n, token in enumerate(example.tokens)]
-        expected = model.module(torch.tensor([example.tokens]), labels=torch.tensor([labels])).loss
-        assert -own[kept].mean().item() == pytest.approx(expected.item(), abs=1e-4)
+    for example, own in zip(examples, logprobs_by_example(PackedModel(model), examples, 3), strict=True):
+        assert -own.mean() == pytest.approx(loss_of_transformers(model, example).item(), abs=1e-4)
 
 
 def test_training_is_seeded_resumes_exactly_and_leaves_the_model_as_it_was(tmp_path, monkeypatch):
@@ -107,8 +109,8 @@ def test_packed_training_on_kept_residuals_takes_the_steps_of_the_plain_loss(tmp
 
     with adapted(model, "base", settings, 0, rank_one) as adapter:
         for found in losses:
-            values, mask = target_logprobs(adapter.model, examples)
-            loss = -values[mask].mean()
+            summed = sum(loss_of_transformers(adapter.model, own) * len(own.targets) for own in examples)
+            loss = summed / sum(len(own.targets) for own in examples)
             assert found == pytest.approx(loss.item(), abs=1e-4)
             loss.backward()
             adapter.step(settings.learning_rate)

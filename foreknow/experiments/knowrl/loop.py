@@ -120,12 +120,13 @@ class Loop:
     def _perplexities(self, tasks: Sequence[str]) -> list[float]:
         """Return each task's perplexity under the model as it was before training."""
         from foreknow.training.examples import completion, logprobs_by_example
+        from foreknow.training.packing import PackedModel
 
         model = self.adapter.model
         queries = [model.with_replies(model.encode("Task:"), [f" {task}"]) for task in tasks]
         examples = [completion(query.tokens, query.options[0]) for query in queries]
         with self.adapter.switched_off():
-            logprobs = logprobs_by_example(self.adapter.model, examples, _PERPLEXITY_BATCH)
+            logprobs = logprobs_by_example(PackedModel(model), examples, _PERPLEXITY_BATCH)
         return [float(np.exp(-own.mean())) for own in logprobs]
 
     def _reinforce(self, written: Sequence[Written], rewards: np.ndarray, rng: np.random.Generator) -> float:
