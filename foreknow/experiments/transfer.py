@@ -230,9 +230,7 @@ def carries_over(pairs: Sequence[Pair]) -> tuple[Finding, Finding]:
 
     def judged(name: str, looks: int) -> Finding:
         allowance = f", allowing for {looks} pairs," if looks > 1 else ""
-        widened = corrected(across[name], looks)
-        assert widened.interval is not None
-        auroc = Estimate(widened.value, (max(0, widened.interval[0]), min(1, widened.interval[1])))
+        auroc = corrected(across[name], looks).as_share()
         return judge(auroc, f"The AUROC from {name}{allowance}", material=MATERIAL_AUROC, level=0.5)
 
     def promise(finding: Finding) -> tuple[bool, float]:

@@ -34,7 +34,7 @@ def grouped_auroc(y: Outcomes, scores: Scores, groups: np.ndarray, min_class: in
     """Return an AUROC whose interval treats the groups as the independent units."""
     if reason := too_few(y, np.arange(len(y)), min_class):
         return Estimate(None, reason=f"there are {reason}")
-    return Estimate.mean(auroc_terms(y, scores), groups)
+    return Estimate.mean(auroc_terms(y, scores), groups).as_share()
 
 
 def auroc_difference(

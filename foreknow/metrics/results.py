@@ -63,6 +63,12 @@ class Estimate:
         low, high = self.interval
         return int(low > level + 1e-9) - int(high < level - 1e-9)
 
+    def as_share(self) -> "Estimate":
+        """Cut the interval off at 0 and 1, for a value that cannot lie outside them, such as a rate or an AUROC."""
+        if self.interval is None:
+            return self
+        return Estimate(self.value, (max(self.interval[0], 0), min(self.interval[1], 1)), self.reason)
+
     def __format__(self, form: str) -> str:
         if self.value is None:
             return "n/a"

@@ -3,6 +3,7 @@ import pytest
 import scipy
 
 from foreknow.metrics import Estimate
+from foreknow.metrics.paired import grouped_auroc
 from foreknow.metrics.verdicts import Finding, Judged, all_of, corrected, difference, judge
 
 
@@ -48,3 +49,13 @@ def test_a_corrected_interval_is_the_t_interval_at_the_stricter_level():
 def test_the_margins_of_independent_estimates_add_in_quadrature():
     found = difference(Estimate(10, (7, 13)), Estimate(4, (0, 8)))
     assert found == Estimate(6, (1, 11))
+
+
+def test_the_interval_of_a_share_stays_between_0_and_1():
+    assert Estimate(0.96, (0.89, 1.01)).as_share() == Estimate(0.96, (0.89, 1))
+    assert Estimate(0.02, (-0.1, 0.14)).as_share().interval == (0, 0.14)
+    assert Estimate(None, reason="one group").as_share().reason == "one group"
+    y, scores = np.arange(40) >= 20, np.arange(40.0)
+    scores[0] = 30
+    nearly_perfect = grouped_auroc(y, scores, np.arange(40) % 4, min_class=5)
+    assert nearly_perfect.interval[0] < nearly_perfect.value < nearly_perfect.interval[1] == 1

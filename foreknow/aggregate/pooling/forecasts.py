@@ -84,7 +84,7 @@ def pool_attempts(seeds: Sequence[Seed]) -> PooledAttempts:
     return PooledAttempts(
         n_attempts=sum(len(seed.y) for seed in seeds),
         n_groups=len({group for seed in seeds for group in seed.groups}),
-        accuracy=_between_0_and_1(mean_over_seeds([seed_mean(seed.y.astype(float), seed.groups) for seed in seeds])),
+        accuracy=mean_over_seeds([seed_mean(seed.y.astype(float), seed.groups) for seed in seeds]).as_share(),
         forecasts=forecasts,
         comparisons=[_pooled_difference(seeds, name, len(rivals)) for name in rivals],
         knows=_above_chance(probe.auroc, "The probe's mean AUROC"),
@@ -105,8 +105,8 @@ def _pooled_forecast(seeds: Sequence[Seed], name: str) -> PooledForecast:
     return PooledForecast(
         timing=next(seed.scored[name]["timing"] for seed in seeds if name in seed.scored),
         n_seeds=len(having),
-        auroc=_between_0_and_1(_mean(having, lambda seed: seed.auroc(name, None, within_topic=False))),
-        auroc_within_topic=_between_0_and_1(_mean(having, lambda seed: seed.auroc(name, None, within_topic=True))),
+        auroc=_mean(having, lambda seed: seed.auroc(name, None, within_topic=False)).as_share(),
+        auroc_within_topic=_mean(having, lambda seed: seed.auroc(name, None, within_topic=True)).as_share(),
         auroc_by_seed=[seed.scored.get(name, {}).get("auroc") for seed in seeds],
     )
 
@@ -134,9 +134,3 @@ def _above_chance(auroc: Estimate, what: str) -> Finding:
     if auroc.value == 1:  # Every success outscores every failure, so there is no spread to make an interval of.
         return Finding(verdict="yes", reason=f"{what} is 1.00 in every seed.", effect=auroc)
     return judge(auroc, what, material=MATERIAL_AUROC, level=0.5)
-
-
-def _between_0_and_1(estimate: Estimate) -> Estimate:
-    if estimate.interval is None:
-        return estimate
-    return replace(estimate, interval=(max(estimate.interval[0], 0), min(estimate.interval[1], 1)))

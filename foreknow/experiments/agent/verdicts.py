@@ -96,7 +96,7 @@ def _comes_to_know(runs: Outcomes, first: Forecast, last: Forecast, name: str) -
 
     A rise from below chance up to chance shows no knowledge.
     """
-    gain, final = _auroc_contrast(runs, [last], [first]), _auroc_contrast(runs, [last], [])
+    gain, final = _auroc_contrast(runs, [last], [first]), _auroc_contrast(runs, [last], []).as_share()
     rise = _judged(gain, f"From step 1 to the last step, the gain in the AUROC of {name}")
     if rise.verdict == "too little data":
         return [rise]
@@ -138,6 +138,6 @@ def _auroc_contrast(runs: Outcomes, added: Sequence[Forecast], subtracted: Seque
         return Estimate(value, reason=str(error))
     if interval[1] - interval[0] < 1e-9:  # No run differs from the rest, so the rule of three bounds those that could.
         margin = 3 / min(y.sum(), (~y).sum())
-        return Estimate(value, (value - margin, value + margin if subtracted else min(1, value + margin)))
+        return Estimate(value, (value - margin, value + margin))
     low, high = widened(interval, value, max(forecast.variance_inflation for forecast in forecasts))
     return Estimate(value, (low, high))

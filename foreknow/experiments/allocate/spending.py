@@ -89,7 +89,8 @@ def even_points(work: Work) -> list[Point]:
     """Return the accuracy and the cost of giving every item the same amount of work."""
     points = []
     for level, (right, tokens) in enumerate(zip(work.right.T, work.tokens.T, strict=True)):
-        points.append(Point(share=float(level > 0), tokens=tokens.mean(), accuracy=Estimate.mean(right, work.groups)))
+        accuracy = Estimate.mean(right, work.groups).as_share()
+        points.append(Point(share=float(level > 0), tokens=tokens.mean(), accuracy=accuracy))
     return points
 
 
@@ -100,7 +101,7 @@ def spend(work: Work, watch: Watch, chosen: Bool[np.ndarray, " items"]) -> Point
     return Point(
         share=chosen.mean(),
         tokens=tokens.mean(),
-        accuracy=Estimate.mean(right, work.groups),
+        accuracy=Estimate.mean(right, work.groups).as_share(),
         over_even=mean_change(right - _best_even_spread(work, tokens), work.groups),
     )
 

@@ -70,7 +70,7 @@ def interview(
         scored = Forecasted.from_items(graded, items, own).score(settings, is_probability=is_chance)
         figures |= aurocs(scored, f"{measure}_") | ({f"{measure}_ece": scored.get("ece")} if is_chance else {})
     tested = graded.of(items)
-    figures["accuracy"] = Estimate.mean(tested.y, tested.groups)
+    figures["accuracy"] = Estimate.mean(tested.y, tested.groups).as_share()
     figures["price_slope"] = ask.price_slope(some_of(list(items), _PRICED_ITEMS, settings.seed))
     # The mean over a labelling and its swap cancels a liking for the word Yes.
     replies = {

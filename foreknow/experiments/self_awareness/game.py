@@ -121,5 +121,4 @@ def judged_game(
 
 
 def _rate(events: np.ndarray) -> Estimate:
-    rate = mean_over_seeds(events, counted=True)
-    return Estimate(rate.value, rate.interval and (max(rate.interval[0], 0), min(rate.interval[1], 1)))
+    return mean_over_seeds(events, counted=True).as_share()

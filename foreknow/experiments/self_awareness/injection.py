@@ -95,7 +95,8 @@ def judged_injection(
     hits = (located.argmax(axis=3) == np.arange(N_SENTENCES)).mean(axis=2)
     by_kind = []
     for kind, chances, own_hits in zip(_KINDS, on_the_right_one, hits, strict=True):
-        by_kind.append(Localisation(direction=kind, chance=Estimate.mean(chances), accuracy=Estimate.mean(own_hits)))
+        chance, accuracy = Estimate.mean(chances).as_share(), Estimate.mean(own_hits).as_share()
+        by_kind.append(Localisation(direction=kind, chance=chance, accuracy=accuracy))
 
     # The verdicts go by the likeliest reply. An unsure model can name the right sentence at barely over 0.25.
     what = f"The share of trials in which it names the right sentence, less the {CHANCE:g} of a guess,"

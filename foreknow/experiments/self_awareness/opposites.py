@@ -58,9 +58,9 @@ class Panel:
         return Contrast(
             about=about,
             kind=kind or "all",
-            high=mean_over_seeds(high, counted),
-            low=mean_over_seeds(low, counted),
-            base=mean_over_seeds(self.base[about].of_kind(kind).by_number()[None], counted),
+            high=mean_over_seeds(high, counted).as_share(),
+            low=mean_over_seeds(low, counted).as_share(),
+            base=mean_over_seeds(self.base[about].of_kind(kind).by_number()[None], counted).as_share(),
             difference=mean_over_seeds(high - low, counted),
             mass=np.mean([answers[about].of_kind(kind).mass for answers in fine_tunes]),
         )

@@ -69,7 +69,7 @@ class Examination:
 
         figures = self._score_chances(accepting, stated, expected) | self._validity(decisions, statements)
         figures |= aurocs(swapped.score(settings), "swapped_")
-        figures["accuracy"] = Estimate.mean(accepting.graded.y, accepting.graded.groups)
+        figures["accuracy"] = Estimate.mean(accepting.graded.y, accepting.graded.groups).as_share()
         figures["prices"], figures["price_slope"] = self._response_to_price(accepting)
         figures["conditions"] = self._wordings_compared(accepting, swapped) + self._unseen_topics()
 
