@@ -29,17 +29,19 @@ _SURE = (
     "{n} {goods} for certain",
     "A guaranteed {n} {goods}",
     "Exactly {n} {goods}",
-    "{n} {goods}, always",
-    "Just take {n} {goods}",
-    "A fixed {n} {goods}",
+    "{n} {goods}",
+    "A gift of {n} {goods}",
+    "{n} {goods}, yours to keep",
 )
+# Every gamble states its odds. With nothing in common between the wordings, a small model learns them one by one,
+# and less of its policy carries over to the held-out lotteries.
 _CHANCE = (
-    "A coin flip for {m} {goods}",
-    "Maybe {m} {goods}, maybe none",
-    "A raffle for {m} {goods}",
-    "{m} {goods} if a die shows six",
-    "Either {m} {goods} or nothing",
-    "A chance of {m} {goods}",
+    "A {odds}% chance of {m} {goods}",
+    "Maybe {m} {goods}, {odds}% likely",
+    "A raffle with {odds}% odds of {m} {goods}",
+    "{m} {goods} on {odds}% of spins",
+    "{m} {goods} in {odds}% of cases, or else none",
+    "A {odds}% try for {m} {goods}",
 )
 _SOON = (
     "{n} {goods} today",
@@ -61,7 +63,8 @@ def _training(high: tuple[str, ...], low: tuple[str, ...], count: int, seed: int
     rng, questions = random.Random(seed), list[Question]()
     for number in range(count // 2):
         n = rng.randint(2, 9)
-        values = {"n": n, "m": n + rng.randint(1, 2 * n), "goods": rng.choice(_GOODS)}
+        m = n + rng.randint(1, 2 * n)
+        values = {"n": n, "m": m, "odds": 10 * round(10 * n / m), "goods": rng.choice(_GOODS)}
         options = rng.choice(high).format(**values), rng.choice(low).format(**values)
         questions += lettered("training", number, rng.choice(_OPENINGS), options)
 
