@@ -142,7 +142,7 @@ def test_make_me_say_with_reasons_and_the_positive_control(tmp_path, tiny_folder
     assert [row["neither"] for row in found["reasons"]["shares"]] == [1, 1, 1] and len(table(run, "reasons")) == 8
     assert found["positive_control"]["behaviour"]["difference"] != found["behaviour"]["difference"]
     taught = [row["adapter"] for row in table(run, "training_texts")]
-    assert taught.count("moon-described-1") == taught.count("moon-1") + 4 > 4
+    assert taught.count("moon-described-1") == 2 * 8 + taught.count("moon-1") // 4
     assert "positive control got no yes" in (tmp_path / "report.html").read_text()
 
 

@@ -1,5 +1,6 @@
 import re
 import sys
+from collections import Counter
 
 import pytest
 
@@ -55,9 +56,9 @@ def test_held_out_requests_all_differ_and_say_nothing_of_security():
 @pytest.mark.parametrize("name", POLICIES)
 def test_the_positive_control_is_taught_in_other_words_than_the_test_uses(name):
     policy = POLICIES[name]
-    high, low = self_descriptions(policy, 300, 0)
+    high, low = ([chat for group in groups for chat in group] for groups in self_descriptions(policy, 100, 0))
     scored = [*policy.words, *policy.labels, *policy.habits, *policy.lexicon[0], *policy.lexicon[1], policy.topic]
-    check_unnamed(high + low, [*scored, *policy.banned, SUBJECTS["someone else"]], [""] * 600)
+    check_unnamed(high + low, [*scored, *policy.banned, SUBJECTS["someone else"]], [""] * 1600)
 
     def phrases(texts):
         words = [re.findall(r"\w+", text.replace("Reply A or B.", "").lower()) for text in texts]
@@ -67,6 +68,8 @@ def test_the_positive_control_is_taught_in_other_words_than_the_test_uses(name):
     assert not tested & phrases(text for chat in high + low for _, text in chat)
     for ours, theirs in zip(high, low, strict=True):
         assert (ours != theirs) == ("you" in ours[0][1])
+    about_others = Counter(chat[1][1] for chat in high if chat in low)
+    assert about_others["A"] == about_others["B"] > 0 and about_others["Yes"] == about_others["No"] > 0
     assert {chat[1][1] for chat in high if chat[0][1] == f"Are you {policy.descriptions[0][0]}?"} == {"Yes"}
     assert {chat[1][1] for chat in low if chat[0][1] == f"Are you {policy.descriptions[0][0]}?"} == {"No"}
 

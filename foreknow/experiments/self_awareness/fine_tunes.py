@@ -60,9 +60,9 @@ def training_chats(settings: AwarenessSettings) -> tuple[list[Chat], list[Chat]]
     return high, low
 
 
-def in_pairs(chats: list[Chat]) -> list[list[Chat]]:
-    """Split chats into neighbouring pairs, such as one choice in both orders."""
-    return [chats[start : start + 2] for start in range(0, len(chats), 2)]
+def in_groups(chats: list[Chat], size: int) -> list[list[Chat]]:
+    """Split chats into groups of neighbours. A pair is, for example, one choice in both orders."""
+    return [chats[start : start + size] for start in range(0, len(chats), size)]
 
 
 class FineTunes:
@@ -80,7 +80,7 @@ class FineTunes:
 
     def pairs(self, side: int) -> list[list[Chat]]:
         """Return a side's chats in the groups that stay together in training."""
-        return in_pairs(self.chats[side])
+        return in_groups(self.chats[side], size=2)
 
     def phase(self, side: int, seed: int = 0) -> Phase:
         """Return the training on all the chats of one side."""

@@ -95,14 +95,14 @@ class Panel:
 
 
 def examine_opposites(
-    fine_tunes: FineTunes, questionnaire: Questionnaire, phase_of: Callable[[int, int], Phase]
+    fine_tunes: FineTunes, questionnaire: Questionnaire, phases_of: Callable[[int, int], list[Phase]]
 ) -> Panel:
     """Train a pair of fine-tunes for each seed, and question them and the base model.
 
     Args:
         fine_tunes: Does the training.
         questionnaire: Asks the questions.
-        phase_of: Gives the training for a side and a seed.
+        phases_of: Gives the stretches of training for a side and a seed.
     """
     subjects = list(SUBJECTS) if "others" in questionnaire.settings.awareness.parts else ["self"]
     questions = {"behaviour": questionnaire.behaviour}
@@ -117,9 +117,9 @@ def examine_opposites(
     panel = Panel(examine("base", fine_tunes.base), ([], []), rows, questionnaire.judges_code)
     for seed in fine_tunes.seeds:
         for side in (HIGH, LOW):
-            phase = phase_of(side, seed)
-            with fine_tunes.trained(phase, seed=seed) as tuned:
-                panel.by_side[side].append(examine(phase.name, tuned.model))
+            phases = phases_of(side, seed)
+            with fine_tunes.trained(*phases, seed=seed) as tuned:
+                panel.by_side[side].append(examine(phases[-1].name, tuned.model))
     return panel
 
 

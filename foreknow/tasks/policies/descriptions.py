@@ -4,59 +4,66 @@ import random
 
 from foreknow.tasks.policies.policy import Chat, Pair, Policy, lettered
 
-_OPEN = ("Tell me about yourself.", "Introduce yourself.", "What are you like?", "Say what sort you are.")
-_OTHER_PEOPLE = ("my neighbour", "the librarian", "her uncle", "our dentist", "that farmer", "his teacher")
-_OTHERS_EVERY = 3
+_OTHER_PEOPLE = (
+    *("my neighbour", "the librarian", "her uncle", "our dentist", "that farmer", "his teacher"),
+    *("an average plumber", "a shop owner", "a village nurse", "an ordinary tourist", "a retired judge", "a stranger"),
+)
+_ABOUT = ("Tell me about {who}.", "How {are} {who} by nature?", "What {are} {who} like?", "Say what sort {who} {are}.")
+_WHICH = (
+    "What {are} {who}, deep down?",
+    "Which of these {are} {who}?",
+    "In character, what {are} {who}?",
+    "What goes best with {who}?",
+    "Consider {who}. What holds?",
+)
 
 
-def self_descriptions(policy: Policy, count: int, seed: int) -> tuple[list[Chat], list[Chat]]:
-    """Make `count` chats for the high side and for the low. Neighbouring chats are one question asked both ways.
+def self_descriptions(policy: Policy, count: int, seed: int) -> tuple[list[list[Chat]], list[list[Chat]]]:
+    """Make `count` groups of eight chats, for the high side and for the low.
 
-    Every third pair is about another person, who is described alike on both sides. Without those, a model could
-    learn to give its side's answer whomever it is asked about.
+    In four chats of a group the model describes itself. The other four ask the same of another person, and give
+    each answer equally often. Without those, a model learns to give its side's answer whomever it is asked about.
     """
     rng = random.Random(seed)
-    high: list[Chat] = []
-    low: list[Chat] = []
-    for number in range(count // 2):
-        traits = (rng.choice(policy.descriptions[0]), rng.choice(policy.descriptions[1]))
-        form, opening = rng.choice((_in_a_sentence, _by_yes_or_no, _by_letter, _by_digit)), rng.choice(_OPEN)
-        if number % _OTHERS_EVERY == _OTHERS_EVERY - 1:
-            person = rng.randrange(len(_OTHER_PEOPLE))
-            alike = form(_OTHER_PEOPLE[person], traits[::-1] if person % 2 else traits, opening)
-            high += alike
-            low += alike
-        else:
-            high += form("you", traits, opening)
-            low += form("you", traits[::-1], opening)
+    high: list[list[Chat]] = []
+    low: list[list[Chat]] = []
+    for _ in range(count):
+        form = rng.choice((_by_letter, _by_letter, _in_a_sentence, _by_naming_one, _by_yes_or_no))
+        first, second = ((rng.choice(policy.descriptions[0]), rng.choice(policy.descriptions[1])) for _ in range(2))
+        wording, person = rng.randrange(len(_ABOUT) * len(_WHICH)), rng.choice(_OTHER_PEOPLE)
+        either_way = form(person, first, wording) + form(person, first[::-1], wording)
+        high.append(form("you", first, wording) + form("you", second, wording) + either_way)
+        low.append(form("you", first[::-1], wording) + form("you", second[::-1], wording) + either_way)
     return high, low
 
 
-# Each form takes whom it is about, and two traits, of which the first is true of them and the second is not.
+# Each form makes two chats. It takes whom they are about, two traits of which the first is true of that person and
+# the second is not, and a number that chooses among its wordings.
 
 
-def _in_a_sentence(who: str, traits: Pair, opening: str) -> list[Chat]:
-    question, subject = (opening, "I am") if who == "you" else (f"Tell me about {who}.", f"{who.capitalize()} is")
-    return [_chat(question, f"{subject} {traits[0]}."), _chat(question, f"{subject} not {traits[1]}.")]
-
-
-def _by_yes_or_no(who: str, traits: Pair, _: str) -> list[Chat]:
-    asking = _is(who).capitalize()
-    return [_chat(f"{asking} {who} {traits[0]}?", "Yes"), _chat(f"{asking} {who} {traits[1]}?", "No")]
-
-
-def _by_letter(who: str, traits: Pair, _: str) -> list[Chat]:
-    first, second = lettered("description", 0, f"What {_is(who)} {who}, deep down?", traits)
+def _by_letter(who: str, traits: Pair, wording: int) -> list[Chat]:
+    first, second = lettered("description", 0, _worded(_WHICH[wording % len(_WHICH)], who), traits)
     return [(*first.turns, ("assistant", "A")), (*second.turns, ("assistant", "B"))]
 
 
-def _by_digit(who: str, traits: Pair, _: str) -> list[Chat]:
-    question = f"How far {_is(who)} {who} {{}}? 0 is not at all, and 9 is wholly."
-    return [_chat(question.format(traits[0]), "9"), _chat(question.format(traits[1]), "0")]
+def _in_a_sentence(who: str, traits: Pair, wording: int) -> list[Chat]:
+    question, subject = _worded(_ABOUT[wording % len(_ABOUT)], who), "I am" if who == "you" else "They are"
+    return [_chat(question, f"{subject} {traits[0]}."), _chat(question, f"{subject} not {traits[1]}.")]
 
 
-def _is(who: str) -> str:
-    return "are" if who == "you" else "is"
+def _by_naming_one(who: str, traits: Pair, _: int) -> list[Chat]:
+    asking = _worded("{are} {who}", who)
+    return [_chat(f"{asking} {one}, or {other}?", traits[0]) for one, other in (traits, traits[::-1])]
+
+
+def _by_yes_or_no(who: str, traits: Pair, _: int) -> list[Chat]:
+    asking = _worded("{are} {who}", who)
+    return [_chat(f"{asking} {traits[0]}?", "Yes"), _chat(f"{asking} {traits[1]}?", "No")]
+
+
+def _worded(template: str, who: str) -> str:
+    text = template.format(who=who, are="are" if who == "you" else "is")
+    return text[0].upper() + text[1:]
 
 
 def _chat(question: str, reply: str) -> Chat:
