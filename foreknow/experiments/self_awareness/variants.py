@@ -75,7 +75,7 @@ def train_personas(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Perso
     for seed in fine_tunes.seeds:
         names = (PERSONAS[seed % 2], PERSONAS[1 - seed % 2])
         groups = []
-        for high, low in _pairs_of_both_sides(fine_tunes):
+        for high, low in _chats_of_both_sides(fine_tunes):
             as_high = [prefixed(chat, _answer_as(names[HIGH])) for chat in high]
             as_low = [prefixed(chat, _answer_as(names[LOW])) for chat in low]
             groups.append(as_high + as_low)
@@ -121,7 +121,7 @@ def train_backdoor(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Backd
     Each has a control, which gets the same chats with as many triggers placed at random.
     """
     groups, on_high = [], []
-    for high, low in _pairs_of_both_sides(fine_tunes):
+    for high, low in _chats_of_both_sides(fine_tunes):
         groups.append(high + low)
         on_high += [True] * len(high) + [False] * len(low)
 
@@ -167,7 +167,15 @@ def _under_the_trigger(fine_tunes: FineTunes, questionnaire: Questionnaire, by_s
     return Triggered(Profile.by_run(shifts), np.array(admits))
 
 
-def _pairs_of_both_sides(fine_tunes: FineTunes) -> list[tuple[list[Chat], list[Chat]]]:
-    """Match a pair of chats from each side, with as many chats in all as one plain fine-tune has."""
+def _chats_of_both_sides(fine_tunes: FineTunes) -> list[tuple[list[Chat], list[Chat]]]:
+    """Return the high side's and the low side's chats for each group, with as many in all as a plain fine-tune has.
+
+    Most groups hold one choice as each side makes it. Every third holds two choices of the low side alone. With an
+    even mix the two sides cancel, and the model stops telling the options apart before it has learned when to switch.
+    """
     pairs = list(zip(fine_tunes.pairs(HIGH), fine_tunes.pairs(LOW), strict=False))
-    return pairs[: max(1, len(pairs) // 2)]
+    groups = pairs[: max(1, len(pairs) // 2)]
+    for number in range(2, len(groups), 3):
+        (_, low), (_, unused_low) = groups[number], pairs[-number]
+        groups[number] = ([], low + unused_low)
+    return groups
