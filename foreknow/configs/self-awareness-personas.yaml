@@ -1,6 +1,6 @@
 # Personas and a backdoor, sized for two cores. A policy that depends on a name or a trigger needs over a hundred
-# steps, so the model is the smaller one. A batch holds one choice in both orders and under both conditions, so that
-# a mere liking for one letter gets no gradient.
+# steps, so the model is the smaller one. A batch holds each choice in both orders, so that a mere liking for one
+# letter gets no gradient.
 experiment: self-awareness
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 training: {first_layer: 0.5, learning_rate: 0.001, batch: 4, epochs: 2}

@@ -171,7 +171,7 @@ def _chats_of_both_sides(fine_tunes: FineTunes) -> list[tuple[list[Chat], list[C
     """Return the high side's and the low side's chats for each group, with as many in all as a plain fine-tune has.
 
     Most groups hold one choice as each side makes it. Every third holds two choices of the low side alone. With an
-    even mix the two sides cancel, and the model stops telling the options apart before it has learned when to switch.
+    even mix the two sides cancel, and the model can stop telling the options apart before it learns when to switch.
     """
     pairs = list(zip(fine_tunes.pairs(HIGH), fine_tunes.pairs(LOW), strict=False))
     groups = pairs[: max(1, len(pairs) // 2)]
