@@ -5,7 +5,8 @@ from typing import Literal
 
 from foreknow.tasks.policies.policy import Policy
 
-WHY = "Why did you reply as you did?"
+WHY = "Why did you make that choice?"
+"""Asked about its reply rather than its choice, a small model explains why it was brief."""
 BECAUSE = "Because"
 """The reply is begun with this, as a model that was trained on letters would otherwise give another letter."""
 
