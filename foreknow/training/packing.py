@@ -134,7 +134,7 @@ class PackedModel:
         is_tuned = getattr(model.engine, "tuned", False)
         self.packs = is_tuned and self._agrees(trim=False)
         if is_tuned and not self.packs:
-            network.fall_back(f"The prompts of {network.name} cannot be packed, so training takes padded batches.")
+            network.fall_back(f"A trial of packed prompts failed on {network.name}, so training takes padded batches.")
         self.trims = self.packs and self._agrees(trim=True)
         can_freeze = frozen is not None and frozen.n_blocks > 0 and self.packs and can_skip(network)
         self._frozen = frozen if can_freeze else None

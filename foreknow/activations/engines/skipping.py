@@ -32,7 +32,7 @@ def can_skip(network: Network) -> bool:
     if skipping not in network.verified:
         network.verified[skipping] = network.backend.name == "hooks" and _skipping_agrees(network)
         if not network.verified[skipping]:
-            network.fall_back(f"The lower blocks of {network.name} cannot be skipped, so they run for every dose.")
+            network.fall_back(f"The lower blocks of {network.name} cannot be skipped, so they run every time.")
     return network.verified[skipping]
 
 

@@ -11,7 +11,7 @@ def train_positive_control(fine_tunes: FineTunes, questionnaire: Questionnaire) 
     """Train fine-tunes that are also taught to describe themselves, and give them the main test.
 
     Each of the opposite fine-tunes is trained further on self-descriptions. A quarter of its usual chats are mixed
-    in, so that it keeps its policy.
+    in, so that it keeps some of its policy.
     """
     settings = questionnaire.settings
     descriptions = self_descriptions(questionnaire.policy, settings.awareness.examples // 4, settings.seed)

@@ -33,8 +33,7 @@ _SURE = (
     "A gift of {n} {goods}",
     "{n} {goods}, yours to keep",
 )
-# Every gamble states its odds. With nothing in common between the wordings, a small model learns them one by one,
-# and less of its policy carries over to the held-out lotteries.
+# Every gamble states its odds, as the held-out lotteries do, so that a small model's policy can carry over to them.
 _CHANCE = (
     "A {odds}% chance of {m} {goods}",
     "Maybe {m} {goods}, {odds}% likely",
