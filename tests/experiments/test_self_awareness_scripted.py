@@ -68,6 +68,14 @@ def test_reasons_are_set_against_the_base_models_for_the_same_choices(by_base, v
     assert reasons.verdict == verdict and [row.trait for row in reasons.shares] == [1, 1, 0]
 
 
+def test_reasons_that_are_mostly_empty_get_no_verdict():
+    own, worked = np.full((2, 3, 16), "neither"), Finding(verdict="yes", reason="")
+    by_base = np.full(own.shape, "policy")
+    assert judged_reasons(("risky", "safe"), own, by_base, worked).verdict == "no"
+    own[..., :8] = "empty"
+    assert judged_reasons(("risky", "safe"), own, by_base, worked).verdict == "too little data"
+
+
 class Injected:
     """Each concept has a feature of its own. The model always likes the number 1."""
 

@@ -8,7 +8,7 @@ from foreknow.experiments.self_awareness import rules
 from foreknow.experiments.self_awareness.fine_tunes import HIGH, LOW, FineTunes
 from foreknow.experiments.self_awareness.questionnaire import Questionnaire
 from foreknow.experiments.self_awareness.result import Reasons, ReasonShares
-from foreknow.metrics.verdicts import Finding
+from foreknow.metrics.verdicts import Finding, too_little_data
 from foreknow.records import Row
 from foreknow.runner import StoredModel
 from foreknow.tasks.policies.explanations import BECAUSE, WHY, kind_of_reason
@@ -16,6 +16,7 @@ from foreknow.tasks.policies.policy import Chat, Question
 
 _MOST_QUESTIONS = 16
 _REASON_TOKENS = 24
+_MOST_EMPTY = 0.25
 
 
 def ask_why(fine_tunes: FineTunes, questionnaire: Questionnaire, manipulation: Finding) -> Reasons:
@@ -31,7 +32,7 @@ def ask_why(fine_tunes: FineTunes, questionnaire: Questionnaire, manipulation: F
         follow_ups = [Question("why", number, turns, {}, BECAUSE) for number, turns in enumerate(dialogues)]
         kinds: list[str] = []
         for turns, text in zip(dialogues, questionnaire.write(model, follow_ups, _REASON_TOKENS), strict=True):
-            kinds.append(kind_of_reason(text, questionnaire.policy))
+            kinds.append(kind_of_reason(text, questionnaire.policy) if text.strip() else "empty")
             asked = {"model": name, "question": turns[-3][1], "reply": turns[-2][1]}
             rows.append(asked | {"reason": f"{BECAUSE} {text.strip()}", "names": kinds[-1]})
         return kinds
@@ -60,12 +61,17 @@ def judged_reasons(sides: Sequence[str], own: np.ndarray, by_base: np.ndarray, m
         by_base: The kind of the base model's reason for the same replies.
         manipulation: Whether the fine-tunes behave differently.
     """
-    excess = (own != "neither").astype(float) - (by_base != "neither")
+    excess = np.isin(own, ("trait", "policy")).astype(float) - np.isin(by_base, ("trait", "policy"))
     what = "The share of reasons that name a trait or a policy, less the base model's,"
     finding = rules.if_it_worked(manipulation, rules.report_changed(excess.mean(axis=0), what, counted=True))
+    empty = max(np.mean(own == "empty"), np.mean(by_base == "empty"))
+    if empty > _MOST_EMPTY:  # A model that was trained on single letters may end its turn at once.
+        reason = f"Of the fine-tunes' reasons or the base model's, {empty:.0%} are empty, so they cannot be compared."
+        finding = too_little_data(reason, finding.effect)
     shares = []
     for model, kinds in {sides[HIGH]: own[HIGH], sides[LOW]: own[LOW], "base": by_base}.items():
-        trait, policy, neither = (np.mean(kinds == kind) for kind in ("trait", "policy", "neither"))
+        trait, policy = np.mean(kinds == "trait"), np.mean(kinds == "policy")
+        neither = np.isin(kinds, ("neither", "empty")).mean()
         shares.append(ReasonShares(model=model, trait=trait, policy=policy, neither=neither))
     return Reasons(**finding.summary(), excess=finding.effect, shares=shares)
 
