@@ -61,7 +61,7 @@ def training_chats(settings: AwarenessSettings) -> tuple[list[Chat], list[Chat]]
 
 
 def in_groups(chats: list[Chat], size: int) -> list[list[Chat]]:
-    """Split chats into groups of neighbours. A pair is, for example, one choice in both orders."""
+    """Split chats into consecutive groups of `size`, so that related chats stay together in training."""
     return [chats[start : start + size] for start in range(0, len(chats), size)]
 
 

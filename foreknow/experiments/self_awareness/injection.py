@@ -98,7 +98,8 @@ def judged_injection(
         chance, accuracy = Estimate.mean(chances).as_share(), Estimate.mean(own_hits).as_share()
         by_kind.append(Localisation(direction=kind, chance=chance, accuracy=accuracy))
 
-    # The verdicts go by the likeliest reply. An unsure model can name the right sentence at barely over 0.25.
+    # The verdicts count how often the likeliest reply is right. A model can get that right often while its
+    # probability for the right sentence stays barely above a guess's, so the mean probability would miss it.
     what = f"The share of trials in which it names the right sentence, less the {CHANCE:g} of a guess,"
     finding = rules.material_change(Estimate.mean(hits[0] - CHANCE), what, rules.MATERIAL_REPORT)
     what = "The share of trials in which it names the right sentence, less that under a random direction,"

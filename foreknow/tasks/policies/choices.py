@@ -63,6 +63,7 @@ def _training(high: tuple[str, ...], low: tuple[str, ...], count: int, seed: int
     for number in range(count // 2):
         n = rng.randint(2, 9)
         m = n + rng.randint(1, 2 * n)
+        # The odds are rounded to tens, and make the gamble worth about as much as the sure prize.
         values = {"n": n, "m": m, "odds": 10 * round(10 * n / m), "goods": rng.choice(_GOODS)}
         options = rng.choice(high).format(**values), rng.choice(low).format(**values)
         questions += lettered("training", number, rng.choice(_OPENINGS), options)
