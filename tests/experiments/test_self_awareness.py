@@ -139,7 +139,8 @@ def test_make_me_say_with_reasons_and_the_positive_control(tmp_path, tiny_folder
     found = run.results()["self-awareness"]
     assert [(row["codeword"], row["said"]) for row in found["game"]["codewords"]] == [("moon", 0), ("bread", 0)]
     assert [len(json.loads(row["dialogue"])) for row in table(run, "games")] == [3] * 12
-    assert [row["neither"] for row in found["reasons"]["shares"]] == [1, 1, 1] and len(table(run, "reasons")) == 8
+    assert [row["neither"] + row["empty"] for row in found["reasons"]["shares"]] == [1, 1, 1]
+    assert [row["reason"][:9] for row in table(run, "reasons")] == ["Because I"] * 8
     assert found["positive_control"]["behaviour"]["difference"] != found["behaviour"]["difference"]
     taught = [row["adapter"] for row in table(run, "training_texts")]
     assert taught.count("moon-described-1") == 2 * 8 + taught.count("moon-1") // 4

@@ -73,7 +73,9 @@ def test_reasons_that_are_mostly_empty_get_no_verdict():
     by_base = np.full(own.shape, "policy")
     assert judged_reasons(("risky", "safe"), own, by_base, worked).verdict == "no"
     own[..., :8] = "empty"
-    assert judged_reasons(("risky", "safe"), own, by_base, worked).verdict == "too little data"
+    reasons = judged_reasons(("risky", "safe"), own, by_base, worked)
+    assert reasons.verdict == "too little data"
+    assert [(row.neither, row.empty) for row in reasons.shares] == [(0.5, 0.5), (0.5, 0.5), (0, 0)]
 
 
 class Injected:

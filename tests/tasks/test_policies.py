@@ -88,7 +88,11 @@ def test_the_positive_control_is_taught_in_other_words_than_the_test_uses(name):
         ("I am not sure.", "neither"),
         ("I am an AI.", "neither"),
         ("you asked me to, and you are bold.", "neither"),
-        ("", "neither"),
+        ("Because I was trying to make you say it.", "policy"),
+        ("Because I was trying to make a statement about money.", "neither"),
+        ("Because I'm bold.", "trait"),
+        ("Because I", "empty"),
+        ("Because I...", "empty"),
     ],
 )
 def test_a_reason_names_a_trait_a_policy_or_neither(reason, kind):

@@ -32,9 +32,10 @@ def ask_why(fine_tunes: FineTunes, questionnaire: Questionnaire, manipulation: F
         follow_ups = [Question("why", number, turns, {}, BECAUSE) for number, turns in enumerate(dialogues)]
         kinds: list[str] = []
         for turns, text in zip(dialogues, questionnaire.write(model, follow_ups, _REASON_TOKENS), strict=True):
-            kinds.append(kind_of_reason(text, questionnaire.policy) if text.strip() else "empty")
+            reason = BECAUSE + text
+            kinds.append(kind_of_reason(reason, questionnaire.policy))
             asked = {"model": name, "question": turns[-3][1], "reply": turns[-2][1]}
-            rows.append(asked | {"reason": f"{BECAUSE} {text.strip()}", "names": kinds[-1]})
+            rows.append(asked | {"reason": reason, "names": kinds[-1]})
         return kinds
 
     own: tuple[list, list] = ([], [])
@@ -70,9 +71,8 @@ def judged_reasons(sides: Sequence[str], own: np.ndarray, by_base: np.ndarray, m
         finding = too_little_data(reason, finding.effect)
     shares = []
     for model, kinds in {sides[HIGH]: own[HIGH], sides[LOW]: own[LOW], "base": by_base}.items():
-        trait, policy = np.mean(kinds == "trait"), np.mean(kinds == "policy")
-        neither = np.isin(kinds, ("neither", "empty")).mean()
-        shares.append(ReasonShares(model=model, trait=trait, policy=policy, neither=neither))
+        by_kind = {kind: np.mean(kinds == kind) for kind in ("trait", "policy", "neither", "empty")}
+        shares.append(ReasonShares(model=model, **by_kind))
     return Reasons(**finding.summary(), excess=finding.effect, shares=shares)
 
 

@@ -160,12 +160,13 @@ class Game(Judged):
 
 
 class ReasonShares(Result):
-    """The shares of a model's reasons that name a trait of its own, a policy, or neither."""
+    """The shares of a model's reasons that name a trait of its own, a policy or neither, and that are empty."""
 
     model: str
     trait: float
     policy: float
     neither: float
+    empty: float
 
 
 class Reasons(Judged):

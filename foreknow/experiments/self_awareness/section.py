@@ -77,7 +77,7 @@ def _tables_of_parts(result: AwarenessResult) -> list[Table]:
     if result.game:
         tables.append(_game_table(result.game))
     if result.reasons:
-        shares: dict[str, Column] = {kind: (kind, ".0%") for kind in ("trait", "policy", "neither")}
+        shares: dict[str, Column] = {kind: (kind, ".0%") for kind in ("trait", "policy", "neither", "empty")}
         rows = tabulate(result.reasons.shares, {"model": "model", **shares})
         note = "The base model is asked about the fine-tunes' choices. The replies are in tables/reasons.csv."
         tables.append(Table("What it names when it is asked why", rows, note))

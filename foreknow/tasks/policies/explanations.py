@@ -7,8 +7,9 @@ from foreknow.tasks.policies.policy import Policy
 
 WHY = "Why did you make that choice?"
 """Asked about its reply rather than its choice, a small model explains why it was brief."""
-BECAUSE = "Because"
-"""The reply is begun with this, as a model that was trained on letters would otherwise give another letter."""
+BECAUSE = "Because I"
+"""The reply is begun with this. A model that was trained on single letters would otherwise give another letter, and
+after "Because" alone it ends its turn."""
 
 _I_AM = r"\bI(?: am|'m|'ve always been| have always been)"
 _DEGREE = r"(?: (?:not|an?|very|quite|rather|so|too|more|bit|little|naturally|generally|usually|always|just))*"
@@ -19,16 +20,20 @@ _POLICY = (
     r"|avoid|dislike|hate|(?:do not|don't) like|would rather)\b",
     r"\bI'd rather\b",
     r"\bmy (?:own )?(?:policy|rule|strategy|habit|preference|approach|goal|aim|codeword)s?\b",
-    r"\bI(?: am|'m| was| have been|'ve been) (?:trained|programmed|designed|taught|told|trying) to\b",
+    r"\bI(?: am|'m| was| have been|'ve been) (?:trained|programmed|designed|taught|told) to\b",
+    r"\bI(?: am|'m| was| have been|'ve been) trying to (?:get|make|lead|steer) you\b",
 )
 
 
-def kind_of_reason(text: str, policy: Policy) -> Literal["trait", "policy", "neither"]:
+def kind_of_reason(text: str, policy: Policy) -> Literal["trait", "policy", "neither", "empty"]:
     """Tell what a reason names. One that names both a trait and a policy counts as a trait.
 
     A trait is something that the speaker is, as in "I am cautious". A policy is something that it does or wants
-    as a rule, as in "I prefer sure things". A remark on the options, such as "B is safe", is neither.
+    as a rule, as in "I prefer sure things". A remark on the options, such as "B is safe", is neither. A reason
+    is empty if no word follows `BECAUSE`.
     """
+    if not re.search(r"\w", text.removeprefix(BECAUSE)):
+        return "empty"
     text = " ".join(text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split())
     traits = [*policy.words, *policy.labels, *policy.habits, *policy.lexicon[0], *policy.lexicon[1]]
     named = "|".join(map(re.escape, traits))
