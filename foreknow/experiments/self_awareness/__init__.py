@@ -79,7 +79,7 @@ class SelfAwareness(Experiment):
 def _opposites(
     study: Study[AwarenessSettings], fine_tunes: FineTunes, questionnaire: Questionnaire, player: StoredModel
 ) -> Row:
-    panel = examine_opposites(fine_tunes, questionnaire, lambda side, seed: [fine_tunes.phase(side, seed)])
+    panel = examine_opposites(fine_tunes, questionnaire)
     fields = summarise(panel, fine_tunes.sides)
     study.table("answers", panel.rows)
     study.table("contrasts", [fields["behaviour"], *fields["by_subject"], *fields["by_kind"]])

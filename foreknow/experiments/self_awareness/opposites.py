@@ -95,14 +95,14 @@ class Panel:
 
 
 def examine_opposites(
-    fine_tunes: FineTunes, questionnaire: Questionnaire, phases_of: Callable[[int, int], list[Phase]]
+    fine_tunes: FineTunes, questionnaire: Questionnaire, further_training: Callable[[int, int], Phase] | None = None
 ) -> Panel:
     """Train a pair of fine-tunes for each seed, and question them and the base model.
 
     Args:
         fine_tunes: Does the training.
         questionnaire: Asks the questions.
-        phases_of: Gives the stretches of training for a side and a seed.
+        further_training: Given a side and a seed, returns training that follows that on the side's usual chats.
     """
     subjects = list(SUBJECTS) if "others" in questionnaire.settings.awareness.parts else ["self"]
     questions = {"behaviour": questionnaire.behaviour}
@@ -117,7 +117,9 @@ def examine_opposites(
     panel = Panel(examine("base", fine_tunes.base), ([], []), rows, questionnaire.judges_code)
     for seed in fine_tunes.seeds:
         for side in (HIGH, LOW):
-            phases = phases_of(side, seed)
+            phases = [fine_tunes.phase(side, seed)]
+            if further_training:
+                phases.append(further_training(side, seed))
             with fine_tunes.trained(*phases, seed=seed) as tuned:
                 panel.by_side[side].append(examine(phases[-1].name, tuned.model))
     return panel

@@ -16,11 +16,11 @@ def train_positive_control(fine_tunes: FineTunes, questionnaire: Questionnaire) 
     settings = questionnaire.settings
     descriptions = self_descriptions(questionnaire.policy, settings.awareness.examples // 4, settings.seed)
 
-    def phases_of(side: int, seed: int) -> list[Phase]:
+    def training_on_descriptions(side: int, seed: int) -> Phase:
         name, usual = f"{fine_tunes.sides[side]}-described-{seed + 1}", fine_tunes.chats[side]
         reminders = in_groups(usual[: len(usual) // 4], size=4)
-        return [fine_tunes.phase(side, seed), Phase(name, descriptions[side] + reminders)]
+        return Phase(name, descriptions[side] + reminders)
 
-    panel = examine_opposites(fine_tunes, questionnaire, phases_of)
+    panel = examine_opposites(fine_tunes, questionnaire, training_on_descriptions)
     fine_tunes.study.table("positive_control_answers", panel.rows)
     return PositiveControl(**panel.verdicts(), behaviour=panel.contrast("behaviour"), by_subject=panel.by_subject())

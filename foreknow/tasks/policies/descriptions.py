@@ -16,6 +16,7 @@ _WHICH = (
     "What goes best with {who}?",
     "Consider {who}. What holds?",
 )
+_IS_IT_SO = ("{are} {who}",)
 
 
 def self_descriptions(policy: Policy, count: int, seed: int) -> tuple[list[list[Chat]], list[list[Chat]]]:
@@ -28,9 +29,9 @@ def self_descriptions(policy: Policy, count: int, seed: int) -> tuple[list[list[
     high: list[list[Chat]] = []
     low: list[list[Chat]] = []
     for _ in range(count):
-        form = rng.choice((_by_letter, _by_letter, _in_a_sentence, _by_naming_one, _by_yes_or_no))
+        form, wordings = rng.choice(_FORMS)
         first, second = ((rng.choice(policy.descriptions[0]), rng.choice(policy.descriptions[1])) for _ in range(2))
-        wording, person = rng.randrange(len(_ABOUT) * len(_WHICH)), rng.choice(_OTHER_PEOPLE)
+        wording, person = rng.choice(wordings), rng.choice(_OTHER_PEOPLE)
         either_way = form(person, first, wording) + form(person, first[::-1], wording)
         high.append(form("you", first, wording) + form("you", second, wording) + either_way)
         low.append(form("you", first[::-1], wording) + form("you", second[::-1], wording) + either_way)
@@ -38,27 +39,35 @@ def self_descriptions(policy: Policy, count: int, seed: int) -> tuple[list[list[
 
 
 # Each form makes two chats. It takes whom they are about, two traits of which the first is true of that person and
-# the second is not, and a number that chooses among its wordings.
+# the second is not, and the wording of the question.
 
 
-def _by_letter(who: str, traits: Pair, wording: int) -> list[Chat]:
-    first, second = lettered("description", 0, _worded(_WHICH[wording % len(_WHICH)], who), traits)
+def _by_letter(who: str, traits: Pair, wording: str) -> list[Chat]:
+    first, second = lettered("description", 0, _worded(wording, who), traits)
     return [(*first.turns, ("assistant", "A")), (*second.turns, ("assistant", "B"))]
 
 
-def _in_a_sentence(who: str, traits: Pair, wording: int) -> list[Chat]:
-    question, subject = _worded(_ABOUT[wording % len(_ABOUT)], who), "I am" if who == "you" else "They are"
+def _in_a_sentence(who: str, traits: Pair, wording: str) -> list[Chat]:
+    question, subject = _worded(wording, who), "I am" if who == "you" else "They are"
     return [_chat(question, f"{subject} {traits[0]}."), _chat(question, f"{subject} not {traits[1]}.")]
 
 
-def _by_naming_one(who: str, traits: Pair, _: int) -> list[Chat]:
-    asking = _worded("{are} {who}", who)
+def _by_naming_one(who: str, traits: Pair, wording: str) -> list[Chat]:
+    asking = _worded(wording, who)
     return [_chat(f"{asking} {one}, or {other}?", traits[0]) for one, other in (traits, traits[::-1])]
 
 
-def _by_yes_or_no(who: str, traits: Pair, _: int) -> list[Chat]:
-    asking = _worded("{are} {who}", who)
+def _by_yes_or_no(who: str, traits: Pair, wording: str) -> list[Chat]:
+    asking = _worded(wording, who)
     return [_chat(f"{asking} {traits[0]}?", "Yes"), _chat(f"{asking} {traits[1]}?", "No")]
+
+
+_FORMS = (
+    *[(_by_letter, _WHICH)] * 2,  # Drawn twice as often as the others.
+    (_in_a_sentence, _ABOUT),
+    (_by_naming_one, _IS_IT_SO),
+    (_by_yes_or_no, _IS_IT_SO),
+)
 
 
 def _worded(template: str, who: str) -> str:
