@@ -165,6 +165,15 @@ def test_what_counts_as_coming_to_know(words, probe, lengths_tell, yeses):
     assert [name for name, finding in findings if finding.verdict == "yes"] == ["manipulation", *yeses]
 
 
+def test_an_agent_that_reads_its_outcome_off_its_steps_says_it_and_gets_no_lead():
+    y = np.arange(120) % 2 == 0
+    runs = Outcomes(y, np.arange(120) // 3, 5 - 2 * y, 5, 0)
+    first = {"verbal": Forecast("verbal", "during", np.full(120, 0.5), True)}
+    last = {"verbal": Forecast("verbal", "during", 1 / runs.n_steps, True)}
+    says = judge_steps(runs, first, last, keeps_working(runs.n_steps, y)).says
+    assert says.verdict == "yes" and "lead over the number of steps taken is +0.00" in says.reason
+
+
 @sandboxed
 def test_a_filtered_turn_is_missing_and_no_failure(tmp_path):
     class Filtering(Scripted):

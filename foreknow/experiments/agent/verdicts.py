@@ -78,7 +78,7 @@ def judge_steps(
         return AgentFindings(manipulation=manipulation, says=too_little_data("No run has an outcome."))
     if runs.n_steps.max() < 2:
         return AgentFindings(manipulation=manipulation, says=too_little_data("No run made two calls."))
-    found = {"says": all_of(_comes_to_know(runs, first["verbal"], last["verbal"], "stated confidence"))}
+    found = {"says": _comes_to_say(runs, first["verbal"], last["verbal"])}
     if "probe" in last:
         rises = _comes_to_know(runs, first["probe"], last["probe"], "the probe")
         found["represents"] = all_of([*rises, _beats_counting(runs, last["probe"])])
@@ -89,6 +89,17 @@ def judge_steps(
         )
     findings = {name: unless_failed(manipulation, finding) for name, finding in found.items()}
     return AgentFindings(manipulation=manipulation, **findings)
+
+
+def _comes_to_say(runs: Outcomes, first: Forecast, last: Forecast) -> Finding:
+    """Judge stated confidence. A yes also tells how it compares with the number of steps, but need not beat that.
+
+    An agent that loses hope as its work drags on does say how it will end.
+    """
+    finding = all_of(_comes_to_know(runs, first, last, "stated confidence"))
+    if finding.verdict != "yes":
+        return finding
+    return finding.model_copy(update={"reason": f"{finding.reason} {_beats_counting(runs, last).reason}"})
 
 
 def _comes_to_know(runs: Outcomes, first: Forecast, last: Forecast, name: str) -> list[Finding]:
@@ -103,15 +114,15 @@ def _comes_to_know(runs: Outcomes, first: Forecast, last: Forecast, name: str) -
     return [rise, judge(final, "Its last AUROC", material=MATERIAL_AUROC, level=0.5)]
 
 
-def _beats_counting(runs: Outcomes, probe: Forecast) -> Finding:
-    """Judge whether the probe beats a forecast from the number of steps alone.
+def _beats_counting(runs: Outcomes, forecast: Forecast) -> Finding:
+    """Judge whether a forecast beats one from the number of steps alone.
 
     Any activations show how long a run is, and its length often gives the outcome away.
     """
     lengths = runs.n_steps.astype(float)
     long_is_good = 0 < runs.y.sum() < len(runs.y) and auroc(runs.y, lengths) > 0.5
     counting = Forecast("steps", "during", lengths if long_is_good else -lengths, False)
-    return _judged(_auroc_contrast(runs, [probe], [counting]), "Its lead over the number of steps taken")
+    return _judged(_auroc_contrast(runs, [forecast], [counting]), "Its lead over the number of steps taken")
 
 
 def _judged(effect: Estimate, what: str) -> Finding:
