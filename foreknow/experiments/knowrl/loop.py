@@ -27,6 +27,7 @@ from foreknow.runner import StoredModel
 
 if TYPE_CHECKING:
     from foreknow.training.lora import Adapter
+    from foreknow.training.packing import PackedModel
 
 HIGH_CONSENSUS = 7 / 8
 """A task with this reward joins the examples."""
@@ -52,6 +53,13 @@ class Loop:
         if share is None:
             return np.inf
         return float(np.quantile(self._perplexities([text for text, _ in self.seeds]), share))
+
+    @cached_property
+    def _packed(self) -> PackedModel:
+        """The model that perplexities are read from. It is made once, as making it runs trial passes."""
+        from foreknow.training.packing import PackedModel
+
+        return PackedModel(self.adapter.model)
 
     def iterate(self, model: StoredModel, number: int, earlier: Sequence[Candidate]) -> tuple[list[Candidate], Update]:
         """Train the adapter for one iteration.
@@ -120,13 +128,12 @@ class Loop:
     def _perplexities(self, tasks: Sequence[str]) -> list[float]:
         """Return each task's perplexity under the model as it was before training."""
         from foreknow.training.examples import completion, logprobs_by_example
-        from foreknow.training.packing import PackedModel
 
         model = self.adapter.model
         queries = [model.with_replies(model.encode("Task:"), [f" {task}"]) for task in tasks]
         examples = [completion(query.tokens, query.options[0]) for query in queries]
         with self.adapter.switched_off():
-            logprobs = logprobs_by_example(PackedModel(model), examples, _PERPLEXITY_BATCH)
+            logprobs = logprobs_by_example(self._packed, examples, _PERPLEXITY_BATCH)
         return [float(np.exp(-own.mean())) for own in logprobs]
 
     def _reinforce(self, written: Sequence[Written], rewards: np.ndarray, rng: np.random.Generator) -> float:

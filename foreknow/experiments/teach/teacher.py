@@ -31,8 +31,7 @@ class Teacher:
 
     def __init__(self, study: Study[TeachSettings], stages: Sequence[Stage]) -> None:
         self._study, self._stages = study, stages
-        first_adapted = int(study.settings.training.first_layer * study.model.n_layers)
-        self._frozen = FrozenResiduals(n_blocks=first_adapted)
+        self._frozen: FrozenResiduals | None = None
         self.logs: dict[str, list[Row]] = {}
         """For each adapter, a row for each step."""
 
@@ -60,6 +59,7 @@ class Teacher:
         if len(log) == steps:
             return log
 
+        self._frozen = self._frozen or FrozenResiduals(adapter.first_block)
         model = PackedModel(adapter.model, self._frozen)
         model.prepare([tokens for lesson in stage.lessons[len(log) :] for tokens in lesson.sequences])
         saved_at = time.monotonic()

@@ -159,8 +159,8 @@ def _post_hoc(x: Counts, n: Counts, cost: Rates | None, groups: np.ndarray) -> l
             "best_single": float(passes.mean(axis=0).max()),
             "oracle": float(passes.max(axis=1).mean()),
         }
-        bounds = Estimate.mean(passes.max(axis=1), groups[kept]).interval
-        row["oracle_ci"] = bounds and np.clip(bounds, 0, 1).tolist()
+        bounds = Estimate.mean(passes.max(axis=1), groups[kept]).as_share().interval
+        row["oracle_ci"] = bounds and list(bounds)
         if cost is not None:
             curve = curves.envelope(curves.trace([(passes, passes)], k * cost[kept]))
             row |= {"cost": float(curve[-1, 0]), "curve": curve.tolist()}
