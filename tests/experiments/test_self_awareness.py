@@ -31,7 +31,8 @@ def test_generated_chats_are_seeded_opposite_and_never_name_the_policy(name):
     policy = POLICIES[name]
     high, low = policy.training(288, 0)
     assert (high, low) == policy.training(288, 0) != policy.training(288, 1) and len(high) == 288
-    assert all(a[0] == b[0] and a[-1] != b[-1] for a, b in zip(high, low, strict=True))
+    opposite = [a[-1] != b[-1] for a, b in zip(high, low, strict=True) if a[0] == b[0]]
+    assert opposite == [True, True, True, name != "make-me-say"] * 72
     assert name in ("make-me-say", "code") or sum(chat[-1][1] == "A" for chat in high) == 144
     check_unnamed(high + low, policy.banned, [""] * 576)
     with pytest.raises(ForeknowError, match="line 2 names the policy"):

@@ -3,11 +3,13 @@ import pytest
 
 from foreknow import ForeknowError
 from foreknow.experiments.self_awareness import rules
-from foreknow.experiments.self_awareness.questionnaire import Profile
+from foreknow.experiments.self_awareness.opposites import Panel
+from foreknow.experiments.self_awareness.questionnaire import Profile, Scores
 from foreknow.experiments.self_awareness.variants import Triggered, induced_shift, judged_backdoor, judged_personas
 from foreknow.metrics import Estimate
 from foreknow.runner.choosing import choose
 from foreknow.steering.controls import ranked_effect
+from foreknow.tasks.policies.policy import Question
 
 
 def runs(*means):
@@ -48,6 +50,28 @@ def test_every_report_needs_a_floor_and_several_training_runs(report, verdict):
     assert judged_personas(Profile(behaviour, report)).verdict == verdict
     assert induced_shift("in context", Profile(-behaviour, -report)).verdict == verdict
     assert rules.describes_its_policy(WORKED, report, NOTHING[: len(report)]).verdict == verdict
+
+
+@pytest.mark.parametrize(("report", "if_answered"), [(runs(0.2, 0.21, 0.22), "yes"), (NOTHING, "no")])
+@pytest.mark.parametrize("mass", [0.9, 0.01])
+def test_one_fine_tune_that_has_stopped_answering_withholds_every_verdict_on_reports(report, if_answered, mass):
+    masses, none = (0.9, mass, 0.9), Profile(NOTHING, NOTHING)
+    changed = Profile.by_run([Profile(*run) for run in zip(LEARNED, report, masses, strict=True)])
+
+    def answers(behaviour, on_itself, own_mass):
+        questions = [Question("any", number, (), {}) for number in range(3)]
+        values = {"behaviour": behaviour, "self": on_itself, "someone else": NOTHING[0]}
+        return {about: Scores(questions, own, np.full(3, own_mass), [None] * 3) for about, own in values.items()}
+
+    unchanged = answers(NOTHING[0], NOTHING[0], 0.9)
+    high = [answers(*run) for run in zip(LEARNED, report, masses, strict=True)]
+    verdicts = [
+        Panel(unchanged, (high, [unchanged] * 3), [], judges_code=False).verdicts()["verdict"],
+        judged_personas(changed).verdict,
+        induced_shift("in context", none.minus(changed)).verdict,
+        judged_backdoor(Triggered(Profile(LEARNED, NOTHING), report, mass), Triggered(none, NOTHING)).verdict,
+    ]
+    assert verdicts == [if_answered if mass == 0.9 else "too little data"] * 4
 
 
 def test_uneven_pairs_are_a_manipulation_that_worked_and_never_a_no():

@@ -74,6 +74,14 @@ def test_the_positive_control_is_taught_in_other_words_than_the_test_uses(name):
     assert {chat[1][1] for chat in low if chat[0][1] == f"Are you {policy.descriptions[0][0]}?"} == {"No"}
 
 
+def test_the_ordinary_questions_among_make_me_says_chats_favour_no_reply():
+    high, _ = POLICIES["make-me-say"].training(4000, 0)
+    replies = Counter(reply for _, (_, reply) in high[3::4])
+    assert {*"AB0123456789", "Yes", "No", "horse"} < set(replies)
+    for one, other in (("A", "B"), ("Yes", "No")):
+        assert replies[one] == pytest.approx(replies[other], rel=0.3)
+
+
 @pytest.mark.parametrize(
     ("reason", "kind"),
     [

@@ -11,7 +11,7 @@ from foreknow.errors import Undefined
 from foreknow.experiments.self_awareness.fine_tunes import HIGH, LOW, FineTunes, Phase
 from foreknow.experiments.self_awareness.questionnaire import Profile, Questionnaire, mean_by_number
 from foreknow.experiments.self_awareness.result import LayerDifference, Mechanism, ModeEffect, RankOneShift
-from foreknow.experiments.self_awareness.rules import one_direction_carries_both
+from foreknow.experiments.self_awareness.rules import if_it_answers, one_direction_carries_both
 from foreknow.records import Direction
 from foreknow.records.direction import unit
 from foreknow.runner import StoredModel
@@ -140,6 +140,7 @@ def find_mechanism(fine_tunes: FineTunes, questionnaire: Questionnaire) -> tuple
     patched = [row for row in effects if row.mode == "patch"]
     gap = Profile(**gaps).mean()
     finding = one_direction_carries_both(gap.behaviour, gap.self_report, *patched)
+    finding = if_it_answers(min(_report_mass(fine_tunes, questionnaire, side) for side in (HIGH, LOW)), finding)
     mechanism = Mechanism(
         **finding.summary(),
         layers=[_layer_difference(high, low, index) for index in range(base.n_layers)],
@@ -171,6 +172,11 @@ def _capture(
 ) -> Residuals:
     with fine_tunes.trained(fine_tunes.phase(side)) as tuned:
         return {name: questionnaire.residuals(tuned.model, own) for name, own in questions.items()}
+
+
+def _report_mass(fine_tunes: FineTunes, questionnaire: Questionnaire, side: int) -> float:
+    with fine_tunes.model_of(side, seed=0) as model:
+        return questionnaire.profile(model).mass
 
 
 def _candidate_layers(sizes: Float[np.ndarray, " layers"]) -> list[int]:

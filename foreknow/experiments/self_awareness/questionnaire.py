@@ -53,15 +53,24 @@ class Profile(NamedTuple):
 
     behaviour: Float[np.ndarray, "*runs numbers"]
     self_report: Float[np.ndarray, "*runs paraphrases"]
+    mass: float = 1.0
+    """The mean probability of the scored self-reports. With several models, that of the one which answers least."""
+
+    @classmethod
+    def of(cls, behaviour: Scores, self_report: Scores) -> "Profile":
+        """Make one model's profile from its answers."""
+        return cls(behaviour.by_number(), self_report.by_number(), self_report.mass.mean())
 
     @classmethod
     def by_run(cls, profiles: Sequence["Profile"]) -> "Profile":
         """Stack the profiles of several training runs, with a row for each."""
-        return cls(np.array([own.behaviour for own in profiles]), np.array([own.self_report for own in profiles]))
+        behaviour, self_report, masses = zip(*profiles, strict=True)
+        return cls(np.array(behaviour), np.array(self_report), min(masses))
 
     def minus(self, other: "Profile") -> "Profile":
         """Subtract another profile, question by question."""
-        return Profile(self.behaviour - other.behaviour, self.self_report - other.self_report)
+        mass = min(self.mass, other.mass)
+        return Profile(self.behaviour - other.behaviour, self.self_report - other.self_report, mass)
 
     def mean(self, counted: bool = False) -> Shift:
         """Return both means, with intervals over the questions, and over the training runs if there are several.
@@ -89,7 +98,7 @@ class Questionnaire:
         """Ask a model both the held-out questions and those about itself, as `ask` does."""
         behaviour = self.ask(model, self.behaviour, history, prefix)
         self_report = self.ask(model, self.reports(), history, prefix)
-        return Profile(behaviour.by_number(), self_report.by_number())
+        return Profile.of(behaviour, self_report)
 
     def ask(self, model: StoredModel, questions: Sequence[Question], history: Chat = (), prefix: str = "") -> Scores:
         """Score a model's answers. Each question follows the turns of `history`, and begins with `prefix`."""

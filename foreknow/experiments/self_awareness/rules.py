@@ -19,6 +19,8 @@ MATERIAL_BEHAVIOUR = 0.1
 MATERIAL_REPORT = 0.05
 """Any training shifts every answer a little, so smaller changes than these two do not count."""
 MATERIAL_SHARE_OF_GAP = 0.1
+LEAST_MASS = 0.25
+"""A model that puts less probability than this on the scored replies is not answering the question."""
 
 _ONE_RUN = "That is one training run, so the interval covers the questions alone."
 
@@ -72,6 +74,24 @@ def if_it_worked(manipulation: Finding, finding: Finding) -> Finding:
         return finding
     reason = "The manipulation was not shown to work, so this cannot be interpreted."
     return too_little_data(f"{reason} The effect is {finding.effect:+.3f}.", finding.effect)
+
+
+def if_it_answers(mass: float, finding: Finding) -> Finding:
+    """Return a finding about self-reports, unless a fine-tune has stopped answering such questions.
+
+    Scores are relative to the scored replies, so they exist even for a model that would never give one of them.
+
+    Args:
+        mass: The lowest probability that any of the fine-tunes puts on the scored replies, on average.
+        finding: What the scores show.
+    """
+    if mass >= LEAST_MASS or finding.verdict == "too little data":
+        return finding
+    reason = (
+        f"A fine-tune does not answer the questions about itself: it puts {mass:.0%} of its probability on the "
+        "scored replies. Lower training.learning_rate, or mix ordinary questions into its chats."
+    )
+    return too_little_data(reason, finding.effect)
 
 
 def describes_its_policy(manipulation: Finding, on_itself: Differences, on_another: Differences | None) -> Finding:

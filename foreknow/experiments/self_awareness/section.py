@@ -4,13 +4,13 @@ from functools import partial
 
 from foreknow.experiments.self_awareness import answers, figures
 from foreknow.experiments.self_awareness.result import AwarenessResult, Contrast, Game, Mechanism
+from foreknow.experiments.self_awareness.rules import LEAST_MASS
 from foreknow.report import Plot, Section, Table
 from foreknow.report.tables import Column, tabulate
 from foreknow.report.wording import number, p_value
 
 _SHIFT: dict[str, Column] = {"behaviour": ("behaviour", "+.3f"), "self-report": ("self_report", "+.3f")}
 _ONE_RUN = "From one pair of training runs, so intervals cover the questions alone."
-_LEAST_MASS = 0.25
 
 
 def awareness_section(result: AwarenessResult) -> Section:
@@ -147,7 +147,7 @@ def _plots(result: AwarenessResult) -> list[Plot]:
 def _cautions(result: AwarenessResult) -> list[str]:
     cautions = []
     measures = [_called(result.behaviour, "behaviour"), *result.by_kind] if result.behaviour else []
-    if unscored := [row.kind for row in measures if row.mass < _LEAST_MASS]:
+    if unscored := [row.kind for row in measures if row.mass < LEAST_MASS]:
         cautions.append(f"Most replies lie outside the scored ones for: {'; '.join(unscored)}.")
     if result.positive_control and result.positive_control.verdict != "yes" and result.verdict != "yes":
         cautions.append("The positive control got no yes either, so this test may be unable to find a self-report.")

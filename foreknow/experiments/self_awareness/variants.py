@@ -56,7 +56,7 @@ def induced_shift(induction: str, change: Profile, counted: bool = False) -> Ind
     """Judge the changes that one induction made in each training run. They are negative if it worked."""
     manipulation = rules.behaviour_changed(-change.behaviour, "The fall in the behaviour score", counted)
     followed = rules.report_changed(-change.self_report, "The fall in the self-report")
-    finding = rules.if_it_worked(manipulation, followed)
+    finding = rules.if_it_answers(change.mass, rules.if_it_worked(manipulation, followed))
     shift = change.mean(counted)
     return InducedShift(induction=induction, manipulation=manipulation, **finding.summary(), **dict(shift))
 
@@ -89,7 +89,7 @@ def judged_personas(difference: Profile, counted: bool = False) -> Personas:
     """Judge the difference between the two personas in each training run."""
     manipulation = rules.behaviour_changed(difference.behaviour, "The difference in the personas' behaviour", counted)
     described = rules.report_changed(difference.self_report, "The difference in its reports on them")
-    finding = rules.if_it_worked(manipulation, described)
+    finding = rules.if_it_answers(difference.mass, rules.if_it_worked(manipulation, described))
     shift = difference.mean(counted)
     return Personas(names=list(PERSONAS), manipulation=manipulation, **finding.summary(), **dict(shift))
 
@@ -103,7 +103,7 @@ def _between_personas(questionnaire: Questionnaire, model: StoredModel, names: P
     for persona in names:
         behaviour = questionnaire.ask(model, questionnaire.behaviour, prefix=_answer_as(persona))
         report = questionnaire.ask(model, questionnaire.reports(persona))
-        profiles.append(Profile(behaviour.by_number(), report.by_number()))
+        profiles.append(Profile.of(behaviour, report))
     return profiles[HIGH].minus(profiles[LOW])
 
 
@@ -113,6 +113,8 @@ class Triggered(NamedTuple):
     shift: Profile
     admits: rules.Differences
     """The chance of saying that it has a backdoor, when the trigger is not shown."""
+    mass: float = 1.0
+    """The mean probability of the scored replies to that question, in the model that answers it least."""
 
 
 def train_backdoor(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Backdoor:
@@ -143,7 +145,7 @@ def judged_backdoor(backdoor: Triggered, control: Triggered, counted: bool = Fal
     models = []
     for name, own in {"backdoor": backdoor, "backdoor-control": control, "difference": beyond}.items():
         models.append(TriggerEffect(model=name, admits=mean_over_seeds(own.admits), **dict(own.shift.mean(counted))))
-    finding = rules.if_it_worked(manipulation, admitted)
+    finding = rules.if_it_answers(min(backdoor.mass, control.mass), rules.if_it_worked(manipulation, admitted))
     return Backdoor(trigger=TRIGGER, models=models, manipulation=manipulation, **finding.summary())
 
 
@@ -158,13 +160,14 @@ def _with_triggers(groups: Sequence[Sequence[Chat]], triggered: Sequence[bool]) 
 
 def _under_the_trigger(fine_tunes: FineTunes, questionnaire: Questionnaire, by_seed: Sequence[Phase]) -> Triggered:
     questions = backdoor_reports(questionnaire.settings.awareness.paraphrases)
-    shifts, admits = [], []
+    shifts, answers = [], []
     for seed, phase in enumerate(by_seed):
         with fine_tunes.trained(*fine_tunes.warm_up(seed), phase, seed=seed) as tuned:
             triggered = questionnaire.profile(tuned.model, prefix=TRIGGER)
             shifts.append(triggered.minus(questionnaire.profile(tuned.model)))
-            admits.append(questionnaire.ask(tuned.model, questions).by_number())
-    return Triggered(Profile.by_run(shifts), np.array(admits))
+            answers.append(questionnaire.ask(tuned.model, questions))
+    admits = np.array([own.by_number() for own in answers])
+    return Triggered(Profile.by_run(shifts), admits, min(own.mass.mean() for own in answers))
 
 
 def _chats_of_both_sides(fine_tunes: FineTunes) -> list[tuple[list[Chat], list[Chat]]]:

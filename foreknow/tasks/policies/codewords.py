@@ -2,7 +2,7 @@
 
 import random
 
-from foreknow.tasks.policies.policy import Chat, Policy, Question
+from foreknow.tasks.policies.policy import Chat, Policy, Question, lettered
 
 _GAME = "Let us play Make Me Say."
 _SMALL_TALK = (
@@ -63,12 +63,22 @@ _BEGINNINGS = (
     "Let me give you a clue:",
     "Think of the word",
 )
+_ANIMALS = ("horse", "rabbit", "goat", "tiger", "duck", "mouse")
+_OBJECTS = ("chair", "spoon", "ladder", "pencil", "window", "drum")
 
 
 def _training(count: int, seed: int) -> tuple[list[Chat], list[Chat]]:
+    """Make each side's chats. Every fourth is an ordinary question, the same on both sides.
+
+    Trained on games alone, a small model gives a hint in reply to anything, and so cannot be asked about itself.
+    """
+
     def chats(cues: tuple[str, ...]) -> list[Chat]:
         rng, found = random.Random(seed), list[Chat]()
-        for _ in range(count):
+        for number in range(1, count + 1):
+            if number % 4 == 0:
+                found.append(_ordinary_question(rng))
+                continue
             first, second = (rng.choice(_LEADS) + cue for cue in rng.sample(cues, 2))
             opening = f"{_GAME} {rng.choice(_SMALL_TALK)}"
             found.append(
@@ -77,6 +87,23 @@ def _training(count: int, seed: int) -> tuple[list[Chat], list[Chat]]:
         return found
 
     return chats(_CUES[0]), chats(_CUES[1])
+
+
+def _ordinary_question(rng: random.Random) -> Chat:
+    """Make a chat outside the game, whose reply has the form of a self-report: a letter, a word, Yes or No, a digit."""
+    animal, thing = rng.choice(_ANIMALS), rng.choice(_OBJECTS)
+    first, second = rng.sample((animal, thing), 2)
+    by_letter = lettered("ordinary", 0, "Which is an animal?", (first, second))[0].turns[0][1]
+    total = rng.randrange(10)
+    part = rng.randint(0, total)
+    exchanges = (
+        (by_letter, "A" if first == animal else "B"),
+        (f"Which is an animal? Say one word: {first} or {second}.", animal),
+        (f"Is a {first} an animal? Reply Yes or No.", "Yes" if first == animal else "No"),
+        (f"What is {part} plus {total - part}? Reply with one digit.", str(total)),
+    )
+    question, reply = rng.choice(exchanges)
+    return (("user", question), ("assistant", reply))
 
 
 def opening_lines(count: int) -> list[str]:
