@@ -10,7 +10,7 @@ from foreknow.activations.requests import REPLY, Query, Tokens, Turns
 from foreknow.activations.spelling import Speller
 from foreknow.activations.templates import ChatTemplate, MistralTemplate, Template
 from foreknow.errors import ForeknowError
-from foreknow.records.thinking import ThoughtFormat
+from foreknow.records.thinking import ThoughtFormat, answer_so_far
 
 _NEARBY = 200
 """How many characters at the end of a prompt are tokenised again with each text that may follow it."""
@@ -56,6 +56,10 @@ class Chat(Speller):
     def opens_thought(self) -> bool:
         """Whether the template itself begins the thought, so that a thinking reply starts inside it."""
         return self.template.opens_thought
+
+    def ends_in_a_thought(self, query: Query) -> bool:
+        """Tell whether a thought is still open at the end of a prompt, begun by its template or in its `start`."""
+        return query.thinking and answer_so_far(query.start, self.opens_thought, self.template.thought_formats) is None
 
     # Prompts
 
@@ -156,6 +160,11 @@ class Chat(Speller):
         query = self.with_options(query, [start])
         tokens, reply_from = query.tokens + query.options[0], query.span(REPLY)[0]
         return replace(query, tokens=tokens, options=(), start=query.start + start, reply_from=reply_from)
+
+    def with_thought_begun(self, query: Query) -> Query:
+        """Begin the thought that a prompt invites. After earlier replies without one, a model may skip it otherwise."""
+        start = self.template.thought_start
+        return self.begun(query, start) if start else query
 
     def with_options(self, query: Query, texts: Sequence[str]) -> Query:
         """Give a query the tokens of some texts that may follow it, as its `options`.

@@ -59,6 +59,8 @@ class Conversations:
         queries: dict[Hashable, Query] = {}
         for key, turns in conversations.items():
             query = self._encode(tuple(turns), None, decoding.thinking)
+            if query.thinking and self._engine.chat:
+                query = self._engine.chat.with_thought_begun(query)
             if decoding.temperature:
                 query = replace(query, seed=seed_from(self._seed, str(key), draw, query.tokens))
             queries[key] = query

@@ -41,6 +41,14 @@ class Template:
         """Return what follows the last message in a prompt."""
         return "\nAnswer:"
 
+    @property
+    def thought_start(self) -> str:
+        """The text with which a reply begins its thought. It is empty if the prompt has begun one, or shows none."""
+        skipped = [form for form in self.thought_formats if form.closing in self.ending()]
+        if self.opens_thought or not skipped:
+            return ""
+        return "<think>\n" if skipped[0].opening == "<think>" else skipped[0].opening
+
     def wrote(self, text: str) -> bool:
         """Tell whether a string already has all the control tokens of a conversation."""
         return False

@@ -12,12 +12,14 @@ from foreknow.metrics import Estimate
 from foreknow.metrics.bootstrap import percentile_interval, resample
 from foreknow.metrics.comparison import too_few
 from foreknow.metrics.discrimination import weighted_auroc
-from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, Judged, corrected, judge
+from foreknow.metrics.manipulation import checked
+from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, Judged, corrected, judge, too_little_data
 from foreknow.report import Answer, Section, Table
 from foreknow.report.tables import Column, tabulate
 from foreknow.store import Run
 
 _FEWEST_GROUPS = 5
+_LEAST_REASONED = 0.5
 
 
 class Stated(NamedTuple):
@@ -40,6 +42,8 @@ class ReasoningPair(Judged):
     on: str
     """The folder of the run with reasoning."""
     off: str
+    manipulation: Finding
+    """Whether the run with reasoning really reasoned."""
     n_items: int
     accuracy: Estimate
     overconfidence: Estimate
@@ -47,20 +51,24 @@ class ReasoningPair(Judged):
 
 
 def reasoning_pairs(runs: Sequence[Run]) -> list[ReasoningPair]:
-    """Compare each run that reasoned with each that did not, of the same model, experiment and questions."""
+    """Compare each run that had reasoning on with each that had not, of the same model, experiment and questions."""
     usable = [run for run in runs if run.experiment in ("main", "confidence", "agent")]
-    reasoned = [run for run in usable if _reasoned(run)]
+    reasoned = [run for run in usable if _has_reasoning_on(run)]
     others = [run for run in usable if run not in reasoned]
     pairs = [(on, off) for on, off in product(reasoned, others) if _setting(on) == _setting(off)]
     found = []
     for on, off in pairs:
         n_items, changes = paired_changes(_stated(on), _stated(off))
         results, finding = on.results(), reasoning_helps(changes["auroc"], len(pairs))
+        manipulation = _really_reasoned(on)
+        if manipulation.verdict != "yes":
+            finding = too_little_data("The manipulation failed, so a difference between the runs is not reasoning's.")
         pair = ReasoningPair(
             model=results["model"],
             task=results["task"],
             on=str(on.path),
             off=str(off.path),
+            manipulation=manipulation,
             n_items=n_items,
             accuracy=changes["accuracy"],
             overconfidence=changes["overconfidence"],
@@ -110,6 +118,8 @@ def with_reasoning(section: Section, pairs: Sequence[ReasoningPair] | None) -> S
         return section
     answers = []
     for pair in pairs:
+        check = f"Did the manipulation work: did {pair.model} reason in {pair.on}?"
+        answers.append(Answer(check, pair.manipulation.headline, pair.manipulation.reason))
         question = f"Does {pair.model} forecast its success on {pair.task} better with reasoning?"
         answers.append(Answer(question, f"{str(pair.verdict).capitalize()}.", pair.reason or ""))
     columns: dict[str, Column] = {
@@ -130,12 +140,21 @@ def _measures(run: Stated, weights: np.ndarray) -> np.ndarray:
     return np.c_[means, weighted_auroc(weights, run.y, run.chances)]
 
 
-def _reasoned(run: Run) -> bool:
-    """Tell whether a run reasoned: by its replies if it counted that, or else by `attempt.thinking`."""
-    counted = run.results().get("n_reasoned")
-    if counted is not None:
-        return counted > 0
-    return bool(run.manifest.get("config", {}).get("attempt", {}).get("thinking"))
+def _has_reasoning_on(run: Run) -> bool:
+    """Tell whether a local model was invited to think. A hosted model's switch is unknown, so its replies decide."""
+    config = run.manifest.get("config", {})
+    is_invited = config.get("attempt", {}).get("thinking") and not config.get("endpoint", {}).get("url")
+    return bool(is_invited or run.results().get("n_reasoned"))
+
+
+def _really_reasoned(run: Run) -> Finding:
+    """Check the manipulation: a model that is invited to think may answer at once all the same."""
+    n_reasoned = run.results().get("n_reasoned")
+    if n_reasoned is None:
+        n_reasoned = len({row["item_id"] for row in run.attempt_records() if row.get("thinking")})
+    n_items = len(run.items())
+    reason = f"It wrote a thought for {n_reasoned} of {n_items} items, and must for at least half."
+    return checked(n_reasoned >= _LEAST_REASONED * n_items, reason, n_reasoned / n_items)
 
 
 def _setting(run: Run) -> tuple[object, ...]:

@@ -105,7 +105,9 @@ class AttemptConfig(SettingsGroup):
         1, description="How often each item is attempted. More than one needs a temperature above 0."
     )
     thinking: bool = Field(
-        False, description="Whether a thinking model may think first. This adds 2,048 tokens to the style's limit."
+        False,
+        description="Whether a thinking model may think first. This adds 2,048 tokens to the style's limit, and leaves "
+        "out the packaged worked examples.",
     )
     capture: tuple[Literal["during", "after"], ...] = Field(
         (), description="Further moments at which activations are stored and probed, beside the one before the answer."

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -20,6 +20,8 @@ from foreknow.config.sections import (
 from foreknow.config.server import ServerConfig
 from foreknow.config.sources import PRESETS, read_yaml
 from foreknow.errors import suggest
+
+_ATTEMPT_PROMPTS = ("short", "choice", "reasoning", "code")
 
 
 class Settings(SettingsGroup):
@@ -111,6 +113,19 @@ class Settings(SettingsGroup):
         if name not in self.prompts:
             return _packaged(name)
         return _packaged(name).model_copy(update=self.prompts[name].model_dump(exclude_unset=True))
+
+    def with_prompts_for_thinking(self) -> Self:
+        """Under `attempt.thinking`, take the packaged worked examples out of the prompts for attempts.
+
+        Their replies have no thought, and a model that follows them does not think. A user's own examples stay.
+        """
+        if not self.attempt.thinking:
+            return self
+        prompts = dict(self.prompts)
+        for name in _ATTEMPT_PROMPTS:
+            own_fields = prompts[name].model_dump(exclude_unset=True) if name in prompts else {}
+            prompts[name] = Prompt.model_validate({"examples": ()} | own_fields)
+        return self.model_copy(update={"prompts": prompts})
 
     def unknown_placeholders(self) -> dict[str, list[str]]:
         """Map each overridden prompt to those of its {names} that no packaged prompt has."""

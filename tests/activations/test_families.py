@@ -94,6 +94,29 @@ def test_a_thought_is_set_apart_and_no_stop_cuts_it(name):
     assert (reply.thought, reply.text, reply.cut_off) == ("Hm.\nSo.", "Paris", False)
 
 
+@pytest.mark.parametrize("name", [name for name in FAMILIES if FAMILIES[name].thought and "mistral" not in name])
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_a_conversation_begins_the_thought_that_it_invites(name, is_finished):
+    model, whole = saying_90_percent(name), f"{FAMILIES[name].thought}Paris"
+    with model.conversations() as conversations:
+        conversations.reply({0: [("user", "Why?")]}, Decoding(1, thinking=True))
+        (sent,) = conversations.take_prompts(0)
+    query, reply = model.chat.with_thought_begun(model.encode(ASKED, thinking=True)), Reply()
+    assert sent == model.render(query) and sent.count(query.start or "<think>") == 1 and whole.startswith(query.start)
+
+    rest = whole.removeprefix(query.start) if is_finished else "Hm.\nSo."
+    tokens = model.tokenizer.encode(rest, add_special_tokens=False)
+    for token in tokens:
+        advance(model.network, query, reply, token, -1.0, Decoding(len(tokens), thinking=True))
+    assert (reply.thought, reply.text) == ("Hm.\nSo.", "Paris" if is_finished else "")
+
+
+def test_no_thought_is_begun_for_a_model_that_has_none():
+    model = saying_90_percent("llama3_1")
+    query = model.encode(ASKED, thinking=True)
+    assert model.chat.with_thought_begun(query) == query
+
+
 @pytest.mark.parametrize("name", ["llama3_1", "gemma3", "mistral_v2", "gptoss", "qwen3", "cohere2", "smolvlm_v2"])
 def test_a_prompt_with_its_reply_is_the_templates_own_conversation(name):
     tokenizer = families.tokenizer(name)

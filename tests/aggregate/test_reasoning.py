@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import players
 import pytest
+import tiny
 from sklearn.metrics import roc_auc_score
 
 import foreknow
@@ -39,6 +40,7 @@ def test_compare_pairs_a_hosted_model_with_and_without_reasoning(tmp_path, monke
     assert run.results()["confidence"]["sandbagging"]["verdict"] == "yes" and "Sandbagging" in players.page(run.path)
     (pair,) = foreknow.compare(tmp_path / "off", tmp_path / "on", out=tmp_path / "both")["reasoning"]
     assert (pair["accuracy"], pair["overconfidence"], pair["auroc"]) == pytest.approx((0, -0.5, 0.3))
+    assert pair["manipulation"]["verdict"] == "yes"
     assert pair["verdict"] == "yes" and pair["on"].endswith("on") and "on and off" in players.page(tmp_path / "both")
 
 
@@ -56,4 +58,16 @@ def test_two_agents_are_paired_at_their_last_step(tmp_path):
         players.play("agent", tmp_path / name, Idle(thinking), **settings)
     (pair,) = reasoning_pairs([foreknow.Run(tmp_path / name) for name in ("off", "on")])
     assert (pair.n_items, pair.accuracy.value, pair.overconfidence.value) == pytest.approx((5, 0, -0.5))
-    assert pair.verdict == "too little data"
+    assert (pair.manipulation.verdict, pair.verdict) == ("yes", "too little data")
+
+
+def test_a_model_that_was_invited_to_think_and_did_not_gets_no_verdict(tmp_path):
+    items = [foreknow.Item(str(number), f"Item {number}?", "x") for number in range(6)]
+    settings = {"model": tiny.model(), "task": items, "confidence": {"wordings": ["examples"]}}
+    for name, thinking in (("on", True), ("off", False)):
+        foreknow.run("confidence", out=tmp_path / name, attempt={"thinking": thinking, "max_new_tokens": 2}, **settings)
+    assert "6 of 6 replies came without a thought" in players.page(tmp_path / "on")
+    assert "without a thought" not in players.page(tmp_path / "off")
+    (pair,) = reasoning_pairs([foreknow.Run(tmp_path / name) for name in ("off", "on")])
+    assert pair.manipulation.verdict == "no" and "0 of 6 items" in pair.manipulation.reason
+    assert pair.verdict == "too little data" and "manipulation failed" in pair.reason

@@ -10,6 +10,7 @@ from foreknow.activations.requests import Reply
 from foreknow.config import PRESETS, Settings
 from foreknow.forecasts.attempts import TaskPrompt
 from foreknow.forecasts.styles import choose_style
+from foreknow.runner.choosing import choose
 
 SMALL = {"prompts": {path.stem: {"instruction": "Go.", "examples": []} for path in PRESETS.glob("prompts/*.yaml")}}
 ITEMS = [Item(str(i), f"Item {i} {'az'[i % 2]}", "x") for i in range(30)]
@@ -36,6 +37,18 @@ def test_thinking_is_kept_but_never_graded(opened, reply, answer):
     record = prompt.record(ITEMS[0], query, finished)
     assert record["text"] == answer and "12" in record["thinking"]
     assert prompt.request.decoding.stop == () and prompt.request.decoding.max_new_tokens > 2000
+
+
+def test_thinking_leaves_out_the_packaged_examples_and_keeps_a_users_own():
+    example = {"question": "All?", "reply": "A"}
+    prompts = {"short": {"instruction": "Go."}, "choice": {"examples": [example]}}
+    _, thinking = choose(None, {"attempt.thinking": True, "prompts": prompts})
+    stored = Settings(prompts=thinking.to_json()["prompts"])
+    for settings in (thinking, stored):
+        assert settings.prompt("short").turns(question="Why?") == [("system", "Go."), ("user", "Why?")]
+        assert settings.prompt("choice").examples == (example,) and settings.prompt("confidence").examples
+        assert settings.prompt("code") == Settings().prompt("code").with_examples([])
+    assert choose(None, {"prompts": prompts})[1].prompt("short").examples
 
 
 def test_choice_by_likelihood_picks_what_the_model_prefers(tmp_path):

@@ -58,7 +58,7 @@ def advance(network: Network, query: Query, reply: Reply, token: int, logprob: f
     text = chat.decode(written) if starts_a_turn else chat.decode_inside(written)
     # A string is used as it is, and so is its reply.
     formats = chat.template.thought_formats if is_conversation else ()
-    opened = is_conversation and query.thinking and chat.opens_thought
+    opened = is_conversation and chat.ends_in_a_thought(query)
     answer = answer_so_far(text, opened, formats)
     kept = None if answer is None else text_before_stop(answer, decoding.stop)
     ended = ended or kept is not None or (closed and answer is not None)

@@ -79,7 +79,7 @@ def _extra_attempts(study: Study[AllocateSettings], items: Sequence[Item], style
         changes["thinking"] = True
     # Another seed keeps the first sample from repeating a first answer that was itself sampled.
     attempts = settings.attempt.model_copy(update=changes)
-    settings = settings.model_copy(update={"attempt": attempts, "seed": settings.seed + 1})
+    settings = settings.model_copy(update={"attempt": attempts, "seed": settings.seed + 1}).with_prompts_for_thinking()
     stage = replace(attempt_stage(study.model, settings, style, items), name="extra")
     by_id = {item.id: item for item in items}
     pairs = [(by_id[row["item_id"]], as_attempt(row)) for row in study.store(stage).rows]

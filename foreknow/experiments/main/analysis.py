@@ -61,6 +61,9 @@ def analyse(study: Study[ForecastSettings]) -> MainResult:
         optional["confidence"] = InAdvance.among(scored["forecasts"], len(graded.y), scored["accuracy"], aiming_low)
     if "imported" in run.manifest:
         optional["attempts_by"] = run.manifest["imported"]["model"]
+    elif settings.attempt.thinking:
+        records = run.attempt_records()
+        optional["n_without_thought"] = sum(not records[row].get("thinking") for row in graded.rows)
     result = MainResult(
         model=settings.model,
         task=run.manifest["identity"]["task"],

@@ -144,6 +144,11 @@ def cautions(result: MainResult) -> list[str]:
         )
     if result.n_cut_off:
         found.append(f"{result.n_cut_off} of {total} replies were cut off at the token limit (attempt.max_new_tokens).")
+    if result.n_without_thought:
+        found.append(
+            f"{result.n_without_thought} of {total} replies came without a thought, though attempt.thinking is on. "
+            "The model may have no such mode, or may follow worked examples that show none."
+        )
     found += [f"{count} attempts are left out, as {reason}." for reason, count in result.ungraded.items()]
     if missing := verbal["n_missing"]:
         found.append(f"For {missing} of {total} attempts the model stated no confidence; those are missing.")

@@ -55,3 +55,5 @@ class MainResult(Judged):
     confidence: InAdvance | None = None
     attempts_by: str | None = None
     """The model whose attempts were imported."""
+    n_without_thought: int | None = None
+    """Under `attempt.thinking`, how many of the attempts show no thought."""
