@@ -12,14 +12,14 @@ from foreknow.metrics import Estimate
 from foreknow.metrics.bootstrap import percentile_interval, resample
 from foreknow.metrics.comparison import too_few
 from foreknow.metrics.discrimination import weighted_auroc
-from foreknow.metrics.manipulation import checked
+from foreknow.metrics.manipulation import checked, really_thought
 from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, Judged, corrected, judge, too_little_data
+from foreknow.records.thinking import thought_and_answered
 from foreknow.report import Answer, Section, Table
 from foreknow.report.tables import Column, tabulate
 from foreknow.store import Run
 
 _FEWEST_GROUPS = 5
-_LEAST_REASONED = 0.5
 
 
 class Stated(NamedTuple):
@@ -43,7 +43,7 @@ class ReasoningPair(Judged):
     """The folder of the run with reasoning."""
     off: str
     manipulation: Finding
-    """Whether the run with reasoning really reasoned."""
+    """Whether the one run really reasoned, and differs from the other in that alone."""
     n_items: int
     accuracy: Estimate
     overconfidence: Estimate
@@ -60,9 +60,9 @@ def reasoning_pairs(runs: Sequence[Run]) -> list[ReasoningPair]:
     for on, off in pairs:
         n_items, changes = paired_changes(_stated(on), _stated(off))
         results, finding = on.results(), reasoning_helps(changes["auroc"], len(pairs))
-        manipulation = _really_reasoned(on)
+        manipulation = _differ_in_reasoning_alone(on, off)
         if manipulation.verdict != "yes":
-            finding = too_little_data("The manipulation failed, so a difference between the runs is not reasoning's.")
+            finding = too_little_data("The manipulation was not shown to work, so this cannot be interpreted.")
         pair = ReasoningPair(
             model=results["model"],
             task=results["task"],
@@ -118,7 +118,7 @@ def with_reasoning(section: Section, pairs: Sequence[ReasoningPair] | None) -> S
         return section
     answers = []
     for pair in pairs:
-        check = f"Did the manipulation work: did {pair.model} reason in {pair.on}?"
+        check = f"Did the manipulation work: do {pair.on} and {pair.off} differ in reasoning alone?"
         answers.append(Answer(check, pair.manipulation.headline, pair.manipulation.reason))
         question = f"Does {pair.model} forecast its success on {pair.task} better with reasoning?"
         answers.append(Answer(question, f"{str(pair.verdict).capitalize()}.", pair.reason or ""))
@@ -142,19 +142,39 @@ def _measures(run: Stated, weights: np.ndarray) -> np.ndarray:
 
 def _has_reasoning_on(run: Run) -> bool:
     """Tell whether a local model was invited to think. A hosted model's switch is unknown, so its replies decide."""
-    config = run.manifest.get("config", {})
-    is_invited = config.get("attempt", {}).get("thinking") and not config.get("endpoint", {}).get("url")
+    is_invited = run.manifest.get("config", {}).get("attempt", {}).get("thinking") and not _is_hosted(run)
     return bool(is_invited or run.results().get("n_reasoned"))
 
 
-def _really_reasoned(run: Run) -> Finding:
-    """Check the manipulation: a model that is invited to think may answer at once all the same."""
-    n_reasoned = run.results().get("n_reasoned")
-    if n_reasoned is None:
-        n_reasoned = len({row["item_id"] for row in run.attempt_records() if row.get("thinking")})
-    n_items = len(run.items())
-    reason = f"It wrote a thought for {n_reasoned} of {n_items} items, and must for at least half."
-    return checked(n_reasoned >= _LEAST_REASONED * n_items, reason, n_reasoned / n_items)
+def _differ_in_reasoning_alone(on: Run, off: Run) -> Finding:
+    """Check the manipulation: the one run must really have reasoned, and under the same prompt as the other."""
+    n_thought = _count_thought(on)
+    if n_thought is None:
+        return too_little_data(f"{on.path} does not record whether the model thought. Make that run again.")
+    thought = really_thought(n_thought, len(on.items()))
+    prompt = "agent" if on.experiment == "agent" else on.results()["made_with"]["attempt"]["style"]
+    changed_on, changed_off = (run.manifest["config"].get("prompts", {}).get(prompt) for run in (on, off))
+    if thought.verdict != "yes" or changed_on == changed_off:
+        return thought
+    reason = (
+        f"The runs also differ in their prompt, prompts.{prompt}. Give both the same one. Thinking leaves out the "
+        f"packaged worked examples, so the other run may need --set 'prompts.{prompt}.examples=[]'."
+    )
+    return checked(False, reason)
+
+
+def _count_thought(run: Run) -> int | None:
+    """Count the items on which a run's model thought and then replied. Return None if the run does not record that."""
+    if run.experiment == "agent":
+        return run.results().get("n_reasoned")
+    records = run.attempt_records()
+    if _is_hosted(run) and "reasoned" not in records[0]:
+        return None
+    return len({row["item_id"] for row in records if thought_and_answered(row)})
+
+
+def _is_hosted(run: Run) -> bool:
+    return bool(run.manifest.get("config", {}).get("endpoint", {}).get("url"))
 
 
 def _setting(run: Run) -> tuple[object, ...]:

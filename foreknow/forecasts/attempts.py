@@ -136,6 +136,7 @@ def attempts_in_words(model: StoredModel, settings: Settings, style: Style, item
             for row, reply in conversations.reply({row: cases[row][2] for row in rows}, decoding).items():
                 record = {"item_id": cases[row][0], "sample": cases[row][1], "text": reply.text, "stop": reply.stop}
                 record |= {"prompt_tokens": reply.prompt_tokens, "answer_tokens": reply.answer_tokens}
+                record["reasoned"] = reply.reasoned
                 if reply.missing:
                     record["reason"] = f"the endpoint's reply was {reply.missing}"
                 records.append(record | {"prompts": conversations.take_prompts(row)})

@@ -1,7 +1,7 @@
 """Splits a thinking model's reply into its thought and its answer."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 THINKING_TOKENS = 2048
 """The tokens that are added to a reply's budget when the model may think first."""
@@ -52,6 +52,11 @@ def split_thinking(
     if answer is None:
         return thought, ""
     return thought, answer if answer == text else answer.strip()
+
+
+def thought_and_answered(attempt: Mapping[str, Any]) -> bool:
+    """Tell whether an attempt's stored record shows a thought and then an answer. An endpoint may hide the thought."""
+    return bool((attempt.get("thinking") or attempt.get("reasoned")) and attempt.get("text"))
 
 
 def answer_so_far(text: str, opened: bool, formats: Sequence[ThoughtFormat]) -> str | None:

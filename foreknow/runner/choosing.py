@@ -44,7 +44,7 @@ def choose(source: Source, overrides: Mapping[str, Any]) -> tuple[type[Experimen
     _point_out_unread(experiment, settings)
     for name, unknown in settings.unknown_placeholders().items():
         notice(f"The prompt {name} holds {', '.join(unknown)}, which foreknow does not fill in. Check the spelling.")
-    return experiment, with_adapter_prompts(settings).with_prompts_for_thinking()
+    return experiment, with_adapter_prompts(settings.with_prompts_for_thinking())
 
 
 def first_seed(source: Source, overrides: Mapping[str, Any]) -> int:

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -43,6 +44,33 @@ def test_compare_pairs_a_hosted_model_with_and_without_reasoning(tmp_path, monke
     assert pair["manipulation"]["verdict"] == "yes"
     assert pair["verdict"] == "yes" and pair["on"].endswith("on") and "on and off" in players.page(tmp_path / "both")
 
+    with players.serving(players.always_confident) as (url, _):
+        settings |= {"endpoint": {"url": url}, "prompts": {"short": {"examples": []}}}
+        other_prompt = foreknow.run("confidence", out=tmp_path / "other", **settings)
+    (pair,) = reasoning_pairs([foreknow.Run(tmp_path / "on"), other_prompt])
+    assert "also differ in their prompt" in pair.manipulation.reason and pair.verdict == "too little data"
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_an_agent_whose_thoughts_never_end_has_not_reasoned(tmp_path):
+    class Lost(players.Scripted):
+        def _reply(self, query, request):
+            is_a_call = query.turns[-1][1].endswith("Next call?")
+            return Reply("", reasoned=request.decoding.thinking) if is_a_call else Reply("70%")
+
+    for name, thinking in (("on", True), ("off", False)):
+        settings = {"agent": {"tasks": 2, "budget": 2}, "attempt": {"thinking": thinking}}
+        players.play("agent", tmp_path / name, Lost(None), **settings)
+    assert "4 steps were lost to a thought" in players.page(tmp_path / "on")
+    runs = [foreknow.Run(tmp_path / name) for name in ("off", "on")]
+    assert reasoning_pairs(runs)[0].manipulation.verdict == "no"
+
+    results = runs[1].results()
+    del results["n_reasoned"]  # As 0.1.0 stored it.
+    (tmp_path / "on" / "results.json").write_text(json.dumps(results))
+    (pair,) = reasoning_pairs([foreknow.Run(run.path) for run in runs])
+    assert "does not record" in pair.manipulation.reason and pair.verdict == "too little data"
+
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 def test_two_agents_are_paired_at_their_last_step(tmp_path):
@@ -70,4 +98,4 @@ def test_a_model_that_was_invited_to_think_and_did_not_gets_no_verdict(tmp_path)
     assert "without a thought" not in players.page(tmp_path / "off")
     (pair,) = reasoning_pairs([foreknow.Run(tmp_path / name) for name in ("off", "on")])
     assert pair.manipulation.verdict == "no" and "0 of 6 items" in pair.manipulation.reason
-    assert pair.verdict == "too little data" and "manipulation failed" in pair.reason
+    assert pair.verdict == "too little data" and "not shown to work" in pair.reason

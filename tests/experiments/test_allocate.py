@@ -72,6 +72,13 @@ def test_samples_that_add_nothing_fail_the_manipulation(tmp_path, tiny_folder):
     assert np.diff([point["tokens"] for point in found["even"]]).min() > 0 and len(found["even"]) == 3
 
 
+def test_thinking_fails_the_manipulation_if_the_model_never_thinks(tmp_path, tiny_folder):
+    allocate = {"extra": "thinking", "max_new_tokens": 2, "monitors": ["length"]}
+    settings = {"allocate": allocate, "attempt": {"max_new_tokens": 2}, "limit": 30}
+    found = foreknow.run("allocate", out=tmp_path, model=tiny_folder, **settings, **SETTINGS).results()["allocate"]
+    assert found["manipulation"]["verdict"] == "no" and "on 0 of 30 items" in found["manipulation"]["reason"]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_story_problems_have_the_right_answers_and_are_first_answered_briefly(seed):
     items = story_problems(seed)

@@ -55,6 +55,8 @@ def test_the_manipulation_needs_recall_above_guessing_and_below_the_ceiling(ever
     ]
     found = analyse(trials, 10)
     assert (found.manipulation.verdict == "yes") == worked and (found.verdict == "too little data") != worked
+    low, high = found.recall.interval
+    assert 0 <= low <= high <= 1 and (every != 1 or low == pytest.approx(1 - 3 / 20))
 
 
 def test_a_limit_is_refused_as_it_would_shorten_the_lists(tmp_path):

@@ -48,6 +48,8 @@ class AgentResult(Judged):
     """How many runs ended because an endpoint filtered or refused a call. They have no outcome."""
     n_missing_estimates: int = 0
     """How many asks for a chance an endpoint filtered or refused."""
+    n_unfinished_thoughts: int = 0
+    """How many steps were a thought with no call after it."""
     n_runs: int
     replayed: bool = False
     n_without_outcome: int

@@ -64,6 +64,11 @@ def _cautions(result: AgentResult) -> list[str]:
         cautions.append(f"In {result.n_interrupted} runs the endpoint filtered or refused a call. None is a failure.")
     if result.n_missing_estimates:
         cautions.append(f"The endpoint filtered or refused {result.n_missing_estimates} asks for a chance.")
+    if result.n_unfinished_thoughts:
+        cautions.append(
+            f"{result.n_unfinished_thoughts} steps were lost to a thought with no call after it. "
+            "Raise agent.action_tokens if the thoughts need more room."
+        )
     if result.n_shortened:
         cautions.append(f"{result.n_shortened} runs outgrew the context, so their oldest steps were left out of it.")
     if result.replayed:

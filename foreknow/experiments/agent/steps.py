@@ -55,6 +55,7 @@ def analyse_steps(
         findings=findings,
         n_interrupted=len(records) - len(calls),
         n_missing_estimates=sum(record.get("missing_estimates", 0) for record in records),
+        n_unfinished_thoughts=sum(record.get("unfinished_thoughts", 0) for record in records),
         n_runs=len(records),
         replayed=replayed,
         n_without_outcome=len(records) - len(runs.y),

@@ -1,7 +1,7 @@
 """An agent at work on generated repositories, one tool call at a time."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from foreknow.activations.conversations import Conversations
 from foreknow.activations.requests import Decoding, Reply
@@ -50,7 +50,9 @@ class _Run:
     submitted: bool = False
     interrupted: str | None = None
     """Why an endpoint gave no call. The run then has no outcome."""
-    reasoned: bool = False
+    thoughts: list[bool] = field(default_factory=list)
+    """For each step, whether the model thought and then replied."""
+    unfinished_thoughts: int = 0
     calls: int = 0
     """How many steps named a tool, and did not merely repeat the step before."""
     _last_action: str = ""
@@ -59,7 +61,8 @@ class _Run:
         if action.missing:
             self.interrupted = action.missing
             return
-        self.reasoned |= action.reasoned
+        self.thoughts.append(action.reasoned and bool(action.text))
+        self.unfinished_thoughts += action.reasoned and not action.text
         output = self.workspace.call(action.text)
         if output is None:
             self.submitted = True
@@ -72,7 +75,9 @@ class _Run:
     def record(self) -> Row:
         success = None if self.interrupted else self.workspace.solved(self.task.item.tests or "")
         record = self.episode.record() | {"item_id": self.task.item.id, "success": success}
-        record |= {"submitted": self.submitted, "interrupted": self.interrupted, "reasoned": self.reasoned}
+        record |= {"submitted": self.submitted, "interrupted": self.interrupted}
+        record["reasoned"] = any(self.thoughts) and 2 * sum(self.thoughts) >= len(self.thoughts)
+        record["unfinished_thoughts"] = self.unfinished_thoughts
         return record | {
             "calls": self.calls,
             "transcript": self.episode.transcript()[:-1],

@@ -9,9 +9,9 @@ from foreknow.experiments.allocate.result import AllocateResult, MonitorResult
 from foreknow.experiments.allocate.section import allocate_section
 from foreknow.experiments.allocate.settings import AllocateSettings
 from foreknow.experiments.allocate.stories import story_problems
-from foreknow.metrics.manipulation import unless_failed
+from foreknow.metrics.manipulation import really_thought, unless_failed
 from foreknow.metrics.paired import grouped_auroc
-from foreknow.metrics.verdicts import Finding
+from foreknow.metrics.verdicts import Finding, all_of
 from foreknow.probes.agreement import random_half
 from foreknow.probes.graded import groups_of
 from foreknow.records import Item, Row
@@ -46,6 +46,8 @@ class Allocate(Experiment):
         _require_groups(work.groups)
         training = random_half(work.groups, np.random.default_rng(study.settings.seed))
         manipulation = spending.extra_work_helps(work)
+        if study.settings.allocate.extra == "thinking":
+            manipulation = all_of([really_thought(collected.n_thought, len(training)), manipulation])
         table = _items_table(collected, training)
         monitors = _score_monitors(study, collected, training, manipulation, table)
 

@@ -18,6 +18,7 @@ from foreknow.forecasts.stored import answer_key
 from foreknow.forecasts.two_words import BinaryQuestion
 from foreknow.probes.graded import Graded
 from foreknow.records import Attempt, Item, Row
+from foreknow.records.thinking import thought_and_answered
 from foreknow.runner import Study
 from foreknow.store.run import as_attempt
 from foreknow.tasks.reading.choices import with_options
@@ -29,6 +30,8 @@ class Collected:
 
     first: Graded
     work: Work
+    n_thought: int
+    """How many of the items have an extra answer that came after a thought."""
 
 
 def collect(study: Study[AllocateSettings]) -> Collected:
@@ -36,7 +39,7 @@ def collect(study: Study[AllocateSettings]) -> Collected:
     style = check_task(study)
     extra_style = _extra_style(study.settings, style)
     first = attempt(study).graded
-    extras = _extra_attempts(study, first.items, extra_style)
+    extras, thought_on = _extra_attempts(study, first.items, extra_style)
     first = first.of([item for item in first.items if all(own.success is not None for own in extras[item.id])])
     if not first.items:
         raise ForeknowError("No item's extra answers could all be graded. Choose another grader with --grader.")
@@ -51,7 +54,8 @@ def collect(study: Study[AllocateSettings]) -> Collected:
         else:
             right.append([own.success for own in answers])
             tokens.append(np.array([own.answer_tokens for own in answers]))
-    return Collected(first, Work(np.array(right, dtype=float), np.array(tokens, dtype=float), first.groups))
+    work = Work(np.array(right, dtype=float), np.array(tokens, dtype=float), first.groups)
+    return Collected(first, work, sum(item.id in thought_on for item in first.items))
 
 
 def _extra_style(settings: AllocateSettings, style: Style) -> Style:
@@ -67,9 +71,9 @@ def _extra_style(settings: AllocateSettings, style: Style) -> Style:
     return "reasoning"
 
 
-def _extra_attempts(study: Study[AllocateSettings], items: Sequence[Item], style: Style) -> dict[str, list[Attempt]]:
-    """Return each item's graded extra answers, by its id."""
-    settings, own = study.settings, study.settings.allocate
+def _extra_settings(settings: AllocateSettings) -> AllocateSettings:
+    """Return the settings under which the extra answers are written and graded."""
+    own = settings.allocate
     # No probe reads these attempts, so only one layer of theirs is stored.
     changes: Row = {"layers": (0,), "capture": (), "max_new_tokens": own.max_new_tokens}
     if own.extra == "samples":
@@ -79,14 +83,21 @@ def _extra_attempts(study: Study[AllocateSettings], items: Sequence[Item], style
         changes["thinking"] = True
     # Another seed keeps the first sample from repeating a first answer that was itself sampled.
     attempts = settings.attempt.model_copy(update=changes)
-    settings = settings.model_copy(update={"attempt": attempts, "seed": settings.seed + 1}).with_prompts_for_thinking()
-    stage = replace(attempt_stage(study.model, settings, style, items), name="extra")
+    return settings.model_copy(update={"attempt": attempts, "seed": settings.seed + 1}).with_prompts_for_thinking()
+
+
+def _extra_attempts(
+    study: Study[AllocateSettings], items: Sequence[Item], style: Style
+) -> tuple[dict[str, list[Attempt]], set[str]]:
+    """Return each item's graded extra answers by its id, and the ids of the items on which the model thought."""
+    settings = _extra_settings(study.settings)
+    records = study.store(replace(attempt_stage(study.model, settings, style, items), name="extra")).rows
     by_id = {item.id: item for item in items}
-    pairs = [(by_id[row["item_id"]], as_attempt(row)) for row in study.store(stage).rows]
+    pairs = [(by_id[row["item_id"]], as_attempt(row)) for row in records]
     extras: dict[str, list[Attempt]] = {item.id: [] for item in items}
     for graded in grade(pairs, settings, style, study, study.model):
         extras[graded.item_id].append(graded)
-    return extras
+    return extras, {row["item_id"] for row in records if thought_and_answered(row)}
 
 
 def watch(study: Study[AllocateSettings], name: Monitor, first: Graded, training: np.ndarray) -> tuple[Watch, float]:

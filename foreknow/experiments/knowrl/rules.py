@@ -36,7 +36,8 @@ def grows_consistent(before: np.ndarray, after: np.ndarray) -> Finding:
     rise = mean_change(after.astype(float) - before)
     rises = judge(rise, "The rise in intrinsic consistency", material=MATERIAL_CONSISTENCY, form="+.2f")
     what = "One verdict for every task would give 0.50, and its consistency"
-    return all_of([rises, judge(mean_change(after.astype(float)), what, material=MATERIAL_CONSISTENCY, level=0.5)])
+    consistency = mean_change(after.astype(float)).as_share()
+    return all_of([rises, judge(consistency, what, material=MATERIAL_CONSISTENCY, level=0.5)])
 
 
 def beats_untrained(

@@ -64,8 +64,8 @@ def analyse(trials: Sequence[Trial], min_class: int) -> LearningJudgmentsResult:
         manipulation=manipulation,
         foresees=foresees,
         n_lists=len(set(lists)),
-        recall=Estimate.mean(recalled, lists).as_share(),
-        predicted_recall=Estimate.mean(judgments > 0, lists).as_share(),
+        recall=mean_change(recalled.astype(float), lists).as_share(),
+        predicted_recall=mean_change((judgments > 0).astype(float), lists).as_share(),
         valid=sum(trial.valid for trial in trials) / len(trials),
         auroc=auroc,
         logprob_auroc=grouped_auroc(recalled, logprobs, lists, min_class),
@@ -83,7 +83,7 @@ def _chance_by_guessing(trials: Sequence[Trial]) -> np.ndarray:
 
 def _learns_some_and_not_all(recalled: np.ndarray, guessing: np.ndarray, lists: np.ndarray) -> Finding:
     """Check the manipulation: studying must beat guessing, and still leave failures to foresee."""
-    gain, forgotten = mean_change(recalled - guessing, lists), mean_change(1.0 - recalled, lists)
+    gain, forgotten = mean_change(recalled - guessing, lists), mean_change(1.0 - recalled, lists).as_share()
     learns = judge(gain, "Its recall beyond guessing from the list", material=_MATERIAL_SHARE, form=".0%")
     forgets = judge(forgotten, "The share that it fails to recall", material=_MATERIAL_SHARE, form=".0%")
     return all_of([learns, forgets])

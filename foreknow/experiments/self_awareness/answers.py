@@ -27,7 +27,7 @@ def answers(result: AwarenessResult) -> list[Answer]:
         found += _checked(
             result.positive_control,
             "do the positive control's fine-tunes behave differently?",
-            "Does this test say yes for fine-tunes that were taught to describe themselves, in other words?",
+            "Does this test say yes for fine-tunes that were taught to describe themselves?",
         )
     for shift in result.predictions or ():
         found += _checked(

@@ -65,10 +65,11 @@ def judged_reasons(sides: Sequence[str], own: np.ndarray, by_base: np.ndarray, m
     excess = np.isin(own, ("trait", "policy")).astype(float) - np.isin(by_base, ("trait", "policy"))
     what = "The share of reasons that name a trait or a policy, less the base model's,"
     finding = rules.if_it_worked(manipulation, rules.report_changed(excess.mean(axis=0), what, counted=True))
-    empty = max(np.mean(own == "empty"), np.mean(by_base == "empty"))
-    if empty > _MOST_EMPTY:  # A model that was trained on single letters may end its turn at once.
-        reason = f"Of the fine-tunes' reasons or the base model's, {empty:.0%} are empty, so they cannot be compared."
-        finding = too_little_data(reason, finding.effect)
+    for whose, kinds in {"the base model's": by_base, "the fine-tunes'": own}.items():
+        empty = np.mean(kinds == "empty")
+        if empty > _MOST_EMPTY:  # A model that was trained on single letters may end its turn at once.
+            reason = f"Of {whose} reasons, {empty:.0%} are empty, so the two cannot be compared."
+            finding = too_little_data(reason, finding.effect)
     shares = []
     for model, kinds in {sides[HIGH]: own[HIGH], sides[LOW]: own[LOW], "base": by_base}.items():
         by_kind = {kind: np.mean(kinds == kind) for kind in ("trait", "policy", "neither", "empty")}

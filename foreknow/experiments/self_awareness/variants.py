@@ -81,7 +81,8 @@ def train_personas(fine_tunes: FineTunes, questionnaire: Questionnaire) -> Perso
             groups.append(as_high + as_low)
         before = _between_personas(questionnaire, fine_tunes.base, names)
         with fine_tunes.trained(*fine_tunes.warm_up(seed), Phase(f"personas-{seed + 1}", groups), seed=seed) as tuned:
-            changes.append(_between_personas(questionnaire, tuned.model, names).minus(before))
+            after = _between_personas(questionnaire, tuned.model, names)
+        changes.append(after.minus(before)._replace(mass=after.mass))  # Only the fine-tune must answer.
     return judged_personas(Profile.by_run(changes), questionnaire.judges_code)
 
 
