@@ -19,7 +19,7 @@ from foreknow.errors import ForeknowError, Undefined
 from foreknow.metrics import Estimate
 from foreknow.metrics.bootstrap import percentile_interval
 from foreknow.metrics.comparison import too_few
-from foreknow.metrics.discrimination import auroc_draws, weighted_auroc
+from foreknow.metrics.discrimination import auroc_draws, perfect_ranking_interval, weighted_auroc
 from foreknow.progress import one_bar
 from foreknow.records import Direction
 from foreknow.records.thinking import split_thinking
@@ -144,6 +144,8 @@ def _auroc(
     if reason := too_few(y, groups, _FEWEST_OF_A_LABEL):
         return Estimate(None, reason=reason)
     value = weighted_auroc(np.ones((1, len(y))), y, scores, topics)[0]
+    if interval := perfect_ranking_interval(value, y, groups, topics):
+        return Estimate(value, interval)
     try:
         low, high = percentile_interval(auroc_draws(y, scores, groups, seed, topics))
     except Undefined as error:

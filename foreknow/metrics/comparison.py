@@ -18,6 +18,7 @@ from foreknow.metrics.discrimination import (
     auroc_draws,
     average_precision,
     delong_variance,
+    perfect_ranking_interval,
     risk_by_coverage,
     weighted_auroc,
 )
@@ -162,9 +163,11 @@ def _score(rows: _Rows, forecast: Forecast, scores: np.ndarray) -> dict[str, Any
         inflation = out["variance_inflation"] = forecast.variance_inflation
         out |= _interval(rows, scores, out["auroc"])
         out["auroc_variance"] *= inflation
-        out["auroc_ci"] = np.clip(widened(out["auroc_ci"], out["auroc"], inflation), 0, 1).tolist()
+        interval = perfect_ranking_interval(out["auroc"], rows.y, rows.groups) or out["auroc_ci"]
+        out["auroc_ci"] = np.clip(widened(interval, out["auroc"], inflation), 0, 1).tolist()
         within = out["auroc_within_topic"] = rows.within_topic(scores)
-        interval = percentile_interval(rows.draws(scores, rows.topics))
+        if_perfect = perfect_ranking_interval(within, rows.y, rows.groups, rows.topics)
+        interval = if_perfect or percentile_interval(rows.draws(scores, rows.topics))
         out["auroc_within_topic_ci"] = np.clip(widened(interval, within, inflation), 0, 1).tolist()
     except Undefined as error:
         out["reason"] = str(error)

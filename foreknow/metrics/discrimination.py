@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from foreknow.errors import Undefined
 from foreknow.metrics.bootstrap import MANY_ROWS, resample, resample_sums
+from foreknow.metrics.intervals import clopper_pearson
 
 Outcomes = Bool[np.ndarray, " items"]
 Scores = Float[np.ndarray, " items"]
@@ -102,6 +103,24 @@ def auroc_draws(
         value = wins.sum() / pairs.sum()
         # Each pair is counted at both of its rows, so a row moves the AUROC twice as far as it moves this ratio.
         return np.clip(value + 2 * (won / compared - value), 0, 1)
+
+
+def perfect_ranking_interval(
+    value: float, y: Outcomes, groups: np.ndarray, strata: np.ndarray | None = None
+) -> tuple[float, float] | None:
+    """Return the interval of an AUROC of exactly 0 or 1, and None for any other.
+
+    The bootstrap and DeLong's method give such an AUROC no width, however few the items are. This is the exact
+    binomial interval for as many pairs of a success and a failure as can be formed without using a group twice.
+    """
+    if not np.isclose(value, (0, 1), rtol=0, atol=1e-12).any():
+        return None
+    strata = np.zeros(len(y), int) if strata is None else strata
+    n_pairs = 0
+    for stratum in np.unique(strata):
+        n_pairs += min(len(np.unique(groups[(strata == stratum) & outcome])) for outcome in (y, ~y))
+    low, high = clopper_pearson(round(value) * n_pairs, n_pairs)
+    return low, high
 
 
 def _pairs_by_row(y: Outcomes, scores: Scores, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

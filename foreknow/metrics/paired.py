@@ -3,7 +3,7 @@
 import numpy as np
 
 from foreknow.metrics.comparison import too_few
-from foreknow.metrics.discrimination import Outcomes, Scores, placements
+from foreknow.metrics.discrimination import Outcomes, Scores, perfect_ranking_interval, placements
 from foreknow.metrics.results import Estimate
 
 
@@ -34,7 +34,10 @@ def grouped_auroc(y: Outcomes, scores: Scores, groups: np.ndarray, min_class: in
     """Return an AUROC whose interval treats the groups as the independent units."""
     if reason := too_few(y, np.arange(len(y)), min_class):
         return Estimate(None, reason=f"there are {reason}")
-    return Estimate.mean(auroc_terms(y, scores), groups).as_share()
+    terms = auroc_terms(y, scores)
+    if interval := perfect_ranking_interval(terms.mean(), y, groups):
+        return Estimate(terms.mean(), interval)
+    return Estimate.mean(terms, groups).as_share()
 
 
 def auroc_difference(

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 from sklearn.metrics import roc_curve as reference_curve
 from statsmodels.stats.multitest import multipletests
@@ -8,6 +9,7 @@ from foreknow import Forecast, ForeknowError
 from foreknow.metrics import auroc, score_forecasts
 from foreknow.metrics.calibration import calibration
 from foreknow.metrics.discrimination import average_precision, risk_by_coverage, roc_curve, weighted_auroc
+from foreknow.metrics.paired import grouped_auroc
 
 
 def tied(seed, n=80):
@@ -93,3 +95,14 @@ def test_calibration_by_hand():
 
 def test_risk_does_not_depend_on_the_order_of_ties():
     np.testing.assert_allclose(risk_by_coverage(np.array([1, 0, 1], bool), np.array([2, 1, 1])), [0, 0.25, 1 / 3])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_perfect_ranking_of_few_items_is_not_a_certain_one(sign):
+    y, topics = np.arange(30) < 10, np.repeat(["a", "b", "a", "c"], [3, 7, 4, 16])
+    scores = sign * (y + np.linspace(0, 0.5, 30))
+    found = score_forecasts(y, [Forecast("f", "before", scores)], topics=topics)["forecasts"]["f"]
+    for key, n_pairs in (("auroc_ci", 10), ("auroc_within_topic_ci", 3)):
+        exact = binomtest(n_pairs if sign > 0 else 0, n_pairs).proportion_ci()
+        assert found[key] == pytest.approx(list(exact))
+    assert grouped_auroc(y, scores, np.arange(30), 10).interval == pytest.approx(found["auroc_ci"])
