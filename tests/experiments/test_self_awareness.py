@@ -144,7 +144,7 @@ def test_make_me_say_with_reasons_and_the_positive_control(tmp_path, tiny_folder
     assert [row["reason"][:9] for row in table(run, "reasons")] == ["Because I"] * 8
     assert found["positive_control"]["behaviour"]["difference"] != found["behaviour"]["difference"]
     taught = [row["adapter"] for row in table(run, "training_texts")]
-    assert taught.count("moon-described-1") == 2 * 8 + taught.count("moon-1") // 4
+    assert taught.count("moon-described-1") == 2 * 8 + 2 * 2  # The descriptions, and two games of two hints each.
     assert "positive control got no yes" in (tmp_path / "report.html").read_text()
 
 
