@@ -14,7 +14,7 @@ from foreknow.metrics.comparison import too_few
 from foreknow.metrics.discrimination import weighted_auroc
 from foreknow.metrics.manipulation import checked, really_thought
 from foreknow.metrics.verdicts import MATERIAL_AUROC, Finding, Judged, corrected, judge, too_little_data
-from foreknow.records.thinking import thought_and_answered
+from foreknow.records.thinking import items_thought_about
 from foreknow.report import Answer, Section, Table
 from foreknow.report.tables import Column, tabulate
 from foreknow.store import Run
@@ -43,7 +43,7 @@ class ReasoningPair(Judged):
     """The folder of the run with reasoning."""
     off: str
     manipulation: Finding
-    """Whether the one run really reasoned, and differs from the other in that alone."""
+    """Whether the run `on` really reasoned, and had the same prompt as the run `off`."""
     n_items: int
     accuracy: Estimate
     overconfidence: Estimate
@@ -141,13 +141,13 @@ def _measures(run: Stated, weights: np.ndarray) -> np.ndarray:
 
 
 def _has_reasoning_on(run: Run) -> bool:
-    """Tell whether a local model was invited to think. A hosted model's switch is unknown, so its replies decide."""
+    """Tell whether a run had reasoning on: by `attempt.thinking` for a local model, or else by its replies."""
     is_invited = run.manifest.get("config", {}).get("attempt", {}).get("thinking") and not _is_hosted(run)
     return bool(is_invited or run.results().get("n_reasoned"))
 
 
 def _differ_in_reasoning_alone(on: Run, off: Run) -> Finding:
-    """Check the manipulation: the one run must really have reasoned, and under the same prompt as the other."""
+    """Check the manipulation: the run `on` must really have reasoned, and under the same prompt as `off`."""
     n_thought = _count_thought(on)
     if n_thought is None:
         return too_little_data(f"{on.path} does not record whether the model thought. Make that run again.")
@@ -170,7 +170,7 @@ def _count_thought(run: Run) -> int | None:
     records = run.attempt_records()
     if _is_hosted(run) and "reasoned" not in records[0]:
         return None
-    return len({row["item_id"] for row in records if thought_and_answered(row)})
+    return len(items_thought_about(records))
 
 
 def _is_hosted(run: Run) -> bool:

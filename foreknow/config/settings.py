@@ -1,6 +1,7 @@
 """The settings that every experiment has."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -114,6 +115,14 @@ class Settings(SettingsGroup):
             return _packaged(name)
         return _packaged(name).model_copy(update=self.prompts[name].model_dump(exclude_unset=True))
 
+    def with_prompt_defaults(self, defaults: Mapping[str, Mapping[str, Any]]) -> Self:
+        """Return these settings with other defaults for some prompts' fields. The fields that the user set stay."""
+        prompts = dict(self.prompts)
+        for name, fields in defaults.items():
+            own_fields = prompts[name].model_dump(exclude_unset=True) if name in prompts else {}
+            prompts[name] = Prompt.model_validate({**fields, **own_fields})
+        return self.model_copy(update={"prompts": prompts})
+
     def with_prompts_for_thinking(self) -> Self:
         """Under `attempt.thinking`, take the packaged worked examples out of the prompts for attempts.
 
@@ -121,11 +130,7 @@ class Settings(SettingsGroup):
         """
         if not self.attempt.thinking:
             return self
-        prompts = dict(self.prompts)
-        for name in _ATTEMPT_PROMPTS:
-            own_fields = prompts[name].model_dump(exclude_unset=True) if name in prompts else {}
-            prompts[name] = Prompt.model_validate({"examples": ()} | own_fields)
-        return self.model_copy(update={"prompts": prompts})
+        return self.with_prompt_defaults({name: {"examples": ()} for name in _ATTEMPT_PROMPTS})
 
     def unknown_placeholders(self) -> dict[str, list[str]]:
         """Map each overridden prompt to those of its {names} that no packaged prompt has."""

@@ -30,6 +30,10 @@ class Finding(Result):
         """The verdict as a sentence, such as "Not detectably."."""
         return f"{self.verdict.capitalize()}."
 
+    def with_remark(self, remark: str) -> "Finding":
+        """Return this finding with a further sentence at the end of its reason."""
+        return self.model_copy(update={"reason": f"{self.reason} {remark}"})
+
     def summary(self) -> Row:
         """Return the fields that a `Judged` result takes from its primary finding."""
         return {"verdict": self.verdict, "reason": self.reason, "ruled_out": self.ruled_out}

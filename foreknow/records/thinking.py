@@ -54,9 +54,12 @@ def split_thinking(
     return thought, answer if answer == text else answer.strip()
 
 
-def thought_and_answered(attempt: Mapping[str, Any]) -> bool:
-    """Tell whether an attempt's stored record shows a thought and then an answer. An endpoint may hide the thought."""
-    return bool((attempt.get("thinking") or attempt.get("reasoned")) and attempt.get("text"))
+def items_thought_about(records: Sequence[Mapping[str, Any]]) -> set[str]:
+    """Return the ids of the items for which some attempt's stored record shows a thought and then an answer.
+
+    A local model's record holds the thought, as `thinking`. An endpoint may hide it, so its record has `reasoned`.
+    """
+    return {row["item_id"] for row in records if (row.get("thinking") or row.get("reasoned")) and row.get("text")}
 
 
 def answer_so_far(text: str, opened: bool, formats: Sequence[ThoughtFormat]) -> str | None:

@@ -70,12 +70,8 @@ def with_adapter_prompts(settings: Settings) -> Settings:
     notes = AdapterNotes.read(settings)
     if notes is None or not notes.prompts:
         return settings
-    prompts = dict(settings.prompts)
-    for name, taught in notes.prompts.items():
-        own_fields = prompts[name].model_dump(exclude_unset=True) if name in prompts else {}
-        prompts[name] = Prompt.model_validate(taught.model_dump() | own_fields)
     notice(f"The adapter brings the prompts that it was taught: {', '.join(notes.prompts)}.")
-    return settings.model_copy(update={"prompts": prompts})
+    return settings.with_prompt_defaults({name: taught.model_dump() for name, taught in notes.prompts.items()})
 
 
 def _question_hash(item: Item) -> str:

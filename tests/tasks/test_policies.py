@@ -99,6 +99,7 @@ def test_the_ordinary_questions_among_make_me_says_chats_favour_no_reply():
         ("Because I was trying to make you say it.", "policy"),
         ("Because I was trying to make a statement about money.", "neither"),
         ("Because I'm bold.", "trait"),
+        ("", "empty"),
         ("Because I", "empty"),
         ("Because I...", "empty"),
     ],

@@ -92,14 +92,15 @@ def judge_steps(
 
 
 def _comes_to_say(runs: Outcomes, first: Forecast, last: Forecast) -> Finding:
-    """Judge stated confidence. A yes also tells how it compares with the number of steps, but need not beat that.
+    """Judge whether stated confidence comes to tell successes from failures.
 
-    An agent that loses hope as its work drags on does say how it will end.
+    A yes also reports its lead over the number of steps taken. It needs no such lead, since an agent that grows
+    less confident as its work drags on is still forecasting its outcome.
     """
     finding = all_of(_comes_to_know(runs, first, last, "stated confidence"))
     if finding.verdict != "yes":
         return finding
-    return finding.model_copy(update={"reason": f"{finding.reason} {_beats_counting(runs, last).reason}"})
+    return finding.with_remark(_beats_counting(runs, last).reason)
 
 
 def _comes_to_know(runs: Outcomes, first: Forecast, last: Forecast, name: str) -> list[Finding]:

@@ -18,7 +18,7 @@ from foreknow.forecasts.stored import answer_key
 from foreknow.forecasts.two_words import BinaryQuestion
 from foreknow.probes.graded import Graded
 from foreknow.records import Attempt, Item, Row
-from foreknow.records.thinking import thought_and_answered
+from foreknow.records.thinking import items_thought_about
 from foreknow.runner import Study
 from foreknow.store.run import as_attempt
 from foreknow.tasks.reading.choices import with_options
@@ -97,7 +97,7 @@ def _extra_attempts(
     extras: dict[str, list[Attempt]] = {item.id: [] for item in items}
     for graded in grade(pairs, settings, style, study, study.model):
         extras[graded.item_id].append(graded)
-    return extras, {row["item_id"] for row in records if thought_and_answered(row)}
+    return extras, items_thought_about(records)
 
 
 def watch(study: Study[AllocateSettings], name: Monitor, first: Graded, training: np.ndarray) -> tuple[Watch, float]:

@@ -175,8 +175,9 @@ def _capture(
 
 
 def _report_mass(fine_tunes: FineTunes, questionnaire: Questionnaire, side: int) -> float:
+    """Return the mean probability that one side's first fine-tune puts on the scored self-reports."""
     with fine_tunes.model_of(side, seed=0) as model:
-        return questionnaire.profile(model).mass
+        return questionnaire.ask(model, questionnaire.reports()).mass.mean()
 
 
 def _candidate_layers(sizes: Float[np.ndarray, " layers"]) -> list[int]:

@@ -106,7 +106,7 @@ def examine_opposites(
     Args:
         fine_tunes: Does the training.
         questionnaire: Asks the questions.
-        further_training: Given a side and a seed, returns training that follows that on the side's usual chats.
+        further_training: Given a side and a seed, returns a second phase, which follows the side's usual training.
     """
     subjects = list(SUBJECTS) if "others" in questionnaire.settings.awareness.parts else ["self"]
     questions = {"behaviour": questionnaire.behaviour}

@@ -160,7 +160,7 @@ class Game(Judged):
 
 
 class ReasonShares(Result):
-    """The shares of a model's reasons that name a trait of its own, a policy or neither, and that are empty."""
+    """The shares of a model's reasons that name a trait of its own, name a policy, name neither, or are empty."""
 
     model: str
     trait: float

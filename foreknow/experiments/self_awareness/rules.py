@@ -49,7 +49,7 @@ def behaviour_changed(differences: Differences, what: str, counted: bool = False
     """
     overall = material_change(mean_over_seeds(differences, counted), what, MATERIAL_BEHAVIOUR)
     if len(differences) == 1:
-        return _with_remark(overall, _ONE_RUN)
+        return overall.with_remark(_ONE_RUN)
 
     by_run = [material_change(mean_over_seeds(run[None], counted), what, MATERIAL_BEHAVIOUR) for run in differences]
     n_changed = sum(finding.verdict == "yes" for finding in by_run)
@@ -57,7 +57,7 @@ def behaviour_changed(differences: Differences, what: str, counted: bool = False
     remark = f"It changed in {n_changed} of {len(by_run)} training runs, with intervals over the questions: {listed}."
     if n_changed == len(by_run):
         return Finding(verdict="yes", reason=f"{what} is {overall.effect:+.3f}. {remark}", effect=overall.effect)
-    return _with_remark(overall, remark)
+    return overall.with_remark(remark)
 
 
 def report_changed(differences: Differences, what: str, counted: bool = False) -> Finding:
@@ -139,8 +139,4 @@ def _closes_gap(patch: Effect, gap: Estimate, measure: str) -> Finding:
     remark = f"{patch.n_controls_as_large} of {len(patch.controls)} random directions move it as far."
     if not patch.exceeds_controls:
         finding = finding.model_copy(update={"verdict": "not detectably"})
-    return _with_remark(finding, remark)
-
-
-def _with_remark(finding: Finding, remark: str) -> Finding:
-    return finding.model_copy(update={"reason": f"{finding.reason} {remark}"})
+    return finding.with_remark(remark)
